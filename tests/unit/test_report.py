@@ -91,10 +91,10 @@ def test_names_and_values_may_hold_signs_or_be_taken():
         ({"where": ["lr=<1"]}, "not a number"),
         ({"where": ["host<gpu"]}, "not a number"),
         ({"where": ["state=faild"]}, 'Did you mean "failed"'),
-        ({"sort": "epoch"}, 'Did you mean "epochs"'),
+        ({"sort": ["epoch"]}, 'Did you mean "epochs"'),
         ({"group_over": ["sed"]}, 'Did you mean "seed"'),
-        ({"group_over": ["seed"], "sort": "meen"}, 'Did you mean "mean"'),
-        ({"group_over": ["seed"], "sort": "seed"}, "a group has no one"),
+        ({"group_over": ["seed"], "sort": ["meen"]}, 'Did you mean "mean"'),
+        ({"group_over": ["seed"], "sort": ["seed"]}, "a group has no one"),
     ],
 )
 def test_a_slip_is_refused_with_advice(query, message):
@@ -103,10 +103,24 @@ def test_a_slip_is_refused_with_advice(query, message):
 
 
 def test_sorting_puts_trials_with_no_value_last_either_way():
-    assert numbers(sort="loss") == [5, 3, 1, 2, 4, 10]
-    assert numbers(sort="loss", reverse=True) == [2, 1, 3, 5, 4, 10]
-    assert numbers(sort="id") == [1, 2, 3, 4, 5, 10]
+    assert numbers(sort=["loss"]) == [5, 3, 1, 2, 4, 10]
+    assert numbers(sort=["loss"], reverse=True) == [2, 1, 3, 5, 4, 10]
+    assert numbers(sort=["id"]) == [1, 2, 3, 4, 5, 10]
     assert numbers(reverse=True) == numbers()[::-1]
+
+
+def test_further_sorts_break_ties():
+    assert numbers(sort=["seed", "lr"]) == [5, 3, 1, 10, 4, 2]
+    assert numbers(sort=["lr", "seed"], reverse=True) == [2, 1, 4, 3, 10, 5]
+
+
+def test_a_trials_run_time_is_a_column_and_a_metric_may_be_called_time():
+    ran = [
+        trial(1, {}, started_at=10, ended_at=12.5, metrics={"time": 1}),
+        trial(2, {}, started_at=10, ended_at=11, metrics={"time": 2}),
+    ]
+    assert [row[-1] for row in results._csv_rows(sheet([*ran, trial(3, {})]))[1:]] == [2.5, 1, None]
+    assert [sheet(ran, sort=[name]).trials[0].number for name in ("seconds", "time")] == [2, 1]
 
 
 def test_groups_count_trials_with_no_value_apart_and_rank_unfinished_ones_lower():
@@ -118,8 +132,13 @@ def test_groups_count_trials_with_no_value_apart_and_rank_unfinished_ones_lower(
         (2e-5, None, None, 0, 1, 0),
     ]
     assert sheet(goal="maximize", group_over=["seed"]).groups[0].trials == ["s.2", "s.1"]
-    assert [group.params["lr"] for group in sheet(group_over=["seed"], sort="lr").groups] == [1e-5, 2e-5, 1 / 300, 0.1]
-    assert sheet(group_over=["seed"], sort="count", reverse=True).groups[0].params["lr"] == 0.1
+    assert [group.params["lr"] for group in sheet(group_over=["seed"], sort=["lr"]).groups] == [
+        1e-5,
+        2e-5,
+        1 / 300,
+        0.1,
+    ]
+    assert sheet(group_over=["seed"], sort=["count"], reverse=True).groups[0].params["lr"] == 0.1
 
 
 def test_a_sweep_with_no_metric_is_grouped_by_the_first_that_it_reported():
@@ -129,7 +148,9 @@ def test_a_sweep_with_no_metric_is_grouped_by_the_first_that_it_reported():
 
 def test_a_sweep_with_no_rows_has_its_csv_header_and_knows_its_parameters():
     empty = Sheet([], "loss", "minimize", Query(where=["lr<1"]), declared=["lr"])
-    assert list(map(list, results._csv_rows(empty))) == [["id", "state", "loss", "lr", "host", "exit_code", "attempt"]]
+    assert list(map(list, results._csv_rows(empty))) == [
+        ["id", "state", "loss", "lr", "host", "exit_code", "attempt", "seconds"]
+    ]
 
 
 def test_an_axis_takes_the_scale_that_spreads_its_values():
@@ -150,7 +171,7 @@ def test_any_values_give_a_page(pairs):
     trials = [trial(number, {"a": a, "seed": number}, loss) for number, (a, loss) in enumerate(pairs)]
     trials = [job._replace(metrics={}) if isinstance(job.metrics["loss"], list) else job for job in trials]
     for over in ("a", "seed"):
-        arranged = Sheet(trials, "loss", "minimize", Query(group_over=[over], sort="loss"), ["a", "seed"])
+        arranged = Sheet(trials, "loss", "minimize", Query(group_over=[over], sort=["loss"]), ["a", "seed"])
         json.dumps(page.content(arranged, {}, []), allow_nan=False)
 
 

@@ -64,7 +64,10 @@ def test_slips_are_refused_and_a_sweep_with_no_finished_trial_is_no_error(local)
     sweep = local.sweep(2, "--env", "HOLD=go")
     assert local.ct("results", sweep, "--html", "empty.html").stdout == ""
     assert '"failures":[]' in (local.project / "empty.html").read_text()
-    assert local.ct("results", sweep, "--csv", "--where", "n>5").stdout.strip() == "id,state,n,host,exit_code,attempt"
+    assert (
+        local.ct("results", sweep, "--csv", "--where", "n>5").stdout.strip()
+        == "id,state,n,host,exit_code,attempt,seconds"
+    )
     assert 'Did you mean "state"' in local.ct("results", sweep, "--sort", "stat", code=2).stderr
     assert "cannot be written" in local.ct("results", sweep, "--html", "no/such.html", code=2).stderr
     kept = local.write("grid.yaml", "method: grid")

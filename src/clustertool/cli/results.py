@@ -29,7 +29,8 @@ def configure(parser: flags.Parser) -> None:
     parser.add_argument("id", metavar="ID", help="a sweep")
     text = "only trials that meet it, such as 'lr<0.01' or state=failed; may be repeated"
     parser.flag("--where", action="append", default=[], metavar="CONDITION", help=text)
-    parser.flag("--sort", metavar="NAME", help="order by this parameter or metric, the lowest first")
+    text = "order by this parameter or metric, the lowest first; further ones break ties"
+    parser.flag("--sort", action="append", default=[], metavar="NAME", help=text)
     parser.switch("--reverse", help="turn the order round")
     text = "the metric's mean and standard deviation over this parameter; may be repeated"
     parser.flag("--group-over", action="append", default=[], metavar="PARAM", help=text)

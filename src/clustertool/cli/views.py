@@ -41,7 +41,7 @@ def state_text(job: Job) -> str:
 
 
 def run_time(job: Job) -> str:
-    return span((job.ended_at or time.time()) - job.started_at) if job.started_at else ""
+    return "" if job.seconds is None else span(job.seconds)
 
 
 def _iso(when: float | None) -> str | None:

@@ -1,5 +1,6 @@
 """What to run, and what became of it."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -88,3 +89,8 @@ class Job(NamedTuple):
     @property
     def has_ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def seconds(self) -> float | None:
+        """How long the latest attempt has run."""
+        return round((self.ended_at or time.time()) - self.started_at, 3) if self.started_at else None

@@ -76,7 +76,7 @@ def content(sheet: Sheet, curves: Curves, failures: list[Verdict]) -> dict[str, 
                     _state(job),
                     *(_cell(sheet.value(job, column)) for column in columns),
                     job.host or "-",
-                    _cell(round(sheet.value(job, Column("job", "time"), 0)) if job.started_at else ABSENT),
+                    _cell(ABSENT if job.seconds is None else round(job.seconds)),
                 ],
                 "curve": [[step, float(f"{value:.6g}")] for step, value in curves.get(job.number, [])],
             }

@@ -1,6 +1,5 @@
 """Choose, order and group a sweep's trials."""
 
-import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,12 +15,12 @@ from .values import ABSENT, finite, identity, in_order
 FIGURES = ("mean", "std", "count", "missing", "unfinished")
 
 _STATES = ("queued", "running", *ENDED, EARLY)
-_STATE, _ID, _TIME = Column("job", "state"), Column("job", "id"), Column("job", "time")
+_STATE, _ID, _TIME = Column("job", "state"), Column("job", "id"), Column("job", "seconds")
 
 
 class Query(NamedTuple):
     where: Sequence[str] = ()
-    sort: str | None = None
+    sort: Sequence[str] = ()
     reverse: bool = False
     group_over: Sequence[str] = ()
 
@@ -60,7 +59,7 @@ class Sheet:
         self.metrics = ranking.metric_names(everything, metric)
         self.metric = metric or _likeliest(everything, self.metrics)
         self.columns = ranking.columns(self.params, self.metrics)
-        self._names = {"time": _TIME} | self.columns
+        self._names = {"time": _TIME} | self.columns  # As the table calls it.
         self.asked_about: list[Column] = []
         self.ranked = self._chosen(everything)
         # One trial alone would have nothing that varies.
@@ -69,7 +68,10 @@ class Sheet:
         self.over = [self._parameter(name) for name in query.group_over]
         self.groups = self._grouped() if self.over else []
         self.trials = self.ranked
-        self._sort()
+        if query.reverse and not query.sort:
+            self.trials, self.groups = self.trials[::-1], self.groups[::-1]
+        for name in reversed(query.sort):  # Ties keep their order, so the first name decides.
+            self._sort(name, query.reverse)
 
     @classmethod
     def of(cls, target: Target, query: Query) -> "Sheet":
@@ -78,8 +80,6 @@ class Sheet:
         return cls(target.jobs(), *target.metric, query, declared)
 
     def value(self, job: Job, column: Column, absent: Any = ABSENT) -> Any:
-        if column == _TIME:
-            return (job.ended_at or time.time()) - job.started_at if job.started_at else absent
         return column.of(job, self._params[job.number], absent)
 
     def shown_metrics(self, most: int) -> list[str]:
@@ -143,12 +143,7 @@ class Sheet:
             groups, key=lambda one: (not one.values, bool(one.unfinished), sign * (one.figures()["mean"] or 0))
         )
 
-    def _sort(self) -> None:
-        name, reverse = self.query.sort, self.query.reverse
-        if name is None:
-            if reverse:
-                self.trials, self.groups = self.trials[::-1], self.groups[::-1]
-            return
+    def _sort(self, name: str, reverse: bool) -> None:
         if self.over and name in FIGURES and name not in self.params:
             self.groups = in_order(self.groups, lambda group: group.figures()[name], reverse)
             return

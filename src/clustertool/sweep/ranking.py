@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..pool.job import Job
 
-_FIXED = ("id", "state", "host", "exit_code", "attempt")
+_FIXED = ("id", "state", "host", "exit_code", "attempt", "seconds")
 
 
 class Column(NamedTuple):
