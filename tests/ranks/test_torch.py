@@ -69,6 +69,7 @@ def test_stacks_name_the_straggler_and_the_job_runs_on(alice):
     until(lambda: len(alice.events()) == 5)
     found = until(lambda: (one := alice.json("stacks", job_id))["stragglers"] == [2] and one)
     assert [(rank["rank"], rank["host"]) for rank in found["ranks"]] == [(0, "gpu1"), (1, "gpu1"), (2, "gpu2")]
+    assert found["ranks"][0]["frames"][-2]["code"] == "dist.all_reduce(total)"
     text = alice.ct("stacks", job_id).stdout
     assert text.startswith("rank 0, rank 1 on gpu1\n  sum.py:13 in <module>\n") and "in all_reduce" in text
     alice.release()

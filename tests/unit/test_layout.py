@@ -36,3 +36,14 @@ def test_the_straggler_is_outside_the_collective_even_as_one_of_a_majority():
     assert behind("/a/train.py", "/b/train.py", "eval.py") == [2]
     assert behind("torch/autograd/graph.py", "train.py", "train.py") == [0]
     assert behind(waiting, waiting) == behind("a.py", "b.py") == behind("a.py") == []
+
+
+def test_a_rank_that_reads_from_its_gpu_may_be_waiting_for_nccl():
+    def behind(*lines):
+        frames = [[{"file": "train.py", "line": lines.index(code), "function": "f", "code": code}] for code in lines]
+        return stragglers([{"rank": rank, "frames": one} for rank, one in enumerate(frames)])
+
+    reads, loads = "print(loss.item())", "batch = next(loader)"
+    assert behind(reads, loads) == [1] and behind(None, "x = x.to(device)") == [0]
+    assert behind(reads, "y = y.cuda()", loads) == [2]
+    assert behind(reads, reads) == behind(reads, "y.cpu()") == behind(loads, "for k, v in d.items():") == []

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import fcntl
 import glob
+import itertools
 import json
 import os
 import re
@@ -37,7 +38,8 @@ def take(path: str, host: str) -> List[Record]:
                 text += more
                 if not more and b"most recent call first" in text:
                     break
-            found.append({"rank": rank, "host": host, "pid": pid, "frames": main_thread(text.decode(errors="replace"))})
+            frames = [dict(one, code=_code(pid, one)) for one in main_thread(text.decode(errors="replace"))]
+            found.append({"rank": rank, "host": host, "pid": pid, "frames": frames})
         return found
     return []
 
@@ -75,6 +77,14 @@ def main_thread(dump: str) -> List[Record]:
     return [
         {"file": file, "line": int(line) if line.isdecimal() else None, "function": name} for file, line, name in frames
     ]
+
+
+def _code(pid: int, frame: Record) -> Optional[str]:
+    path = os.path.join(f"/proc/{pid}/cwd", frame["file"])
+    if frame["line"] and os.path.isfile(path):
+        with contextlib.suppress(OSError, StopIteration), open(path, "rb") as file:
+            return next(itertools.islice(file, frame["line"] - 1, None)).decode(errors="replace").strip()[:200]
+    return None
 
 
 def _is_same(link: str, path: str) -> bool:

@@ -15,9 +15,9 @@ from .work import Target, Work
 Verdict = dict[str, Any]
 
 _MOST_GROUPS = 10
-# A rank whose innermost frame is in the first waits for the others. In the second it may, or be stuck itself.
-_IN_A_COLLECTIVE = re.compile(r"torch/distributed/")
-_WAITING = re.compile(r"torch/(distributed/|autograd/|nn/parallel/|cuda/|_tensor\.py)")
+_TORCHS_WAITING = re.compile(r"torch/(distributed/|autograd/|nn/parallel/|cuda/|_tensor|amp/)")
+# NCCL's collectives return at once. The rank waits later, in whichever line next needs the GPU to catch up.
+_NEEDS_THE_GPU = re.compile(r"\.(item|tolist|cpu|cuda|to|synchronize)\(")
 
 
 def why(survey: Survey, target: Target) -> Verdict:
@@ -73,8 +73,8 @@ def one_running(target: Target) -> Job:
 def stragglers(ranks: list[dict[str, Any]]) -> list[int]:
     """Those outside torch's waiting while others are inside, or else those that differ from a majority."""
     known = {rank["rank"]: rank["frames"] for rank in ranks if rank["rank"] is not None}
-    for pattern, most in [(_IN_A_COLLECTIVE, len(known) - 1), (_WAITING, len(known) / 2)]:
-        outside = [rank for rank, frames in known.items() if not (frames and pattern.search(frames[0]["file"]))]
+    for waits, most in [(_surely_waits, len(known) - 1), (_may_wait, len(known) / 2)]:
+        outside = [rank for rank, frames in known.items() if not (frames and waits(frames[0]))]
         if 0 < len(outside) <= most:
             return outside
     places = {rank: place_of(frames) for rank, frames in known.items()}
@@ -85,6 +85,14 @@ def stragglers(ranks: list[dict[str, Any]]) -> list[int]:
 def place_of(frames: list[dict[str, Any]]) -> tuple[object, ...]:
     """The same on every host, wherever its folders lie."""
     return tuple((frame["file"].rpartition("/")[2], frame["line"], frame["function"]) for frame in frames)
+
+
+def _surely_waits(frame: dict[str, Any]) -> bool:
+    return "torch/distributed/" in frame["file"]
+
+
+def _may_wait(frame: dict[str, Any]) -> bool:
+    return bool(_TORCHS_WAITING.search(frame["file"]) or _NEEDS_THE_GPU.search(frame.get("code") or ""))
 
 
 def _explain(survey: Survey, work: Work, job: Job) -> Verdict:
