@@ -19,13 +19,16 @@ find_python() {
 }
 
 install_with() {
-    local python
+    local python cores=1
     if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
         python=$(find_python)
+        cores=0 # All of them.
         "$python" -m venv .venv || fail "cannot make .venv. On Debian or Ubuntu: sudo apt install python3-venv"
     fi
     echo "Installing clustertool[$1] into .venv" >&2
-    .venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[$1]" ||
+    .venv/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[$1]" ||
         fail "pip could not install what is needed. Its message is above"
+    # pip would compile on one core, and the packages' own tests too. Some packages hold files that are not meant to compile.
+    .venv/bin/python -W ignore -m compileall -qq -j"$cores" -x 'site-packages/.*/tests/' .venv/lib || true
     export PATH="$PWD/.venv/bin:$PATH"
 }

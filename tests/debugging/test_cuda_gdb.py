@@ -73,3 +73,8 @@ def test_missing_parts_and_missing_debug_information_are_named(tmp_path, monkeyp
     assert "no debug information" in cuda_gdb.judge("p", kernel)[0]
     assert "only line information" in cuda_gdb.judge("p", kernel + b".debug_line")[0]
     assert cuda_gdb.judge("p", kernel + b".debug_line .debug_info") == []
+    # Built for a virtual architecture alone, a program holds only PTX.
+    ptx = b".target sm_90\n.visible .entry _Z1kPi(\n"
+    assert "no debug information" in cuda_gdb.judge("p", ptx)[0]
+    assert "only line information" in cuda_gdb.judge("p", ptx + b".loc\t1 1 0\n")[0]
+    assert cuda_gdb.judge("p", ptx + b".loc\t3 1 0\n.section\t.debug_info\n") == []

@@ -31,7 +31,7 @@ def prepare(
     ]
     binary = program and shutil.which(program, path=search)
     if binary and "cuobjdump" not in missing and not os.path.basename(binary).startswith("python"):
-        null, dump = subprocess.DEVNULL, [shutil.which("cuobjdump", path=search) or "", "-elf", binary]
+        null, dump = subprocess.DEVNULL, [shutil.which("cuobjdump", path=search) or "", "-elf", "-ptx", binary]
         remarks += judge(
             str(program), subprocess.run(dump, stdout=subprocess.PIPE, stderr=null, env=environment).stdout
         )
@@ -40,10 +40,10 @@ def prepare(
 
 
 def judge(program: str, dump: bytes) -> List[str]:
-    """From the output of `cuobjdump -elf`. The host's own debug information tells nothing of the device's."""
+    """From the output of `cuobjdump -elf -ptx`. The host's own debug information tells nothing of the device's."""
     if b".debug_info" in dump:
         return []
-    if b".text." not in dump:
+    if b".text." not in dump and b".entry " not in dump:
         return [f"{program} holds no device code. Its kernels may be in a library"]
-    has = "has only line information" if b".debug_line" in dump else "has no debug information"
+    has = "has only line information" if b".debug_line" in dump or b".loc\t" in dump else "has no debug information"
     return [f"the device code of {program} {has}, so kernels show no variables. Build it with `nvcc -g -G`"]
