@@ -2,8 +2,7 @@
 
 from .cluster import Lab
 from .gpus import Gpus
-from .real_gpus import RealGpuLab
 from .slurm import SlurmLab, why_no_slurm
 from .tools import why_unavailable
 
-__all__ = ["Gpus", "Lab", "RealGpuLab", "SlurmLab", "why_no_slurm", "why_unavailable"]
+__all__ = ["Gpus", "Lab", "SlurmLab", "why_no_slurm", "why_unavailable"]

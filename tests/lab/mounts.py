@@ -83,11 +83,11 @@ def wipe(folder):
                 os.rmdir(entry.path)
 
 
-def make_devices(folder, gpus):
-    """A /dev of the host's own. With no real `gpus`, its GPU devices can be held open, and act like /dev/null."""
+def make_devices(folder):
+    """A /dev of the host's own. Its GPU devices can be held open, and act like /dev/null."""
     tmpfs(folder)
-    real = {name: name for name in ("null", "zero", "full", "random", "urandom", "tty", *gpus)}
-    for name, model in (real | dict.fromkeys(() if gpus else ("nvidia0", "nvidia1", "nvidiactl"), "null")).items():
+    real = {name: name for name in ("null", "zero", "full", "random", "urandom", "tty")}
+    for name, model in (real | dict.fromkeys(("nvidia0", "nvidia1", "nvidiactl"), "null")).items():
         os.mknod(f"{folder}/{name}", stat.S_IFCHR, os.stat(f"/dev/{model}").st_rdev)
         os.chmod(f"{folder}/{name}", 0o666)
     os.mkdir(f"{folder}/pts")
@@ -97,14 +97,14 @@ def make_devices(folder, gpus):
         os.symlink(target, f"{folder}/{name}")
 
 
-def build_host(root, etc, boot_id, writable, readable, programs, hidden=("nvidia-smi",), gpus=()):
+def build_host(root, etc, boot_id, writable, readable, programs, hidden=()):
     """Switch to a root of the host's own, which lets it have a /scratch although the machine has none."""
     tmpfs(root)
     mount("", root, flags=UNBINDABLE)
     fill("/", root, without={*EMPTY_ON_HOSTS, "dev"})
     for name in EMPTY_ON_HOSTS:
         os.mkdir(f"{root}/{name}")
-    make_devices(f"{root}/dev", gpus)
+    make_devices(f"{root}/dev")
     mount("proc", f"{root}/proc", "proc")
     bind(boot_id, f"{root}/proc/sys/kernel/random/boot_id")
     for folder in TEMPORARY:
@@ -117,6 +117,7 @@ def build_host(root, etc, boot_id, writable, readable, programs, hidden=("nvidia
     mirror("/usr/local/bin", f"{root}/usr/local/bin", without=programs)
     for name, target in programs.items():
         os.symlink(target, f"{root}/usr/local/bin/{name}")
+    hidden = ["nvidia-smi", *hidden]
     if any(os.path.exists(f"/usr/bin/{name}") for name in hidden):
         mirror("/usr/bin", f"{root}/usr/bin", without=hidden)
     for target, source in writable.items():

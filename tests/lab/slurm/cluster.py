@@ -19,7 +19,7 @@ class PlainHost(Host):
     """A host outside the cluster, which lacks Slurm's clients although the machine has them."""
 
     def _layout(self):
-        return super()._layout() | {"hidden": ["nvidia-smi", *CLIENTS]}
+        return super()._layout() | {"hidden": CLIENTS}
 
 
 class SlurmLab(Lab):
