@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from bench import until
 from clustertool.host import cuda_gdb
 
 PROGRAM = """#include <unistd.h>
 int main(int count, char **words) {
     int answer = 40 + count;
-    while (count == 3) usleep(1000);
+    if (count == 3) for (write(1, "up\\n", 3);;) usleep(1000);
     return 0;
 }
 """
@@ -38,7 +39,7 @@ def test_a_program_runs_under_it_in_the_terminal(native):
 
 def test_it_attaches_to_a_running_job_which_goes_on(native):
     job_id = native.submit("./prog", "x", "y")
-    native.ct("wait", job_id, "--timeout", "1", code=124)
+    until(lambda: native.ct("logs", job_id, code=None).stdout == "up\n")
     terminal = native.at_terminal("debug", job_id, "--with", "cuda-gdb", "--env", "A=1")
     terminal.answer("libc.so", "frame function main\n")
     for keys in ("print answer\n", "detach\n", "quit\n"):

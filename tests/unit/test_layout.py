@@ -35,6 +35,8 @@ def test_the_straggler_is_outside_the_collective_even_as_one_of_a_majority():
     assert behind(waiting, "load.py", "load.py") == [1, 2] and behind(waiting, None) == [1]
     assert behind("/a/train.py", "/b/train.py", "eval.py") == [2]
     assert behind("torch/autograd/graph.py", "train.py", "train.py") == [0]
+    for may_wait in ("torch/amp/grad_scaler.py", "torch/_tensor_str.py"):
+        assert behind(may_wait, "train.py") == [1]
     assert behind(waiting, waiting) == behind("a.py", "b.py") == behind("a.py") == []
 
 

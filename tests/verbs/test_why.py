@@ -37,7 +37,10 @@ def test_stacks_of_a_plain_job_leave_out_its_workers_and_spare_other_programs(si
     [rank] = until(lambda: site.json("stacks", job_id)["ranks"])
     assert [(frame["function"], frame["line"]) for frame in rank["frames"]] == [("nap", 3), ("<module>", 4)]
     assert site.job(job_id)["state"] == "running" and site.ct("logs", job_id).stdout == ""
-    assert "no Python process" in site.ct("stacks", site.hold("-g", "0"), code=None).stderr
+    only_bash = site.hold("-g", "0")
+    site.started(3)
+    assert "no Python process" in site.ct("stacks", only_bash, code=1).stderr
+    assert "is queued" in site.ct("stacks", site.hold("-g", "2"), code=2).stderr
 
 
 def test_the_probe_runs_the_users_own_sitecustomize_and_can_be_turned_off(local):
