@@ -110,9 +110,9 @@ def test_retries_cover_a_restart_and_follow_goes_on_through_it(alice):
 
 
 def test_a_silent_host_is_unknown_never_finished_or_free(alice):
-    alice.configure(ssh_timeout={"gpu2": 2})
     sweep = alice.sweep(6, "--env", "HOLD=go")
     alice.started(6)
+    alice.configure(ssh_timeout={"gpu2": 2})
     alice.lab["gpu2"].silence()
     alice.release()
     alice.ended(6)
@@ -146,8 +146,8 @@ def test_a_silent_host_delays_only_its_own_line(alice):
 
 
 def test_wait_outlasts_the_silence_of_a_jobs_only_host(alice):
-    alice.configure(ssh_timeout={"gpu1": 2})
     job_id = alice.hold("-m", "gpu1")
+    alice.configure(ssh_timeout={"gpu1": 2})
     alice.lab["gpu1"].silence()
     assert "no answer" in alice.ct("logs", job_id, code=1).stderr
     alice.ct("wait", job_id, "--timeout", "1", code=124)
@@ -219,9 +219,9 @@ def test_stop_fetch_and_clean_work_on_a_full_disk(alice):
 
 
 def test_an_older_job_does_not_stand_in_for_a_name_whose_host_is_silent(alice):
-    alice.configure(ssh_timeout={"gpu2": 2})
     alice.run("-n", "train", "-m", "gpu1", "true")
     alice.hold("-n", "train", "-m", "gpu2")
+    alice.configure(ssh_timeout={"gpu2": 2})
     alice.lab["gpu2"].silence()
     alice.ct("wait", "train", "--timeout", "1", code=124)
     alice.ct("clean", "train", "--force", code=1)
@@ -240,9 +240,10 @@ def test_a_host_that_restarts_under_another_name_still_settles_its_jobs(alice):
 
 
 def test_a_job_on_a_dead_host_of_a_shared_home_can_be_given_up(alice):
-    alice.configure(hosts=["gpu1", "gpu2"], host_config={"all": {"user": "shared"}}, ssh_timeout={"gpu2": 2})
+    alice.configure(hosts=["gpu1", "gpu2"], host_config={"all": {"user": "shared"}})
     sweep = alice.sweep(4, "--env", "HOLD=go")
     alice.started(4)
+    alice.configure(ssh_timeout={"gpu2": 2})
     alice.lab["gpu2"].silence()
     alice.lab["gpu2"].restart()
     assert "has not ended" in alice.ct("clean", sweep, "--force", code=1).stderr

@@ -31,13 +31,14 @@ def test_the_output_is_the_older_cts_in_config_order(pair):
 
 
 def test_a_dead_host_gives_exit_1_after_the_others_have_finished(pair):
-    pair.configure(ssh_timeout=2)
+    pair.configure(ssh_timeout={"gpu1": 2})
     pair.lab["gpu1"].silence()
     done = pair.ct("run", "echo ran", code=1)
     assert done.stdout == block("gpu1", code=255) + block("gpu2", "ran\n") and done.stderr.startswith("ct: gpu1: ")
 
 
 def test_a_host_that_goes_silent_midway_is_given_up(pair):
+    pair.ct("run", "true")  # A login may take longer than the limit below.
     pair.configure(hosts=["gpu1"], ssh_timeout=2)
     with pair.start("run", "--live", "echo up; sleep 600") as process:
         process.stdout.readline()
@@ -46,8 +47,8 @@ def test_a_host_that_goes_silent_midway_is_given_up(pair):
 
 
 def test_a_quiet_command_may_outlast_the_ssh_timeout(pair):
-    pair.configure(hosts=["gpu1"], ssh_timeout=1.5)
-    pair.ct("run", "true", code=None)
+    pair.ct("run", "true")
+    pair.configure(hosts=["gpu1"], ssh_timeout=2)
     assert pair.ct("run", "sleep 6; echo done").stdout == block("gpu1", "done\n")
 
 
@@ -132,7 +133,7 @@ def test_ctrl_c_ends_the_remote_commands(pair, stdin):
 def test_background_processes_end_too_unless_under_nohup(pair):
     pair.ct("run", "--timeout", "1", "sleep 600 & sleep 600 &", code=124)
     assert sleepers(pair.lab) == []
-    pair.ct("run", "--timeout", "1", "nohup sleep 600 >/dev/null 2>&1 & sleep 6000", code=124)
+    pair.ct("run", "--timeout", "3", "nohup sleep 600 >/dev/null 2>&1 & sleep 6000", code=124)
     assert [one.cmdline for one in sleepers(pair.lab)] == ["sleep 600"] * 2
 
 

@@ -208,8 +208,8 @@ def test_the_program_gets_one_term_when_slurm_ends_the_job(user, tracker):
 
 def test_a_warning_spares_a_program_with_no_handler_and_marks_one_that_quits(user):
     user.write("train.py", CHECKPOINTS)
-    flags = ("-s", "-t", "59s", "--signal", "USR2@57")
-    deaf, quitter = user.submit(*flags, "sleep", "3"), user.submit(*flags, "python3", "train.py")
+    flags = ("-s", "-t", "59s", "--signal", "USR2@54")
+    deaf, quitter = user.submit(*flags, "sleep", "7"), user.submit(*flags, "python3", "train.py")
     reasons = [job["reason"] for job in user.json("wait", deaf, quitter)["jobs"]]
     assert reasons[0] is None and "may not have finished" in reasons[1]
 

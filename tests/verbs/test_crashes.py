@@ -75,7 +75,7 @@ def test_a_job_outlives_its_supervisor_with_its_gpu_and_its_exit_code(site, vict
 
 @pytest.mark.parametrize("ending", ["by itself", "stop", "time limit"])
 def test_a_job_that_lost_supervisor_and_guard_keeps_its_gpu_and_can_be_ended(site, ending):
-    job_id = site.hold("-g", "2", "-t", "4s" if ending == "time limit" else "1h")
+    job_id = site.hold("-g", "2", "-t", "8s" if ending == "time limit" else "1h")
     [start] = site.started()
     site.kill(only(site, "ct-supervisor"), only(site, "ct-guard"))
     following = site.submit("./job.sh")

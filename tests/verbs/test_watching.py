@@ -45,6 +45,7 @@ def test_wait_exit_codes(site):
     good, bad, slow = site.submit("true"), site.submit("kill -SEGV $$"), site.hold()
     site.ct("wait", good)
     assert "killed by SIGSEGV" in site.ct("wait", good, bad, code=1).stderr
+    site.started()
     assert [job["state"] for job in site.json("wait", good, slow, "--timeout", "1", code=124)["jobs"]] == [
         "succeeded",
         "running",
