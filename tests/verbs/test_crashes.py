@@ -1,7 +1,10 @@
 """Kill ct's own processes on the host. No job runs twice, none is lost, and no GPU is shared."""
 
+import contextlib
 import os
+import random
 import signal
+import time
 
 import pytest
 
@@ -38,19 +41,38 @@ def test_any_call_brings_back_a_killed_dispatcher(site, verb):
     site.ended(1)
 
 
+@pytest.mark.everywhere
+def test_guard_and_supervisor_are_never_named_python_while_they_start_afresh(site):
+    job_id = site.hold()
+    site.started()
+    keepers = {name: site.proc(only(site, name)) for name in ("ct-guard", "ct-supervisor")}
+    names = set()
+    while keepers:
+        for name, folder in list(keepers.items()):
+            is_afresh = name.removeprefix("ct-").encode() in (folder / "cmdline").read_bytes().split(b"\0")
+            names.add(now := (folder / "comm").read_text().strip())
+            if is_afresh and now == name:
+                del keepers[name]
+        time.sleep(0.002)
+    assert not [name for name in names if "python" in name]  # `killall python3` would take the exit code with them.
+    site.release()
+    site.ct("wait", job_id)
+
+
 def test_dispatchers_killed_at_random_moments_neither_lose_nor_double_a_trial(site):
-    sweep = site.sweep(40, "-r", "2")
-    killed = 0
+    sweep = site.sweep(40, "-r", "2", "--env", "HOLD=go", "--env", "NAP=0.1")
+    chance, killed, call = random.Random(1), 0, site.start("ps")
+    site.release()
     while len(site.events("end")) < 40:
-        count = len(site.events())
         for pid in site.daemons("ct-dispatcher"):
-            try:
+            with contextlib.suppress(ProcessLookupError, RuntimeError):
                 site.kill(pid)
                 killed += 1
-            except (ProcessLookupError, RuntimeError):
-                pass
-        site.ct("ps")
-        until(lambda: len(site.events()) > count or count == 80)  # noqa: B023
+        if call.poll() is not None:  # With no job running, only a call brings one back.
+            assert call.communicate()[1] == b"" and call.returncode == 0
+            call = site.start("ps")
+        time.sleep(chance.uniform(0.1, 0.6))
+    call.communicate()
     site.ct("wait", sweep)
     site.assert_each_ran_once(40)
     assert killed >= 2 and site.most_on_one_gpu() == 1

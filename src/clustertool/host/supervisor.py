@@ -26,6 +26,7 @@ from .wandb.jobs import SERVICE
 
 # A fork of the dispatcher starts at once, but carries its memory. If the job lasts, start afresh.
 _SLIM_DOWN_AFTER = 3.0
+_OWN_PROGRAM = "/proc/self/exe"
 _STRAGGLER_GRACE = 10.0
 # Housekeeping lets the next job start first.
 HEAD_START = 0.15
@@ -252,4 +253,6 @@ def _slim_down(attempt: Attempt, role: str, child: int = 0) -> None:
     for beacon in beacons:
         beacon.set_inheritable(True)
     with contextlib.suppress(OSError):  # If the interpreter has gone, stay as we are.
-        os.execv(sys.executable, attempt.command_line(role, child))
+        # The kernel names a process after the path that it executes. Until `resume`, that must not be `python3`.
+        program = _OWN_PROGRAM if os.path.samefile(_OWN_PROGRAM, sys.executable) else sys.executable
+        os.execv(program, attempt.command_line(role, child))
