@@ -123,7 +123,7 @@ def test_stop_gives_every_rank_its_grace_and_returns_when_all_are_gone(alice):
 
 
 def test_small_jobs_do_not_starve_a_large_one(alice):
-    sweep = alice.sweep(40, "--env", "NAP=0.4", "-m", "gpu1,gpu2")
+    sweep = alice.sweep(600, "--env", "NAP=0.4", "-m", "gpu1,gpu2")
     alice.started(4)
     large = [
         alice.submit("-m", hosts, *flags, "./job.sh")
