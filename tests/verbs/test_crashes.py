@@ -61,13 +61,14 @@ def test_guard_and_supervisor_are_never_named_python_while_they_start_afresh(sit
 
 def test_dispatchers_killed_at_random_moments_neither_lose_nor_double_a_trial(site):
     sweep = site.sweep(40, "-r", "2", "--env", "HOLD=go", "--env", "NAP=0.1")
-    chance, killed, call = random.Random(1), 0, site.start("ps")
+    chance, killed, seen, call = random.Random(1), 0, 0, site.start("ps")
     site.release()
     while len(site.events("end")) < 40:
-        for pid in site.daemons("ct-dispatcher"):
+        # Only after progress, or a slow dispatcher would never get to work.
+        for pid in site.daemons("ct-dispatcher") if len(site.events("start")) > seen else []:
             with contextlib.suppress(ProcessLookupError, RuntimeError):
                 site.kill(pid)
-                killed += 1
+                killed, seen = killed + 1, len(site.events("start"))
         if call.poll() is not None:  # With no job running, only a call brings one back.
             assert call.communicate()[1] == b"" and call.returncode == 0
             call = site.start("ps")
