@@ -17,7 +17,7 @@ def only(site, name):
 
 
 def is_slim(site, pid):
-    return b"\0dispatcher\0" not in (site.proc(pid) / "cmdline").read_bytes()
+    return bool({b"guard", b"supervisor"} & set((site.proc(pid) / "cmdline").read_bytes().split(b"\0")))
 
 
 def test_a_killed_dispatcher_comes_back_when_a_job_ends(site):
@@ -45,12 +45,12 @@ def test_any_call_brings_back_a_killed_dispatcher(site, verb):
 def test_guard_and_supervisor_are_never_named_python_while_they_start_afresh(site):
     job_id = site.hold()
     site.started()
-    keepers = {name: site.proc(only(site, name)) for name in ("ct-guard", "ct-supervisor")}
+    keepers = {name: only(site, name) for name in ("ct-guard", "ct-supervisor")}
     names = set()
     while keepers:
-        for name, folder in list(keepers.items()):
-            is_afresh = name.removeprefix("ct-").encode() in (folder / "cmdline").read_bytes().split(b"\0")
-            names.add(now := (folder / "comm").read_text().strip())
+        for name, pid in list(keepers.items()):
+            is_afresh = is_slim(site, pid)
+            names.add(now := (site.proc(pid) / "comm").read_text().strip())
             if is_afresh and now == name:
                 del keepers[name]
         time.sleep(0.002)
@@ -73,7 +73,7 @@ def test_dispatchers_killed_at_random_moments_neither_lose_nor_double_a_trial(si
             assert call.communicate()[1] == b"" and call.returncode == 0
             call = site.start("ps")
         time.sleep(chance.uniform(0.1, 0.6))
-    call.communicate()
+    assert call.communicate()[1] == b"" and call.returncode == 0
     site.ct("wait", sweep)
     site.assert_each_ran_once(40)
     assert killed >= 2 and site.most_on_one_gpu() == 1
