@@ -51,7 +51,9 @@ class TimedOut(Error):
 
 def expect(name: str, value: object, kind: "Any", wanted: str) -> None:
     if not isinstance(value, kind):
-        raise UsageError(f"{name} must be {wanted}, not {value!r}")
+        import reprlib
+
+        raise UsageError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
 
 
 def from_system(error: OSError) -> Error:

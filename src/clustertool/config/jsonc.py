@@ -1,15 +1,20 @@
 """JSON with comments and trailing commas, parsed into nodes that know their line."""
 
 import json
+import math
 import re
 from typing import Any, NamedTuple, NoReturn
 
 from ..errors import FileError
+from .text import read_text
 
 _SKIP = re.compile(r"(?:\s+|//[^\n]*|#[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _SKIP_AS_VS_CODE = re.compile(r"(?:\s+|//[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _SCALAR = re.compile(r'"(?:[^"\\\n]|\\.)*"|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?|(?i:true|false|null)\b')
 _DEEPEST = 50
+# Every verb reads the config, and each pattern in it is compiled and tried on each file of the project.
+_MOST_KB, _MOST_VALUES = 200, 5_000
+_SHORTEN = 'Shorten its longest list. In "sync.exclude", one folder or a pattern such as "*.ckpt" covers many files'
 
 
 class Node(NamedTuple):
@@ -22,6 +27,10 @@ class Node(NamedTuple):
     line: int
     start: int = 0
     end: int = 0
+
+
+def read_config(path: str, shown: str) -> Node:
+    return parse(read_text(path, shown, _MOST_KB, _SHORTEN), shown)
 
 
 def parse(text: str, file: str, *, as_vs_code: bool = False) -> Node:
@@ -42,6 +51,7 @@ class _Parser:
     def __init__(self, text: str, file: str, as_vs_code: bool) -> None:
         self._text, self._file, self._at, self._line = text, file, 0, 1
         self._as_vs_code = as_vs_code
+        self._room = math.inf if as_vs_code else _MOST_VALUES
 
     def peek(self) -> str:
         skipped = (_SKIP_AS_VS_CODE if self._as_vs_code else _SKIP).match(self._text, self._at)
@@ -57,7 +67,10 @@ class _Parser:
     def value(self, depth: int) -> Node:
         first, line, start = self.peek(), self._line, self._at
         if depth > _DEEPEST:
-            self.fail("the brackets nest too deeply. Check that this is the right file")
+            self.fail(f"the brackets nest too deeply, past {_DEEPEST} levels. Check that this is the right file")
+        self._room -= 1
+        if self._room < 0:
+            self.fail(f"here the file passes the limit of {_MOST_VALUES:,} values. {_SHORTEN}")
         if first == "[":
             return Node([node for _, node in self._items("]", depth)], line, start, self._at)
         if first == "{":

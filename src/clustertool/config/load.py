@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from ..errors import FileError, suggestion
 from . import jsonc, schema
-from .text import read_text
 
 CSCS_KEY = "~/.ssh/id_rsa_cscs"
 
 _DEFAULT_EXCLUDE = [".git*"]
+_MOST_WARNINGS = 10  # Each compares its name with every host's.
 _PER_HOST = [key for key, shape in schema.CONFIG.items() if isinstance(shape, schema.Table) and key != "slurm"]
 
 
@@ -163,7 +163,7 @@ def load(folder: str) -> Config:
     trees, own = {}, {}
     for path, shown in files.items():
         if os.path.lexists(path):
-            trees[shown] = jsonc.parse(read_text(path, shown), shown)
+            trees[shown] = jsonc.read_config(path, shown)
             later = own[path] = schema.check(trees[shown], schema.CONFIG, shown)
             if "exclude" in later.get("sync", {}):
                 later["sync"]["exclude"][:0] = values.get("sync", {}).get("exclude", [])
@@ -195,7 +195,7 @@ def _stray_hosts(trees: dict[str, jsonc.Node]) -> list[str]:
         for key in _PER_HOST:
             table = tree.value[key].value if key in tree.value else None
             for name, node in table.items() if isinstance(table, dict) else []:
-                if not any(name == host or _is_prefix(name, host) for host in known):
+                if len(warnings) < _MOST_WARNINGS and not any(name == host or _is_prefix(name, host) for host in known):
                     problem = f'"{key}.{name}" fits no host, so it has no effect'
                     warnings.append(f"{shown}, line {node.line}: {problem}. {suggestion(name, known)}")
     return warnings

@@ -5,7 +5,6 @@ import re
 
 from ..errors import FileError
 
-_LARGEST = 10 << 20
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -14,15 +13,15 @@ _MARKS = (
 )
 
 
-def read_text(path: str, shown: str) -> str:
-    """The file's text, with plain newlines. `shown` is its name in messages."""
+def read_text(path: str, shown: str, most_kb: int = 10_000, advice: str = "Check that this is the right file") -> str:
+    """The file's text, with plain newlines. `shown` is its name in messages, and `advice` is for one too large."""
     try:
         with open(path, "rb") as file:
-            data = file.read(_LARGEST + 1)
+            data = file.read(most_kb * 1000 + 1)
     except OSError as error:
         raise FileError(shown, None, f"cannot read it: {error.strerror}. Check the path") from None
-    if len(data) > _LARGEST:
-        raise FileError(shown, None, "it is over 10 MB. Check that this is the right file")
+    if len(data) > most_kb * 1000:
+        raise FileError(shown, None, f"it is over the limit of {most_kb:,} kB. {advice}")
     try:
         text = _decode(data)
     except UnicodeDecodeError:

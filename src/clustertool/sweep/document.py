@@ -5,13 +5,15 @@ import unicodedata
 from typing import Any, NamedTuple, NoReturn
 
 from ruamel.yaml import YAML, nodes
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from ..config.text import read_text
 from ..errors import FileError, suggestion
 
-_MOST_NODES = 500_000
-_DEEPEST = 40
+# The YAML parser takes about a second for this much.
+_MOST_KB, _MOST_ITEMS, _DEEPEST = 1_000, 20_000, 40
+_SHORTEN = "Give a long list as `min` and `max`, such as the line numbers of a file that the program reads"
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -61,8 +63,10 @@ class Node(NamedTuple):
 
 
 def load(path: str) -> Node:
-    text = _with_plain_indentation(read_text(path, path))
+    text = _with_plain_indentation(read_text(path, path, _MOST_KB, _SHORTEN))
     yaml = YAML(typ="safe", pure=True)
+    yaml.Composer = _Composer
+    yaml.composer.budget = _Budget(path, f". {_SHORTEN}")
     try:
         documents = [root for root in yaml.compose_all(text) if root.value != ""]
         if not documents:
@@ -71,7 +75,6 @@ def load(path: str) -> Node:
             raise FileError(
                 path, documents[1].start_mark.line + 1, "a second document starts here. Keep one sweep a file"
             )
-        _Measure(path).size(documents[0], 0)
         return _Builder(path, yaml).build(documents[0], documents[0].start_mark.line + 1)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -85,8 +88,6 @@ def load(path: str) -> Node:
         ) from None
     except (YAMLError, AssertionError) as error:
         raise FileError(path, None, f"not valid YAML: {str(error).splitlines()[0]}. Remove that") from None
-    except RecursionError:
-        raise FileError(path, None, "it nests too deeply. Check that this is the right file") from None
 
 
 def _with_plain_indentation(text: str) -> str:
@@ -101,47 +102,53 @@ def _keyword(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().lower()
 
 
-class _Measure:
-    """Counts the nodes that the aliases would expand to, without expanding them."""
+class _Budget:
+    """Refuses a file as soon as it passes a limit, long before all of it is parsed or expanded."""
 
-    def __init__(self, file: str) -> None:
-        self._file = file
-        self._sizes: dict[int, int] = {}
+    def __init__(self, file: str, advice: str) -> None:
+        self._file, self._advice = file, advice
+        self._items = self._characters = 0
 
-    def size(self, node: nodes.Node, depth: int) -> int:
-        if isinstance(node, nodes.ScalarNode):
-            return 1 + len(node.value) // 20
-        if id(node) not in self._sizes:
-            if depth > _DEEPEST:
-                raise FileError(
-                    self._file,
-                    node.start_mark.line + 1,
-                    "this nests too deeply, or contains itself. Write the values out",
-                )
-            children = (
-                node.value if isinstance(node, nodes.SequenceNode) else [one for pair in node.value for one in pair]
-            )
-            self._sizes[id(node)] = 1 + sum(self.size(child, depth + 1) for child in children)
-        if self._sizes[id(node)] > _MOST_NODES:
-            problem = f"with its aliases expanded, this has over {_MOST_NODES:,} items. Use fewer nested aliases"
-            raise FileError(self._file, node.start_mark.line + 1, problem)
-        return self._sizes[id(node)]
+    def spend(self, line: int, depth: int, characters: int = 0) -> None:
+        self._items += 1
+        self._characters += characters
+        if depth > _DEEPEST:
+            problem = f"this nests too deeply, past {_DEEPEST} levels, or contains itself. Write the values out"
+            raise FileError(self._file, line, problem)
+        if self._items > _MOST_ITEMS or self._characters > _MOST_KB * 1000:
+            limit = f"{_MOST_ITEMS:,} keys and values" if self._items > _MOST_ITEMS else f"{_MOST_KB:,} kB"
+            raise FileError(self._file, line, f"here the file passes the limit of {limit}{self._advice}")
+
+
+class _Composer(Composer):
+    budget: _Budget
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.budget.spend(self.parser.peek_event().start_mark.line + 1, self._depth)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
 
 class _Builder:
     def __init__(self, file: str, yaml: YAML) -> None:
         self._file, self._yaml = file, yaml
+        self._budget = _Budget(file, ", once its aliases are expanded. Use fewer aliases, or alias less")
 
-    def build(self, node: nodes.Node, line: int) -> Node:
+    def build(self, node: nodes.Node, line: int, depth: int = 0) -> Node:
+        self._budget.spend(line, depth, len(node.value) if isinstance(node, nodes.ScalarNode) else 0)
         kind = str(node.tag).removeprefix(_TAG)
         if kind not in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp", "value", "merge"):
             raise FileError(
                 self._file, line, f"the tag {node.tag} has no meaning here. Remove it, or put the text in quotes"
             )
         if isinstance(node, nodes.SequenceNode):
-            return Node([self.build(item, item.start_mark.line + 1) for item in node.value], self._file, line)
+            items = [self.build(item, item.start_mark.line + 1, depth + 1) for item in node.value]
+            return Node(items, self._file, line)
         if isinstance(node, nodes.MappingNode):
-            return Node(self._members(node), self._file, line)
+            return Node(self._members(node, depth + 1), self._file, line)
         if "\0" in node.value:
             raise FileError(self._file, line, "a NUL character cannot be passed to a program. Remove it")
         try:
@@ -155,12 +162,12 @@ class _Builder:
             raise FileError(self._file, line, f'"{node.value}" cannot be read as {kind}. Put it in quotes') from None
         return Node(value, self._file, line, value if isinstance(value, str) else node.value)
 
-    def _members(self, node: nodes.MappingNode) -> dict[str, Node]:
+    def _members(self, node: nodes.MappingNode, depth: int) -> dict[str, Node]:
         inherited: dict[str, Node] = {}
         members: dict[str, Node] = {}
         for key_node, value_node in node.value:
             line = key_node.start_mark.line + 1
-            key, value = self.build(key_node, line), self.build(value_node, line)
+            key, value = self.build(key_node, line, depth), self.build(value_node, line, depth)
             if str(key_node.tag) == _TAG + "merge":
                 for source in value.value if isinstance(value.value, list) else [value]:
                     if not isinstance(source.value, dict):
