@@ -190,7 +190,7 @@ def _stray_hosts(trees: dict[str, jsonc.Node]) -> list[str]:
         known += tree.value["slurm"].value if "slurm" in tree.value else []
         transfer = tree.value.get("data_transfer_nodes")
         known += [node.value for node in transfer.value.values()] if transfer else []
-    warnings = []
+    warnings: list[str] = []
     for shown, tree in trees.items():
         for key in _PER_HOST:
             table = tree.value[key].value if key in tree.value else None

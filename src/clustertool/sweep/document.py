@@ -18,12 +18,19 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class Node(NamedTuple):
-    """`value` is a scalar, a list of nodes or a dict of nodes. `text` is a scalar as it was written."""
+    """`value` is a scalar, a list of nodes or a dict of nodes. `text` is a scalar as it was written.
+
+    A scalar `is_bare` without quotes, and lies from `start` to `end`. A list `is_inline` in [ ].
+    """
 
     value: Any
     file: str
     line: int
     text: str = ""
+    is_bare: bool = False
+    start: int = 0
+    end: int = 0
+    is_inline: bool = False
 
     def fail(self, problem: str) -> NoReturn:
         raise FileError(self.file, self.line, problem)
@@ -146,7 +153,7 @@ class _Builder:
             )
         if isinstance(node, nodes.SequenceNode):
             items = [self.build(item, item.start_mark.line + 1, depth + 1) for item in node.value]
-            return Node(items, self._file, line)
+            return Node(items, self._file, line, is_inline=bool(node.flow_style))
         if isinstance(node, nodes.MappingNode):
             return Node(self._members(node, depth + 1), self._file, line)
         if "\0" in node.value:
@@ -159,8 +166,10 @@ class _Builder:
                 else _text(node.value)
             )
         except (ValueError, KeyError, IndexError):
-            raise FileError(self._file, line, f'"{node.value}" cannot be read as {kind}. Put it in quotes') from None
-        return Node(value, self._file, line, value if isinstance(value, str) else node.value)
+            problem = f'"{node.value[:60]}" cannot be read as {kind}. Put it in quotes'
+            raise FileError(self._file, line, problem) from None
+        text, start, end = value if isinstance(value, str) else node.value, node.start_mark.index, node.end_mark.index
+        return Node(value, self._file, line, text, isinstance(node, nodes.ScalarNode) and not node.style, start, end)
 
     def _members(self, node: nodes.MappingNode, depth: int) -> dict[str, Node]:
         inherited: dict[str, Node] = {}

@@ -19,6 +19,11 @@ _USED = (
 )
 _NOT_USED = ("metrics", "scheduler", "controller", "job", "image_uri", "apiVersion", "kind")
 _METRIC_KEYS = ("name", "goal", "target", "impute", "impute_while_running")
+_LOWER_IS_BETTER = {
+    *("loss", "losses", "error", "err", "mse", "rmse", "mae", "mape", "nll", "perplexity", "ppl", "bpc", "bpd", "bpb"),
+    *("wer", "cer", "fid", "cost", "regret", "latency"),
+}
+_HIGHER_IS_BETTER = {"acc", "accuracy", "score", "reward", "auc", "neg", "negative"}
 
 
 def read(
@@ -28,7 +33,7 @@ def read(
     notify: Callable[[str], None] = lambda _: None,
     project: str = ".",
 ) -> Spec:
-    """`count` caps the number of trials. `notify` hears of each key that has no effect."""
+    """`count` caps the number of trials. `notify` hears of each key that has no effect, and of likely mistakes."""
     keys, spec = _read(path, notify, project)
     assert spec.space
     if spec.space["method"] != "grid":
@@ -69,7 +74,9 @@ def for_server(path: str, notify: Callable[[str], None]) -> dict[str, Any]:
     return config | {"size": min(_limits(spec.space, keys), default=None), "stem": spec.name}
 
 
-def _read(path: str, notify: Callable[[str], None], project: str = ".") -> tuple[dict[str, Node], Spec]:
+def _read(
+    path: str, notify: Callable[[str], None], project: str = "."
+) -> tuple[dict[str, Node], Spec]:
     keys = document.load(path).keywords(_USED + _NOT_USED, "a sweep file")
     keys = {key: node for key, node in keys.items() if node.value is not None or key == "parameters"}
     for key in ("method", "parameters"):
@@ -79,7 +86,9 @@ def _read(path: str, notify: Callable[[str], None], project: str = ".") -> tuple
     method = keys["method"].word(("grid", "random", "bayes", "custom"), "method")
     if method == "custom":
         keys["method"].fail("`method: custom` needs a controller of your own. Use grid, random or bayes")
-    search = {"method": method, "parameters": parameters.read(keys["parameters"], method == "grid")}
+    notes: list[str] = []  # Held back, so that a broken file gets its one message alone.
+    search: dict[str, Any] = {"method": method}
+    search["parameters"] = parameters.read(keys["parameters"], method == "grid", notes.append)
     for key in ["method"] * (method == "bayes") + ["early_terminate"] * ("early_terminate" in keys):
         if "metric" not in keys:
             what = "`method: bayes`" if key == "method" else "`early_terminate`"
@@ -88,20 +97,28 @@ def _read(path: str, notify: Callable[[str], None], project: str = ".") -> tuple
         command=_command(path, project, keys),
         name=keys["name"].string("`name`") if "name" in keys else os.path.splitext(os.path.basename(path))[0],
         space=search,
-        metric=_metric(keys) if "metric" in keys else None,
+        metric=_metric(keys, notes.append) if "metric" in keys else None,
         defaults={f"WANDB_{key.upper()}": keys[key].string(f"`{key}`") for key in ("entity", "project") if key in keys},
     )
-    for doubt in _doubts(spec.command["template"], search):
-        notify(f"{path}: {doubt}")
+    notes += [f"{path}: {doubt}" for doubt in _doubts(spec.command["template"], search)]
+    for note in notes:
+        notify(note)
     return keys, spec
 
 
-def _metric(keys: dict[str, Node]) -> dict[str, Any]:
+def _metric(keys: dict[str, Node], notify: Callable[[str], None]) -> dict[str, Any]:
     metric = keys["metric"].keywords(_METRIC_KEYS, "`metric`")
     if "name" not in metric:
         keys["metric"].fail("`metric` needs a `name`, the one that the program reports")
+    name = metric["name"].string("the metric's `name`")
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    if "goal" not in metric and (words & _HIGHER_IS_BETTER or not words & _LOWER_IS_BETTER):
+        notify(
+            f'{metric["name"].file}, line {metric["name"].line}: the metric "{name}" has no `goal`, so its lowest '
+            "value counts as the best. Add `goal: maximize` if higher is better, or else `goal: minimize`"
+        )
     return {
-        "name": metric["name"].string("the metric's `name`"),
+        "name": name,
         "goal": metric["goal"].word(("minimize", "maximize"), "goal") if "goal" in metric else "minimize",
         "target": parameters.number(metric["target"], "`target`") if "target" in metric else None,
         "hyperband": stopping.read(keys["early_terminate"]) if "early_terminate" in keys else None,
@@ -112,9 +129,10 @@ def _doubts(template: list[str], search: dict[str, Any]) -> Iterator[str]:
     """What is valid, but seldom meant."""
     if not any(item.startswith("${args") for item in template):
         yield "`command` has no ${args}, so the program gets the parameters only through wandb.config"
+    unknown = set(re.findall(r"\$\{([^${}]*)\}", " ".join(item for item in template if item not in command.MACROS)))
     for parameter in search["parameters"]:
         name = ".".join(parameter["path"])
-        if any(f"${{{name}}}" in item for item in template if item not in command.MACROS):
+        if name in unknown:
             yield f"${{{name}}} is no macro, and reaches the program as it stands"
         if parameter.get("law") == "log_uniform" and 0 < parameter["min"] < parameter["max"] <= 1:
             yield f'log_uniform takes exponents, so "{name}" will be above 1. Did you mean log_uniform_values?'

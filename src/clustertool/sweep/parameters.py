@@ -1,8 +1,10 @@
 """Turn a sweep file's `parameters` into the space that host/space.py draws from."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+from . import slips
 from .document import Node
 
 Parameter = dict[str, Any]
@@ -24,7 +26,7 @@ _TAKES.update({f"q_{name}": {**_TAKES[name], "q": 1.0} for name in _ROUNDABLE})
 _LARGEST_EXPONENT = 709
 
 
-def read(node: Node, is_grid: bool, above: tuple[str, ...] = ()) -> list[Parameter]:
+def read(node: Node, is_grid: bool, notify: Callable[[str], None], above: tuple[str, ...] = ()) -> list[Parameter]:
     """Sorted by name, with nested parameters in their parent's place, as W&B orders a grid."""
     if not isinstance(node.value, dict) or not node.value:
         node.fail("`parameters` must list at least one name, each with `value`, `values`, or `min` and `max`")
@@ -38,10 +40,13 @@ def read(node: Node, is_grid: bool, above: tuple[str, ...] = ()) -> list[Paramet
         keys = spec.keywords(_KEYS, what)
         if "parameters" not in keys:
             found.append({"path": list(path), **_distribution(spec, keys, what, is_grid)})
+            for key in keys.keys() & {"value", "values"}:
+                if slip := slips.find(keys[key], ".".join(path), key == "values"):
+                    notify(slip)
         elif len(keys) > 1:
             spec.fail(f"{what} has nested `parameters`, so it takes no other key")
         else:
-            found += read(keys["parameters"], is_grid, path)
+            found += read(keys["parameters"], is_grid, notify, path)
     return found
 
 
