@@ -5,6 +5,7 @@ import re
 from shlex import quote
 from typing import Any, Callable, Dict, List
 
+from . import overrides
 from .records import Record
 
 ENV = "/usr/bin/env"
@@ -17,14 +18,19 @@ _PER_VALUE: Dict[str, Callable[[str, Any], List[str]]] = {
         [f"--{name}"] * value if isinstance(value, bool) else [f"--{name}={value}"]
     ),
     "${args_no_hyphens}": lambda name, value: [f"{name}={value}"],
+    "${args_hydra}": lambda name, value: [f"{name}={value}"],
     "${args_append_hydra}": lambda name, value: [f"+{name}={value}"],
     "${args_override_hydra}": lambda name, value: [f"++{name}={value}"],
 }
+FOR_HYDRA = ("${args_hydra}", "${args_append_hydra}", "${args_override_hydra}")
 MACROS = ("${env}", "${interpreter}", "${program}", "${args_json}", "${args_json_file}", *_PER_VALUE)
 
 
 def words(command: Record, params: Record, python: List[str], params_file: str, for_bash: bool = False) -> List[str]:
-    """`command` holds an `argv`, or a `template` and its `program`. With `for_bash`, each word comes quoted."""
+    """`command` holds an `argv`, or a `template` and its `program`. With `for_bash`, each word comes quoted.
+
+    A command without `hydra_grammar`, as a W&B server's or an earlier release's is, spells every value with `str`.
+    """
     protect = quote if for_bash else str
     if "argv" in command:
         return [protect(word) for word in command["argv"]]
@@ -36,7 +42,11 @@ def words(command: Record, params: Record, python: List[str], params_file: str, 
     }
     result: List[str] = []
     for item in command["template"]:
-        if item in _PER_VALUE:
+        if item in FOR_HYDRA and command.get("hydra_grammar"):
+            is_multirun = overrides.is_multirun(command["template"])
+            spelt = {name: overrides.spell(value, is_multirun) for name, value in params.items()}
+            result += [protect(word) for pair in spelt.items() for word in _PER_VALUE[item](*pair)]
+        elif item in _PER_VALUE:
             result += [protect(word) for name, value in params.items() for word in _PER_VALUE[item](name, value)]
         elif item == "${args_json}":
             result.append(protect(json.dumps(params)))

@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import FileError, UsageError, suggestion
 from ..host import command, space
 from ..pool.job import MOST_JOBS, Spec
-from . import document, parameters, stopping
+from . import document, hydra, parameters, stopping
 from .document import Node
 
 DEFAULT_COMMAND = ["${env}", "${interpreter}", "${program}", "${args}"]
@@ -56,8 +56,10 @@ def read(
 
 def for_server(path: str, notify: Callable[[str], None]) -> dict[str, Any]:
     """The file as W&B's server wants it, however it was typed. Its `size` and `stem` are added."""
-    keys, spec = _read(path, notify)
+    keys, spec = _read(path, notify, by_agent=True)
     assert spec.space
+    if "${args_hydra}" in spec.command["template"]:
+        keys["command"].fail("W&B's agent does not know ${args_hydra}. Use ${args_no_hyphens}, or run `ct sweep`")
     config = {key: node.plain() for key, node in keys.items()}
     config.update(
         {key: keys[key].text for key in ("name", "description", "program", "entity", "project") if key in keys}
@@ -75,7 +77,7 @@ def for_server(path: str, notify: Callable[[str], None]) -> dict[str, Any]:
 
 
 def _read(
-    path: str, notify: Callable[[str], None], project: str = "."
+    path: str, notify: Callable[[str], None], project: str = ".", by_agent: bool = False
 ) -> tuple[dict[str, Node], Spec]:
     keys = document.load(path).keywords(_USED + _NOT_USED, "a sweep file")
     keys = {key: node for key, node in keys.items() if node.value is not None or key == "parameters"}
@@ -101,6 +103,7 @@ def _read(
         defaults={f"WANDB_{key.upper()}": keys[key].string(f"`{key}`") for key in ("entity", "project") if key in keys},
     )
     notes += [f"{path}: {doubt}" for doubt in _doubts(spec.command["template"], search)]
+    notes += [f"{path}: {doubt}" for doubt in hydra.doubts(spec.command, search["parameters"], project, by_agent)]
     for note in notes:
         notify(note)
     return keys, spec
@@ -154,7 +157,8 @@ def _command(path: str, project: str, keys: dict[str, Node]) -> dict[str, Any]:
             keys["program"].fail(
                 f"{program} is looked for in the current folder, but lies in {folder}/ instead. Run ct there"
             )
-    return {"template": template, "program": program}
+    grammar = {"hydra_grammar": True} if set(template) & set(command.FOR_HYDRA) else {}
+    return {"template": template, "program": program, **grammar}
 
 
 def _item(node: Node) -> str:
