@@ -27,6 +27,7 @@ MUTANTS = {
     5: ("cli/starting.py", "in_place=args.in_place", "in_place=True"),
     6: ("pool/survey.py", "session.host.name for session in self.errors))", "session.host.name for session in ()))"),
     7: ("host/command.py", "protect(word) for name, value in params", "json.dumps(word) for name, value in params"),
+    8: ("sync/download.py", "self._drafts.write(data)", "self._drafts.write(data[: 1 << 19])"),
 }
 
 
@@ -56,7 +57,7 @@ def mutants(lab):
             assert path.read_text().count(safeguard) == 1
             text = path.read_text().replace(safeguard, instead)
             path.write_text(text)
-            broken = storm(lab, 60, 10, 1, PYTHONPATH=folder)[1]
+            broken = storm(lab, 60, 12, 1, PYTHONPATH=folder)[1]
         verdict = "caught" if invariant in broken else "MISSED"
         print(f"without a safeguard of {invariant}: {verdict}; broke {sorted(broken)}", flush=True)
         missed += invariant not in broken

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .errors import Error, TimedOut, UsageError, as_errors, expect
 from .jobs import Jobs, Listing
+from .pool import manifest, ranking
 from .pool import options as choices
 from .pool.job import Job, Spec
+from .pool.manifest import Manifest
 from .pool.options import Options
 from .pool.submission import Receipt
 from .remote.execution import Finished
-from .sweep import account, ranking
+from .sweep import account
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -83,10 +85,17 @@ class Cluster(Jobs):
         return _whole(self.halt(list(map(_text, ids)), grace)).jobs() if ids else []
 
     @as_errors
-    def results(self, id: Id) -> list[dict[str, Any]]:
-        """A flat row for each trial, the best first, with the columns of `ct results --csv`."""
-        [target] = _whole(self.list_jobs([_text(id)])).targets
-        return ranking.rows(ranking.best_first(target.jobs(), *target.metric), target.metric[0])
+    def results(self, id: Id | os.PathLike[str]) -> list[dict[str, Any]]:
+        """A flat row for each trial, the best first, with the columns of `ct results --csv`. `id` may be a folder."""
+        if isinstance(id, os.PathLike) or (isinstance(id, str) and manifest.is_folder(id)):
+            record = manifest.read(os.fspath(id))
+            if len(record.jobs) < record.total:
+                raise Error(f"{id} lacks the trials of a host that `ct fetch` did not hear. Fetch again")
+        else:
+            record = Manifest.of(_whole(self.list_jobs([_text(id)])).targets[0])
+        for text in ranking.cautions(record.jobs):
+            self.fleet.notify(text)
+        return ranking.rows(ranking.best_first(record.jobs, record.metric, record.goal), record.metric)
 
     @as_errors
     def run(self, command: str, *, timeout: float | None = None) -> list[Ran]:

@@ -44,7 +44,7 @@ class Hosts:
             raise UsageError(f"there is no folder {self.folder}. Name the project's folder")
         self.config = load(self.folder)
         self._fleet = Fleet(self.config, hosts, slurm, notify, trace)
-        for warning in self.config.warnings:
+        for warning in self.config.notes + self.config.warnings:
             notify(warning)
 
     def __enter__(self: Self) -> Self:

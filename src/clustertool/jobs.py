@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .errors import Error, HostError, UsageError, Vacant
 from .hosts import Hosts, Progress
-from .pool import control, insight, logs, lookup, screens
+from .pool import control, drift, insight, logs, lookup, screens
 from .pool.cleaning import Cleaned, clean
 from .pool.fetching import Fetched, fetch
 from .pool.fleet import Fleet
@@ -22,8 +22,7 @@ from .remote import fanout
 from .remote.session import Session
 from .slurm import gpus as slurm_gpus
 from .slurm.submission import SlurmSubmission
-
-_RUNS_FOLDER = "ct-runs"
+from .sync.tree import RUNS_FOLDER
 
 
 class Listing(NamedTuple):
@@ -56,7 +55,7 @@ class Jobs(Hosts):
             fleet = self._fleet.widened()
             survey = Survey(fleet)
             survey.ask([*self._fleet.watched(), *fleet.likely([spec.after])], {"references": [spec.after]}, rows=True)
-            parent = survey.resolve(spec.after)
+            parent = survey.take(spec.after)
         submission = (SlurmSubmission if chosen.uses_slurm else Submission)(chosen, spec, self.folder, parent)
         receipt = submission.preview() if dry_run else submission.send()
         if receipt.id and receipt.nodes > 1 and not chosen.uses_slurm:
@@ -176,6 +175,11 @@ class Jobs(Hosts):
         else:
             survey, found = lookup.find(self._fleet, ids, revive=False, mend=not dry_run)
         alive = [Target(one.work, [job.number for job in one.jobs() if self.is_ours_to_stop(job)]) for one in found]
+        for reference, target in zip(ids or [], alive, strict=False):
+            others = [work.id for work in survey.namesakes(reference) if all(work.id != one.work.id for one in found)]
+            if others and not target.numbers:
+                problem = f'"{reference}" is {target.work.id}, which has ended. Other work of that name has not'
+                survey.problems.append(f"{problem}. To end that too: ct stop {' '.join(others)}")
         if dry_run:
             return self._listing(survey, alive)
         control.stop(survey, alive if self._fleet.is_narrowed else found, grace)
@@ -184,8 +188,10 @@ class Jobs(Hosts):
     def retry(self, reference: str, dry_run: bool = False) -> tuple[control.Retried, Listing]:
         """Queue the failed and lost jobs again, and release the hosts that were held back."""
         survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
+        failed = [job.id for job in target.jobs() if job.state in ("failed", "lost")]
+        if failed and not target.is_in_place and (text := drift.describe(survey, target.work, self.folder)):
+            self._fleet.notify(text)
         if dry_run:
-            failed = [job.id for job in target.jobs() if job.state in ("failed", "lost")]
             return control.Retried(failed, list(target.work.holds()), []), self._listing(survey, [target])
         retried = control.retry(survey, target)
         # This also wakes the other hosts that share a state folder.
@@ -196,14 +202,15 @@ class Jobs(Hosts):
 
     def fetch(self, reference: str, folder: str | None = None, dry_run: bool = False) -> tuple[Fetched, Listing]:
         survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
-        fetched = fetch(survey, target, folder or os.path.join(_RUNS_FOLDER, target.id), dry_run)
+        fetched = fetch(survey, target, folder or os.path.join(RUNS_FOLDER, target.id), dry_run)
         return fetched, self._listing(survey, [target])
 
     def clean(
         self, reference: str | None = None, older_than: float = 0, force: bool = False, dry_run: bool = False
     ) -> tuple[list[Cleaned], Listing]:
         if reference:
-            survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
+            survey = lookup.look(self._fleet, {"references": [reference]}, mend=not dry_run, rows=True)
+            target = survey.take(reference, staged=True)
             if target.numbers and target.work.count > 1:
                 raise UsageError(
                     f"{reference} is one trial, and a sweep is cleaned as a whole: `ct clean {target.work.id}`"
@@ -214,7 +221,7 @@ class Jobs(Hosts):
             survey = lookup.look(self._fleet, {"scope": "all"}, mend=not dry_run)
             works = [work for work in survey.works(staged=True).values() if work.has_ended() or not work.deal]
         works = [work for work in works if not older_than or work.ended_at() < time.time() - older_than]
-        return clean(survey, works, force, dry_run), self._listing(survey, [])
+        return clean(survey, works, force, dry_run, bool(reference)), self._listing(survey, [])
 
     def _start_gang(self, batch_id: str, spec: Spec) -> None:
         work = lookup.look(self._fleet, {"references": [batch_id]}).works().get(batch_id)

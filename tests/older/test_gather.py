@@ -95,10 +95,14 @@ def test_hosts_with_one_home_and_a_disk_each_are_told_apart(pair):
 def test_a_file_that_is_rewritten_meanwhile_does_not_arrive_torn(pair):
     pair.lab["gpu1"].run("mkdir project/out; head -c 200M /dev/zero > project/out/big")
     with pair.start("gather", "out") as process:
-        until(lambda: (pair.project / "out/big.ct-part").exists())
+        until(lambda: list(pair.project.glob("out/.ct-draft-*")))
         with open(pair.lab["gpu1"].home() / "project/out/big", "r+b") as file:
             file.write(b"new")
-        assert b"big changed meanwhile" in process.communicate()[1] and gathered(pair) == {}
+            file.seek(-3, os.SEEK_END)
+            file.write(b"end")
+        assert process.wait() == 0
+    data = (pair.project / "out/big").read_bytes()
+    assert (data[:3], data[-3:], os.listdir(pair.project / "out")) == (b"new", b"end", ["big"])
 
 
 def test_odd_names_links_and_times_arrive(pair):
@@ -144,7 +148,7 @@ def test_an_interrupted_gather_can_be_run_again(pair):
     pair.ct("gather", "out")
     pair.lab["gpu1"].run("head -c 200M /dev/zero > project/out/big")
     with pair.start("gather", "out") as process:
-        until(lambda: (pair.project / "out/big.ct-part").exists())
+        until(lambda: list(pair.project.glob("out/.ct-draft-*")))
         os.killpg(process.pid, signal.SIGKILL)
     assert (pair.project / "out/big").read_text() == "old"
     put(pair, "gpu1", big="new")

@@ -1,10 +1,24 @@
 """Each fault is over when its function returns, with False if it found no victim. They signal only inside the lab."""
 
 import contextlib
+import hashlib
+import os
 import shutil
+import signal
+import subprocess
 import time
 
 SMALL_DISK = "/home/shared/disk"
+# The odd jobs replace their checkpoint, and the even ones write over it.
+SAVER = """#!/bin/bash
+for epoch in 1 2 3 4 5 6; do
+  head -c 13M /dev/urandom > /tmp/$CT_JOB_ID
+  echo "$CT_JOB_ID $(sha256sum < /tmp/$CT_JOB_ID | cut -c-64)" >> /scratch/saved-$CT_JOB_ID
+  if (( ${CT_JOB_ID#*.} % 2 )); then cp /tmp/$CT_JOB_ID new; mv new last.pt; else cp /tmp/$CT_JOB_ID last.pt; fi
+  sleep 0.3
+done
+rm /tmp/$CT_JOB_ID
+"""
 
 
 def kill_clients(storm):
@@ -68,6 +82,54 @@ def clean_and_look_for_secrets(storm):
     storm.require(7, (one for host in storm.lab for one in host.processes() if "hunter2" in one.cmdline))
 
 
+def race_fetches_and_cleans(storm):
+    _fetch_and_clean(storm, kills=False)
+
+
+def interrupt_fetches_and_cleans(storm):
+    _fetch_and_clean(storm, kills=True)
+
+
+def _fetch_and_clean(storm, kills):
+    """While three jobs save their checkpoints, and after. Then each must be whole on its host or on the laptop."""
+    user = storm.chance.choice(storm.users)
+    user.write("save.sh", SAVER, mode=0o755)
+    work = user.submit("-g", "0", "-c", "3", "-m", "gpu1,gpu2", "./save.sh")
+    folder = user.project / "ct-runs" / work
+
+    def saved():
+        rows = (
+            line.split() for path in storm.lab.scratch.glob(f"saved-{work}.*") for line in path.read_text().splitlines()
+        )
+        return [(number, digest) for number, digest in rows]
+
+    def digests(paths):
+        return {hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+
+    for has_ended in (False, True, True):
+        user.ct("wait", work, "--timeout", "120" if has_ended else "0", code=None)
+        verbs = storm.chance.sample(["fetch", "fetch", "fetch", "clean"], 4)
+        commands = [user.start(verb, work, stdout=subprocess.DEVNULL) for verb in verbs]
+        for command in commands if kills else []:
+            time.sleep(storm.chance.uniform(0.1, 0.6))
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(command.pid, signal.SIGKILL)
+        said = b"".join(command.communicate()[1] for command in commands).decode()
+        assert "Traceback" not in said and "a bug in ct" not in said, said
+        torn = digests(folder.glob("*/work/last.pt")) - {digest for _, digest in saved()}
+        storm.require(8, [f"a checkpoint of {work} came torn"] * len(torn))
+        user.ct("clean", work, code=None)
+    homes = [host.home().with_name(user.home.name) for host in storm.lab]
+    there = (
+        path for home in homes for path in home.glob(f".local/state/clustertool/batches/{work}/jobs/*/work/last.pt")
+    )
+    kept = digests([*folder.glob("*/work/last.pt"), *there])
+    storm.require(8, (f"the checkpoint of {job} is nowhere" for job, last in dict(saved()).items() if last not in kept))
+    assert len(dict(saved())) == 3
+    user.ct("clean", work, "--force", code=None)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
 def _kill(storm, *names):
     for host in storm.chance.sample(storm.lab.hosts, len(storm.lab.hosts)) * 30:
         victims = 0
@@ -92,4 +154,6 @@ FAULTS = [
     hang_nvidia_smi,
     edit_and_copy,
     clean_and_look_for_secrets,
+    race_fetches_and_cleans,
+    interrupt_fetches_and_cleans,
 ]

@@ -27,7 +27,14 @@ def test_fetch_brings_the_logs_and_just_what_the_job_wrote(site):
     assert "would fetch" in site.ct("fetch", job_id, "--dry-run").stderr and not folder.exists()
     assert site.ct("fetch", job_id).stdout == f"ct-runs/{job_id}\n"
     work = ["changed.txt", "out/a b", "out/empty", "out/latest", os.fsdecode(b"out/\xff")]
-    assert files(folder) == [".ct-fetched", "logs/attempt-1.rank-0.log", "output/c", *(f"work/{name}" for name in work)]
+    assert files(folder) == [
+        ".ct-fetched",
+        "ct-manifest.json",
+        "ct-results.txt",
+        "logs/attempt-1.rank-0.log",
+        "output/c",
+        *(f"work/{name}" for name in work),
+    ]
     assert (folder / "work/out/latest").read_bytes() == bytes(9_000_000) and os.access(
         folder / "work/out/empty", os.X_OK
     )
@@ -103,7 +110,7 @@ def test_output_beside_the_working_folder_or_in_what_prepare_made_is_fetched_too
     job_id = ended(site, "sleep 0.1; for f in ckpt/last/m cache/more ../beside ../../above; do echo x > $f; done")
     site.ct("fetch", job_id, "out")
     shared = [f"shared-on-{site.name}/{path}" for path in ("jobs/above", f"prepared/{site.name}/work/cache/more")]
-    assert [name for name in files(site.project / "out") if name[0] not in ".l"] == [
+    assert [name for name in files(site.project / "out") if name[0] not in ".lc"] == [
         "beside",
         *shared,
         "work/ckpt/last/m",

@@ -1,6 +1,7 @@
 from argparse import Namespace
 
 from ..cluster import Cluster
+from ..pool.ranking import cautions
 from . import flags
 from .console import note, plain, print_json
 from .table import plural, size
@@ -27,6 +28,8 @@ def run(args: Namespace, cluster: Cluster) -> int:
         print(plain(fetched.folder))
     if target.is_in_place:
         note("it ran --in-place, so what it wrote in the host's project folder stays there")
+    for text in cautions(target.jobs()):
+        note(text)
     if not target.has_ended():
         note(f"{target.id} has not ended, so fetch it again later")
     for error in fetched.errors:

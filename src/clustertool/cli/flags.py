@@ -3,10 +3,15 @@
 import argparse
 import re
 from collections.abc import Callable, Container
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from ..errors import UsageError, suggestion
 from .console import note
+
+if TYPE_CHECKING:
+    from ..hosts import Hosts
+
+    Api = TypeVar("Api", bound=Hosts)
 
 _A_PROGRAM = re.compile(r"[/ ]|^(python[\d.]*|torchrun|accelerate|deepspeed|bash|sh)$")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -181,3 +186,7 @@ def duration(text: str) -> float:
 
 def seconds_or_duration(text: str) -> float:
     return float(text) if re.fullmatch(r"\d{1,9}(\.\d+)?", text) else duration(text)
+
+
+def connect(api: "type[Api]", args: argparse.Namespace) -> "Api":
+    return api(hosts=args.hosts, notify=note, trace=note if args.debug else None, slurm=args.slurm)

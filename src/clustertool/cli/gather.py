@@ -41,7 +41,7 @@ def run(args: Namespace, hosts: Hosts) -> int:
     for part in [] if args.json else parts:
         if part.remark:
             note(f"{part.host}: {part.remark}")
-        elif part.files or not part.error:
+        if part.files or not (part.error or part.remark):
             amount = f"{plural(part.files, 'file')} ({size(part.bytes)}), new or changed"
             renamed = some([f"{path} as {local}" for path, local in part.renamed.items()])
             note(

@@ -54,9 +54,9 @@ def main() -> NoReturn:
     except Error as error:
         note(str(error))
         code = error.exit_code
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
         sys.stderr.write("\n" * sys.stderr.isatty())
-        note("interrupted. What the hosts were already told to do goes on; `ct ps` shows it")
+        note(f"interrupted. {str(interruption) or 'What the hosts were already told to do goes on; `ct ps` shows it'}")
         code = 130
     except BrokenPipeError:
         code = 141  # As if SIGPIPE had ended us: the reader has seen enough.
@@ -103,7 +103,7 @@ def _run(words: list[str]) -> int:
     api = module.API if hasattr(module, "API") else importlib.import_module("..cluster", __package__).Cluster
     if api is None:
         return int(module.run(args))
-    with api(hosts=args.hosts, notify=note, trace=note if args.debug else None, slurm=args.slurm) as cluster:
+    with flags.connect(api, args) as cluster:
         return int(module.run(args, cluster))
 
 

@@ -8,17 +8,19 @@ from typing import Any
 
 from ..errors import FileError, UsageError
 from ..jobs import Listing
-from ..report.reporter import Reporter
+from ..pool import manifest
+from ..pool.manifest import Manifest
+from ..pool.ranking import Column, cautions, direction, score
+from ..report.reporter import Reporter, page_of
 from ..report.sheet import FIGURES, Query, Sheet
 from ..report.values import ABSENT, exact, short
-from ..sweep.ranking import Column, score
 from . import flags
 from .console import clear_status, note, print_json
 from .table import plural, print_table
 from .views import job_json, report_troubles, run_time, state_text
 
 EXAMPLE = "ct results grid --where 'lr<0.01' --group-over seed"
-API = Reporter
+API = None  # A folder needs neither a config nor a host.
 
 _METRICS_IN_TABLE = 4
 # What a spreadsheet would run. "-x" and "--flag" only look like it.
@@ -26,7 +28,7 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-].*[(|!]|\s*[+-][\d.]+[-+*/^&]", re
 
 
 def configure(parser: flags.Parser) -> None:
-    parser.add_argument("id", metavar="ID", help="a sweep")
+    parser.add_argument("id", metavar="ID", help="a sweep, or a folder that `ct fetch` filled, such as ./best")
     text = "only trials that meet it, such as 'lr<0.01' or state=failed; may be repeated"
     parser.flag("--where", action="append", default=[], metavar="CONDITION", help=text)
     text = "order by this parameter or metric, the lowest first; further ones break ties"
@@ -38,29 +40,47 @@ def configure(parser: flags.Parser) -> None:
     parser.flag("--html", metavar="FILE", help="write a page with plots and failures, which works offline")
 
 
-def run(args: Namespace, cluster: Reporter) -> int:
+def run(args: Namespace) -> int:
     if args.csv and args.json:
         raise UsageError("choose --csv or --json, not both")
     form = "json" if args.json else "csv" if args.csv else "table"
     query = Query(args.where, args.sort, args.reverse, args.group_over)
-    if args.html is None:
-        listing = cluster.list_jobs([args.id])
-        show(listing, form, query)
-        [target] = listing.targets
-        if form == "table" and (failed := target.counts()["failed"]):
-            note(f"{failed:,} failed: `ct why {target.id}` tells why")
-        return report_troubles(listing)
-    _check_destination(args.html)
-    page, sheet, listing = cluster.page(args.id, query)
-    try:
-        with open(args.html, "w", encoding="utf-8") as file:
-            file.write(page)
-    except OSError as error:
-        raise FileError(args.html, None, f"cannot be written: {error.strerror}") from None
-    if form != "table":
-        _print(listing, sheet, form)
-    note(f"wrote {args.html}, with {plural(len(sheet.trials), 'trial')}")
+    if args.html is not None:
+        _check_destination(args.html)
+    page, listing = "", Listing([], [], [])
+    if manifest.is_folder(args.id):
+        record = manifest.read(args.id)
+        sheet = Sheet.of(record, query)
+        page = page_of(record, sheet) if args.html else ""
+        listing = listing._replace(troubles=_gaps(record))
+    else:
+        with flags.connect(Reporter, args) as cluster:
+            if args.html:
+                page, sheet, listing = cluster.page(args.id, query)
+            else:
+                listing = cluster.list_jobs([args.id])
+        record = Manifest.of(listing.targets[0])
+        sheet = sheet if args.html else Sheet.of(record, query)
+    if args.html:
+        try:
+            with open(args.html, "w", encoding="utf-8") as file:
+                file.write(page)
+        except OSError as error:
+            raise FileError(args.html, None, f"cannot be written: {error.strerror}") from None
+        note(f"wrote {args.html}, with {plural(len(sheet.trials), 'trial')}")
+    if form != "table" or not args.html:
+        _print(record, sheet, form, listing.unreachable)
+    failed = sum(job.state == "failed" for job in record.jobs)
+    if failed and form == "table" and listing.targets and not args.html:
+        note(f"{failed:,} failed: `ct why {record.id}` tells why")
     return report_troubles(listing)
+
+
+def _gaps(record: Manifest) -> list[str]:
+    if going := sum(not job.has_ended for job in record.jobs):
+        note(f"{going:,} had not ended when this was fetched. `ct fetch {record.id}` brings the folder up to date")
+    unheard = record.total - len(record.jobs)
+    return [f"{unheard:,} of the trials are left out, since `ct fetch` did not hear their hosts"] if unheard else []
 
 
 def _check_destination(path: str) -> None:
@@ -71,25 +91,26 @@ def _check_destination(path: str) -> None:
         raise UsageError(f"--html would overwrite {path}. Name another file, such as {stem}.html")
 
 
-def show(listing: Listing, form: str, query: Query | None = None) -> None:
-    [target] = listing.targets
-    _print(listing, Sheet.of(target, query or Query()), form)
+def show(listing: Listing, form: str) -> None:
+    record = Manifest.of(listing.targets[0])
+    _print(record, Sheet.of(record, Query()), form, listing.unreachable)
 
 
-def _print(listing: Listing, sheet: Sheet, form: str) -> None:
+def _print(record: Manifest, sheet: Sheet, form: str, unreachable: list[str]) -> None:
     clear_status()
-    [target] = listing.targets
-    name, goal = target.metric
+    name, warnings = record.metric, cautions(sheet.ranked)
+    if unfinished := sum(group.unfinished for group in sheet.groups):
+        text = f"the means take in {plural(unfinished, 'trial')} that did not succeed"
+        warnings.append(f"{text}. --where state=succeeded leaves such trials out")
     if form == "json":
         groups = [
             {"params": group.params, "metric": sheet.metric, **group.figures(), "trials": group.trials}
             for group in sheet.groups
         ]
         trials = [job_json(job) for job in sheet.trials]
-        head = {"sweep": target.work.id, "metric": name, "goal": goal}
-        print_json({**head, "trials": trials, "groups": groups, "unreachable": listing.unreachable})
-        return
-    if form == "csv":
+        head = {"sweep": record.sweep, "metric": name, "goal": record.goal}
+        print_json({**head, "trials": trials, "groups": groups, "unreachable": unreachable, "warnings": warnings})
+    elif form == "csv":
         csv.writer(sys.stdout).writerows(map(_cell, row) for row in _csv_rows(sheet))
     elif sheet.groups:
         _print_groups(sheet)
@@ -98,10 +119,14 @@ def _print(listing: Listing, sheet: Sheet, form: str) -> None:
     sys.stdout.flush()
     if form == "table" and sheet.trials and sheet.constant:
         note("the same in all: " + ", ".join(f"{key}={short(value)}" for key, value in sheet.constant.items()))
+    if form != "json" and sheet.trials and (text := direction(sheet.metric if sheet.groups else name, record.goal)):
+        note(text)
+    for text in warnings:
+        note(text)
     if sheet.total and not sheet.trials:
         note(f"no trial meets {' and '.join(sheet.query.where)}")
     has_succeeded = any(job.state == "succeeded" for job in sheet.trials)
-    if name and has_succeeded and all(score(job, name) is None for job in target.jobs()):
+    if name and has_succeeded and all(score(job, name) is None for job in record.jobs):
         note(f'no trial reported "{name}". Print {name}=0.25, wandb.log it, or append JSON lines to $CT_METRICS_FILE')
 
 

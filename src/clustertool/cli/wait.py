@@ -6,6 +6,7 @@ from collections import Counter
 from ..cluster import Cluster
 from ..errors import TimedOut
 from ..jobs import Listing
+from ..pool.ranking import cautions
 from ..pool.work import Target
 from . import console, flags
 from .console import note
@@ -47,6 +48,8 @@ def conclude(listing: Listing) -> int:
             note(f"{job.id} {job.state}" + (f": {job.reason}" if job.reason and job.state != "stopped" else ""))
         if any(job.cause and job.started_at for job in bad):
             note(f"`ct why {target.id}` gives the evidence and the fix")
+        for text in cautions(target.jobs()):
+            note(text)
         if target.is_sweep:
             note(f"{target.id}: {tally(target.details())}")
     return 0 if all(target.outcomes() == {"succeeded"} for target in listing.targets) else 1

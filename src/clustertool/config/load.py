@@ -2,15 +2,18 @@
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..errors import FileError, suggestion
 from . import jsonc, schema
+from .text import read_text
 
 CSCS_KEY = "~/.ssh/id_rsa_cscs"
 
-_DEFAULT_EXCLUDE = [".git*"]
 _MOST_WARNINGS = 10  # Each compares its name with every host's.
+DEFAULT_EXCLUDE = [".git*"]
+_NAMES = (".cluster.json", "cluster.json")
 _PER_HOST = [key for key, shape in schema.CONFIG.items() if isinstance(shape, schema.Table) and key != "slurm"]
 
 
@@ -42,6 +45,7 @@ class Sync(NamedTuple):
     extra: list[str]
     no_link: list[str]
     max_size_mb: float
+    outer_exclude: tuple[str, Sequence[str]] = ("", ())  # The way from a config above down to here, and its patterns.
 
 
 class Config:
@@ -51,11 +55,13 @@ class Config:
         """`files` has each file's own values, by path."""
         self.values, self.files = values, files or {}
         self.warnings = warnings or []
+        self.notes: list[str] = []
+        self.folders: list[str] = []  # From the project's top down to the folder that ct runs in.
         self.slurm: dict[str, dict[str, Any]] = values.get("slurm", {})
         self.host_names: list[str] = list(dict.fromkeys(values.get("hosts") or ["localhost"]))
         sync = values.get("sync", {})
         self.sync = Sync(
-            _DEFAULT_EXCLUDE + sync.get("exclude", []),
+            DEFAULT_EXCLUDE + sync.get("exclude", []),
             sync.get("use_gitignore", True),
             sync.get("extra", []),
             sync.get("no_link", []),
@@ -154,25 +160,70 @@ def _below_home(path: str) -> str | None:
 
 def load(folder: str) -> Config:
     """Read the files that apply in this folder. Later ones win."""
-    files = {
-        os.path.expanduser("~/.cluster.json"): "~/.cluster.json",
-        os.path.join(folder, ".cluster.json"): ".cluster.json",
-        os.path.join(folder, "cluster.json"): "cluster.json",
-    }
+    folders = _up_to_the_top(folder)
+    nearest, *passed_over = [one for one in folders if one == folder or _has_config(one)]
+    if passed_over and not any(os.path.lexists(os.path.join(folder, name)) for name in _NAMES):
+        nearest = passed_over.pop(0)
+    files = {os.path.expanduser("~/.cluster.json"): "~/.cluster.json"}
+    files |= {os.path.join(nearest, name): os.path.relpath(os.path.join(nearest, name), folder) for name in _NAMES}
     values: dict[str, Any] = {}
-    trees, own = {}, {}
+    trees, own, notes, outer = {}, {}, [], []
     for path, shown in files.items():
         if os.path.lexists(path):
             trees[shown] = jsonc.read_config(path, shown)
             later = own[path] = schema.check(trees[shown], schema.CONFIG, shown)
+            if shown.startswith("../"):
+                outer += later.get("sync", {}).pop("exclude", [])
+                notes.append(_bring_down(later, shown, nearest))
             if "exclude" in later.get("sync", {}):
                 later["sync"]["exclude"][:0] = values.get("sync", {}).get("exclude", [])
             values = _merge(values, later)
+    notes += [
+        f"the config in {os.path.relpath(one, folder)} is not read, since there is a nearer one" for one in passed_over
+    ]
     for shown, tree in trees.items():
         for name, node in tree.value.get("slurm", jsonc.Node({}, 0)).value.items():
             if "target_dir" not in values["slurm"][name]:
                 raise FileError(shown, node.line, f'"slurm.{name}" needs a "target_dir", such as "$SCRATCH"')
-    return Config(values, _stray_hosts(trees), own)
+    config = Config(values, _stray_hosts(trees), own)
+    config.notes, config.folders = notes, folders[::-1]
+    config.sync = config.sync._replace(outer_exclude=(os.path.relpath(folder, nearest) + "/", outer))
+    return config
+
+
+def _up_to_the_top(folder: str) -> list[str]:
+    """As far as the repository's top, and never to the home folder or to another user's."""
+    folders, home = [folder], os.path.realpath(os.path.expanduser("~"))
+    while folders[-1] != home and not os.path.lexists(os.path.join(folders[-1], ".git")):
+        above = os.path.dirname(folders[-1])
+        if (
+            above in (home, "/", "")
+            or os.stat(above).st_uid != os.stat(folder).st_uid
+            or os.stat(above).st_mode & 0o002
+        ):
+            break
+        folders.append(above)
+    return folders
+
+
+def _has_config(folder: str) -> bool:
+    """Other programs use the name cluster.json too."""
+    paths = (os.path.join(folder, name) for name in _NAMES)
+    texts = (read_text(path, path) for path in paths if os.path.isfile(path))
+    return any(f'"{key}"' in text.lower() for text in texts for key in schema.CONFIG)
+
+
+def _bring_down(values: dict[str, Any], shown: str, folder: str) -> str:
+    """Fit the config of a folder above to this one, which is all that is sent. Returns what to tell the user."""
+    if "extra" in values.get("sync", {}):
+        values["sync"]["extra"] = [os.path.join(folder, os.path.expanduser(path)) for path in values["sync"]["extra"]]
+    left_out = ["prepare"] if values.pop("prepare", None) else []
+    for host, python in list(values.get("python", {}).items()):
+        if re.match(r"[^/~$\s]+/", python or ""):
+            del values["python"][host]
+            left_out.append("python")
+    but = f", but for {' and '.join(dict.fromkeys(left_out))}, which is meant for that folder" if left_out else ""
+    return f"using {shown}{but}. Only this folder is sent"
 
 
 def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..config import secrets
 from ..config.load import Config
 from ..errors import Error, HostError
 from ..pool import advice
@@ -24,7 +25,6 @@ OK, NOTE, FAULT = "ok", "note", "fault"
 
 _LEAST_DISK, _LEAST_SHM = 2e9, 1e9
 _MOST_SKEW = 10.0
-_SECRET = re.compile(r"(?i)\w*(token|secret|passw|api_?key)\w*=\S")
 _PROBE = [
     "echo; echo ct-time $(date +%s)",
     *(
@@ -47,8 +47,8 @@ class Finding(NamedTuple):
 def check_config(config: Config) -> Iterator[Finding]:
     if not config.files:
         yield Finding("config", NOTE, "there is no config, so jobs run on this machine", "Run `ct init`")
-    for path, values in config.files.items():
-        if _has_secret(values) and os.stat(path).st_mode & (stat.S_IRGRP | stat.S_IROTH):
+    for path in config.files:
+        if secrets.in_file(path) and os.stat(path).st_mode & (stat.S_IRGRP | stat.S_IROTH):
             text = f"{path} holds a secret, and others can read it"
             yield Finding("secrets", FAULT, text, f"Run `chmod 600 {shlex.quote(path)}`")
         else:
@@ -230,9 +230,3 @@ def _gigabytes(count: int | None) -> str:
     return (
         "an unknown amount" if count is None else f"{count / 1e9:,.2f} GB" if count < 1e10 else f"{count / 1e9:,.0f} GB"
     )
-
-
-def _has_secret(values: dict[str, Any]) -> bool:
-    texts = [*values.get("envs", {}).values(), *values.get("prefix_command", {}).values(), *values.get("setup", [])]
-    has_login = any(target.get("cscs_auth") for target in values.get("slurm", {}).values())
-    return bool(values.get("wandb", {}).get("apikey") or has_login or any(map(_SECRET.search, texts)))

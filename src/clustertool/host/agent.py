@@ -44,7 +44,7 @@ def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -
     except BrokenPipeError:
         pass
     finally:
-        desk.receiver.abandon()
+        desk.receiver.drafts.abandon()
 
 
 def _failure(error: Exception) -> Record:

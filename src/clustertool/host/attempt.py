@@ -5,7 +5,7 @@ import socket
 import time
 from typing import List, Optional, Sequence
 
-from . import VERSION, beacons, daemons, memory, metrics, records
+from . import VERSION, beacons, borrowed, daemons, memory, metrics, records
 from .batch import Batch
 from .folder import StateFolder
 from .leases import Lease
@@ -73,6 +73,8 @@ class Attempt:
         self.builds_folder = not self.gang or self.gang["folders"].index(self.gang["folders"][part]) == part
         self.cause: Optional[str] = None  # Of a failure, as its logs tell.
         self.culprit: Optional[str] = None  # Another host, which kept the job from starting.
+        self.borrowed: Optional[Record] = None  # As borrowed.py describes it.
+        self.warnings: List[str] = []
         self.home = batch.job_path(job)
         self.log = batch.log_path(job, self.number, self.ranks[0])
         self.metrics_file = batch.metrics_path(job, self.number)
@@ -127,7 +129,7 @@ class Attempt:
     def record_start(self, pid: int, born: int, place: Record) -> None:
         records.reserve(self._reserved)
         start: Record = {"at": time.time(), "uptime": time.monotonic(), "pid": pid, "born": born}
-        start.update(memory.counters(), port=place["port"], interface=place.get("interface"))
+        start.update(memory.counters(), port=place["port"], interface=place.get("interface"), borrowed=self.borrowed)
         records.publish(self._path(f"start.{self.part_number}"), start)
         records.sync(os.path.dirname(self._path("start")))
 
@@ -157,7 +159,8 @@ class Attempt:
                 "past": {"timeouts": past.get("timeouts", 0)},
             }
         records.discard(stacks_path(self.batch, self.job, self.part))
-        values, taken = self._metrics() if start and not self.is_guest else {}, trial.read(self.home)
+        taken = trial.read(self.home)
+        values = self._metrics(taken.get("params")) if start and not self.is_guest else {}
         if state == "succeeded" and taken.get("is_over"):
             history.declare_over(self.batch, _NO_TRIAL)
             state, reason = "stopped", f"{EARLY}: {_NO_TRIAL}"
@@ -176,12 +179,27 @@ class Attempt:
             "params": taken.get("params"),
             "cause": self.cause,
             "culprit": self.culprit,
+            "warnings": self.warnings,
+            "written": borrowed.changed(start["borrowed"]) if start and start.get("borrowed") else [],
         }
         reserved = self._reserved if os.path.exists(self._reserved) else None
         records.publish(self._path(f"end.{self.part_number}"), end, reserved)
 
-    def _metrics(self) -> Record:
+    def _metrics(self, params: Optional[Record]) -> Record:
+        """An attempt that finds nothing left to train reports nothing, or just a test score. The rest still stands."""
         name = (self.batch.request["metric"] or {}).get("name")
+        found = self._own_metrics(name)
+        for turn in range(self.turn - 1, 0, -1):
+            earlier = records.read_cache(self.batch.ledger.path(f"{self.job}.{turn}.end.0"))
+            # A W&B agent's next attempt may be another trial.
+            if earlier.get("metrics") and earlier["params"] == params:
+                kept = sorted((key for key in earlier["metrics"] if key not in found), key=lambda key: key != name)
+                text = f"its last attempt did not report {', '.join(kept[:3])}, so an earlier one's stands"
+                self.warnings += [text] if kept and text not in self.warnings else []
+                return {**earlier["metrics"], **found}
+        return found
+
+    def _own_metrics(self, name: Optional[str]) -> Record:
         found = metrics.from_file(self.metrics_file, name)
         runs = os.path.join(self.home, "work", "wandb")
         # The probe sees no run of `python -I`, and nothing that comes by way of TensorBoard.

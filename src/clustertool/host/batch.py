@@ -23,6 +23,19 @@ class Gone(Refusal):
     """The batch is not in this folder."""
 
 
+def submitter_beacon(batch_id: str) -> str:
+    """Held from `stage` until the deal is stored, or the laptop hangs up."""
+    return f"submit/{batch_id}"
+
+
+def log_name(attempt: int, rank: int = 0) -> str:
+    return f"attempt-{attempt}.rank-{rank}.log"
+
+
+def metrics_name(attempt: int) -> str:
+    return f"attempt-{attempt}.metrics.jsonl"
+
+
 class Batch:
     def __init__(self, folder: StateFolder, batch_id: str) -> None:
         self.folder, self.id = folder, batch_id
@@ -43,10 +56,10 @@ class Batch:
         return self.path("jobs", str(job), *names)
 
     def log_path(self, job: int, attempt: int, rank: int = 0) -> str:
-        return self.job_path(job, "logs", f"attempt-{attempt}.rank-{rank}.log")
+        return self.job_path(job, "logs", log_name(attempt, rank))
 
     def metrics_path(self, job: int, attempt: int) -> str:
-        return self.job_path(job, "logs", f"attempt-{attempt}.metrics.jsonl")
+        return self.job_path(job, "logs", metrics_name(attempt))
 
     def note_path(self, member: Record) -> str:
         """Where the dispatcher says why the batch waits."""

@@ -1,14 +1,16 @@
 """What the calls of one session share. The queue's modules are imported late, since `ct copy` has no use for them."""
 
 import contextlib
-from typing import TYPE_CHECKING, BinaryIO, Callable, Dict, List, Optional
+from typing import TYPE_CHECKING, BinaryIO, Callable, Dict, Iterator, List, Optional, Tuple
 
 from . import machine, store
 from .batch import Batch, Gone
 from .folder import StateFolder
-from .records import Refusal
+from .records import Record, Refusal
 
 if TYPE_CHECKING:
+    import socket
+
     from .slurm.reconcile import Reconciler
 
 
@@ -19,7 +21,9 @@ class Desk:
         self.folder = StateFolder(root)
         self.me = machine.identify(host, root)
         self.receiver = store.Receiver(self.folder)
+        self.sending: Iterator[Tuple[List[Record], bytes]] = iter([])
         self.store_lock: Optional[BinaryIO] = None
+        self.submitting: "Optional[socket.socket]" = None  # The beacon of the batch that was last staged.
         self.payload = b""  # The bytes that came with the current call.
         self.saved_late: List[str] = []
         self._batches: Dict[str, Batch] = {}

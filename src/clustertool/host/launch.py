@@ -8,7 +8,7 @@ import subprocess
 import sys
 from typing import Callable, Dict, List, NoReturn, Optional
 
-from . import errand, frozen, prepared, processes, recipe, records, shell, surroundings, workdir
+from . import borrowed, errand, frozen, prepared, processes, recipe, records, shell, surroundings, workdir
 from .attempt import Attempt, stacks_path
 from .folder import remove_tree
 from .ranks import network
@@ -74,7 +74,7 @@ def _fill(attempt: Attempt, member: Record, home: str, builds: bool) -> Site:
     if batch.request["snapshot"]:
         snapshot, work = frozen.snapshot_of(batch), os.path.join(home, "work")
         if builds:
-            workdir.build(batch, member, home, snapshot)
+            attempt.borrowed = borrowed.describe(member["project"], workdir.build(batch, member, home, snapshot))
         roots = surroundings.import_roots(snapshot, work)
     else:
         work = member["project"]

@@ -180,6 +180,9 @@ class Ledger:
         if "slurm" in parts[0]:
             row.update(node=parts[0]["slurm"]["node"], slurm_id=parts[0]["slurm"]["id"])
         row["started_at"] = start["at"] if start else None
+        if start and start.get("borrowed"):
+            written = sorted({path for end in ends if end for path in end.get("written", [])})
+            row["from_host"] = {"added": start["borrowed"]["added"], "changed": written}
         outcomes = [end for end in ends if end]
         if len(outcomes) < len(parts):
             return dict(row, state="running", parts=parts)
@@ -188,4 +191,5 @@ class Ledger:
             return self._queued(job, turn + 1, end["again"], automatic=True)
         row.update({key: end[key] for key in ("state", "exit_code", "reason", "metrics", "blame")})
         row.update(params=end.get("params") or row["params"], cause=end.get("cause"), culprit=end.get("culprit"))
+        row.update({"warnings": end["warnings"]} if end.get("warnings") else {})
         return dict(row, ended_at=end["at"], is_probe=claim["is_probe"])

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import re
-from typing import Any, Iterable, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Optional, Tuple
 
 from .records import Record
 
@@ -15,7 +15,11 @@ _MOST_NAMES = 200
 _ABSENT = object()
 _SUMMARY = "_is_summary"  # The probe marks rows that are no report of progress.
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
-_NUMBER = rb"(\d+/[1-9]\d*(?![\d.])|[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?)\b))"
+_GROUPED = rb"[1-9]\d{0,2}(?:[,_]\d{3})+(?!\d|,\d)"  # As in 1,234.5. But "5,loss=1" and "1,2,3" are no thousands.
+_WHOLE = rb"(?:" + _GROUPED + rb"|\d+)"
+_FRACTION = _WHOLE + rb"/(?!0)" + _WHOLE + rb"(?![\d.])"
+_DECIMAL = rb"(?:" + _WHOLE + rb"(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = rb"(" + _FRACTION + rb"|[-+]?(?:" + _DECIMAL + rb"|(?i:nan|inf(?:inity)?)\b))"
 
 
 def collect(metrics_file: str, log: str, name: Optional[str], limit: Optional[int] = None) -> Record:
@@ -66,9 +70,7 @@ class Reports:
 
     def values(self) -> List[float]:
         for block in self._new_lines(self._paths[0], b"\n"):
-            rows = (row for row in _rows(block.splitlines()) if not row.pop(_SUMMARY, False))
-            found = (last_values([row], self._name).get(self._name) for row in rows)
-            self._written += [value for value in found if isinstance(value, (int, float)) and abs(value) < 1e308]
+            self._written += [row[self._name] for row in _reports(block.splitlines(), self._name) if self._name in row]
         for block in () if self._written else self._new_lines(self._paths[1], b"\r"):
             self._printed += filter(math.isfinite, _printed(self._name, b"", block))
         return self._written or self._printed
@@ -83,6 +85,29 @@ class Reports:
                     return
                 self._offsets[path] += end
                 yield block[:end]
+
+
+def every_curve(metrics_file: str, log: str, name: Optional[str]) -> Dict[str, List[float]]:
+    """As `Reports` gives them: those of the file, and the sweep's metric if that was only printed."""
+    curves: Dict[str, List[float]] = {}
+    with contextlib.suppress(OSError), open(metrics_file, "rb") as file:
+        for row in _reports(file, name):
+            for key in (key for key in row if key in curves or key == name or len(curves) < _MOST_NAMES):
+                curves.setdefault(key, []).append(row[key])
+    printed = Reports(os.devnull, log, name).values() if name and name not in curves else []
+    return {name: printed, **curves} if name and printed else curves
+
+
+def thin(values: List[float], most_points: int) -> List[List[float]]:
+    """Evenly spread pairs of a report's number, from 1, and its value. The last is always among them."""
+    last, count = len(values) - 1, min(len(values), most_points)
+    places = [step * last // (count - 1) if count > 1 else last for step in range(count)]
+    return [[place + 1, float(values[place])] for place in places]
+
+
+def _reports(lines: Iterable[bytes], name: Optional[str]) -> Iterator[Record]:
+    for row in (last_values([row], name) for row in _rows(lines) if not row.pop(_SUMMARY, False)):
+        yield {key: value for key, value in row.items() if isinstance(value, (int, float)) and abs(value) < 1e308}
 
 
 def _rows(lines: Iterable[bytes]) -> Iterator[Record]:
@@ -104,7 +129,8 @@ def _printed(name: str, before: bytes, block: bytes) -> List[float]:
         rb"(?<![\w/])(?<!\w[.-])" + re.escape(wanted) + rb"""['"]?[ \t]*[=:][ \t]*(?:[\w.]+\()?['"]?""" + _NUMBER
     )
     before = _COLOUR.sub(b"", before)
-    fractions = (text.partition(b"/") for text in pattern.findall(before + _COLOUR.sub(b"", block), len(before)))
+    found = pattern.findall(before + _COLOUR.sub(b"", block), len(before))
+    fractions = (text.translate(None, b",_").partition(b"/") for text in found)
     return [float(above) / float(below or 1) for above, _, below in fractions]  # As in "accuracy: 9123/10000".
 
 

@@ -4,7 +4,7 @@ The laptop decides with these rules what to send, and the host what to link in.
 """
 
 import re
-from typing import Iterable, List, NamedTuple, Optional, Sequence
+from typing import Any, Iterable, List, NamedTuple, Optional, Sequence
 
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
@@ -23,22 +23,27 @@ class Rule(NamedTuple):
     regex: str
     keeps: bool
     only_folders: bool
+    above: str = ""  # For a rule of a folder above the project, the way from there, with a slash at its end.
 
 
 class Matcher:
     """The last rule that matches decides."""
 
-    def __init__(self, rules: Iterable[Sequence[object]] = ()) -> None:
-        self.rules = [Rule(str(regex), bool(keeps), bool(only_folders)) for regex, keeps, only_folders in rules]
+    def __init__(self, rules: Iterable[Sequence[Any]] = ()) -> None:
+        self.rules = [Rule(*rule) for rule in rules]
         self._compiled = [(re.compile(rule.regex, re.DOTALL).fullmatch, rule) for rule in reversed(self.rules)]
-        self._any = re.compile("|".join(rule.regex for rule in self.rules), re.DOTALL).fullmatch
+        self._any = [
+            (above, re.compile("|".join(one.regex for one in self.rules if one.above == above), re.DOTALL).fullmatch)
+            for above in {rule.above for rule in self.rules}
+        ]
 
     def excludes(self, path: str, is_folder: bool) -> bool:
         """`path` is relative to the project. The caller has checked the folders above it."""
-        if self._any(path):
-            for matches, rule in self._compiled:
-                if (is_folder or not rule.only_folders) and matches(path):
-                    return not rule.keeps
+        for above, fits in self._any:
+            if fits(above + path):
+                for matches, rule in self._compiled:
+                    if (is_folder or not rule.only_folders) and matches(rule.above + path):
+                        return not rule.keeps
         return False
 
 
@@ -56,7 +61,7 @@ def from_gitignore(text: str, folder: str = "") -> List[Rule]:
     return rules
 
 
-def from_rsync(patterns: Sequence[str]) -> List[Rule]:
+def from_rsync(patterns: Sequence[str], above: str = "") -> List[Rule]:
     rules = []
     for pattern in reversed(patterns):  # For rsync, the first match decides.
         keeps = pattern.startswith("+ ")
@@ -66,7 +71,8 @@ def from_rsync(patterns: Sequence[str]) -> List[Rule]:
             glob = glob[3:].lstrip("/")
         if glob:
             start = "" if glob.startswith("/") else "(?:.*/)?"
-            rules.append(Rule(start + _translate(glob.lstrip("/"), git=False) + end, keeps, pattern.endswith("/")))
+            regex = start + _translate(glob.lstrip("/"), git=False) + end
+            rules.append(Rule(regex, keeps, pattern.endswith("/"), above))
     return rules
 
 

@@ -67,15 +67,16 @@ def own_files(home: str) -> Found:
     for path, status in walk(home):
         if path.startswith("work/"):
             with contextlib.suppress(FileNotFoundError):
-                if not is_unchanged(os.path.join(home, path), status, placed.get(path[len("work/") :])):
+                how = placed.get(path[len("work/") :])
+                if how == FOLDER or not is_unchanged(os.path.join(home, path), status, how):
                     yield path, status
         elif path not in (LIST_NAME, *trial.FILES) and not path.startswith(("fetched.format-", ".draft-")):
             yield path, status
 
 
 def walk(root: str, prefix: str = "") -> Found:
-    """Regular files and links, without byte code."""
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+    """Regular files and links, without byte code. A folder that is closed to us stands for what it may hold."""
+    try:
         for entry in sorted(os.scandir(os.path.join(root, prefix)), key=lambda entry: entry.name):
             pulse.beat()
             with contextlib.suppress(FileNotFoundError):
@@ -84,6 +85,10 @@ def walk(root: str, prefix: str = "") -> Found:
                     yield from walk(root, f"{prefix}{entry.name}/")
                 elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                     yield prefix + entry.name, status
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except PermissionError:
+        yield prefix.rstrip("/"), os.lstat(os.path.join(root, prefix.rstrip("/")))
 
 
 def prune(home: str) -> None:

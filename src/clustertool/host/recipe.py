@@ -50,7 +50,7 @@ def for_rank(attempt: Attempt, site: Site, rank: int, place: Record) -> List[str
     # As under torchrun: ranks that each took every core would only hinder each other.
     defaults.update({"OMP_NUM_THREADS": "1"} if len(attempt.ranks) > 1 else {})
     defaults.update(jobs.DEFAULTS, **request["defaults"])
-    lines = [*_surroundings(attempt, site, own), surroundings.probe()]
+    lines = [*_surroundings(attempt, site, own), surroundings.probe(), 'export CT_HELD_GPUS="$CUDA_VISIBLE_DEVICES"']
     lines += [f"export {name}=${{{name}-{quote(value)}}}" for name, value in defaults.items()]
     # On one host, torchrun finds a free port itself, and the probe helps those releases that do not.
     lines += [f'export PET_{name}="${{PET_{name}-${name}}}"' for name in ("MASTER_ADDR", "MASTER_PORT") if attempt.gang]

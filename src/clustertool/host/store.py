@@ -4,17 +4,13 @@ A snapshot has `folders`, `files` ([path, key, size, mode, mtime in ns]), `links
 that kept the rest out.
 """
 
-import contextlib
-import errno
 import fcntl
 import os
-from typing import Any, BinaryIO, Callable, Iterable, List, Optional, Set, Tuple
+from typing import Any, BinaryIO, Callable, List, Optional, Set
 
-from . import pulse, records
+from . import pulse, records, transfer
 from .folder import StateFolder
 from .records import Record, Refusal
-
-DRAFT = ".ct-draft-"
 
 
 def new_hash() -> Any:
@@ -30,28 +26,6 @@ def hash_of_file(path: str) -> str:
             pulse.beat()
             digest.update(block)
     return str(digest.hexdigest())
-
-
-def read_pieces(pieces: Iterable[Tuple[str, int, int, Optional[List[int]]]]) -> Record:
-    """A piece is a path, offset, length, and perhaps the inode, size and mtime that the file had when it was listed.
-
-    Its length in the reply is None if the file has gone, or has changed in another way than by growing.
-    """
-    data: List[Optional[bytes]] = []
-    for path, offset, length, listed in pieces:
-        pulse.beat()
-        try:
-            with open(path, "rb") as file:
-                file.seek(offset)
-                block, now = file.read(length), os.fstat(file.fileno())
-            is_intact = not listed or (
-                now.st_ino == listed[0] and (now.st_size > listed[1] or now.st_mtime_ns == listed[2])
-            )
-            data.append(block if is_intact else None)
-        except FileNotFoundError:
-            data.append(None)
-    lengths = [None if piece is None else len(piece) for piece in data]
-    return {"lengths": lengths, "payload": b"".join(filter(None, data))}
 
 
 def key_of(digest: Any, executable: bool) -> str:
@@ -107,17 +81,16 @@ def sweep_up(folder: StateFolder, snapshots: Set[str]) -> None:
 
 
 class Receiver:
-    """Writes files that arrive in pieces. Each appears whole, or not at all."""
+    """Writes files that arrive in pieces, as in transfer.py."""
 
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
-        self._file: Optional[BinaryIO] = None
-        self._draft = ""
+        self.drafts = transfer.Drafts()
         self._digest: Any = None
-        self.before_replacing: Callable[[str], None] = lambda _: None
+        self.before_replacing: Callable[[str, List[int]], None] = lambda path, form: None
 
     def write(self, pieces: List[Record], data: bytes) -> None:
-        """A piece has a `length`, `last`, and a `key` in the store or else a `path`, `mode` and `mtime`."""
+        """Each piece also has a `key` in the store, or else a `path`."""
         view = memoryview(data)
         try:
             for piece in pieces:
@@ -125,44 +98,36 @@ class Receiver:
                 self._write(piece, view[: piece["length"]])
                 view = view[piece["length"] :]
             # All writes first and all syncs second is many times faster than taking turns.
-            for key in (piece["key"] for piece in pieces if piece["last"] and "key" in piece):
+            for key in (piece["key"] for piece in pieces if "facts" in piece and "key" in piece):
                 pulse.beat()
                 records.sync(file_path(self._folder, key))
         except BaseException as error:
-            self.abandon()
+            self.drafts.abandon()
             if isinstance(error, OSError) and "path" in piece:
-                advice = "Free space on that disk" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
+                advice = "Free space on that disk" if error.errno in transfer.FULL else "Mend that"
                 raise Refusal(f"cannot write {piece['path']}: {error.strerror}. {advice}, and copy again") from None
             raise
 
-    def abandon(self) -> None:
-        if self._file:
-            with contextlib.suppress(OSError):
-                self._file.close()
-            records.discard(self._draft)
-            self._file = None
-
     def _write(self, piece: Record, data: memoryview) -> None:
+        if "problem" in piece:
+            self.drafts.abandon()
+            return
         key = piece.get("key")
         target = file_path(self._folder, key) if key else piece["path"]
-        if self._file is None:
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            self._draft = os.path.join(os.path.dirname(target), DRAFT + records.token())
-            self._file = os.fdopen(os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+        if piece["first"]:
+            self.drafts.begin(target)
             self._digest = key and new_hash()
-        self._file.write(data)
+        self.drafts.write(data)
         if key:
             self._digest.update(data)
-        if not piece["last"]:
+        if "facts" not in piece:
             return
-        self._file.close()
         if key:
             if key_of(self._digest, key.endswith("x")) != key:
                 raise Refusal(f"{piece['name']} changed while it was being sent. Submit again, or ignore that file")
-            os.chmod(self._draft, 0o500 if key.endswith("x") else 0o400)
+            self.drafts.close(0o500 if key.endswith("x") else 0o400)
         else:
-            os.chmod(self._draft, piece["mode"])
-            os.utime(self._draft, ns=(piece["mtime"], piece["mtime"]))
-            self.before_replacing(target)
-        os.rename(self._draft, target)
-        self._file = None
+            size, mode, mtime, _ = piece["facts"]
+            self.drafts.close(mode, mtime)
+            self.before_replacing(target, [size, mtime])
+        self.drafts.move(target)

@@ -14,7 +14,20 @@ import sys
 import time
 from typing import Callable, NoReturn, Optional, Tuple
 
-from . import admission, daemons, launch, leases, placed, postmortem, prepared, processes, records, screens, verdict
+from . import (
+    admission,
+    daemons,
+    launch,
+    leases,
+    placed,
+    postmortem,
+    prepared,
+    processes,
+    records,
+    screens,
+    unfinished,
+    verdict,
+)
 from .attempt import DEFAULT_GRACE, Attempt
 from .family import Family, Orphans
 from .ranks.meeting import CalledOff, Meeting, Spoilt
@@ -28,6 +41,7 @@ from .wandb.jobs import SERVICE
 _SLIM_DOWN_AFTER = 3.0
 _OWN_PROGRAM = "/proc/self/exe"
 _STRAGGLER_GRACE = 10.0
+_TOLD_TO_END = "its supervisor was told to end, as at a shutdown or a logout"
 # Housekeeping lets the next job start first.
 HEAD_START = 0.15
 
@@ -142,10 +156,13 @@ def _see_out(attempt: Attempt, family: Family, slim_at: float = math.inf) -> Non
     cut_short = _watch(attempt, family, start, slim_at)
     if attempt.is_ranked and not cut_short and attempt.read("ranks").get("is_stopped"):
         cut_short = "stopped", "stopped on request"  # The request reached a guest first.
+    flaw = None if cut_short or family.status(start["pid"]) != 0 else unfinished.judge(attempt, family)
+    cut_short = cut_short or (("failed", flaw) if flaw and not attempt.is_guest else None)
+    attempt.warnings += unfinished.foreign_gpus(attempt)
     has_failed = (cut_short[0] != "stopped" if cut_short else family.status(start["pid"]) != 0) and not attempt.is_guest
     facts = postmortem.facts(attempt) if has_failed and not cut_short else {}
     follows_leader = attempt.is_guest and family.status(start["pid"]) == CUT_SHORT << 8
-    _end_all(attempt, family, DEFAULT_GRACE if cut_short or follows_leader else _STRAGGLER_GRACE)
+    _end_all(attempt, family, DEFAULT_GRACE if (cut_short and not flaw) or follows_leader else _STRAGGLER_GRACE)
     status = family.status(start["pid"])
     code = None if status is None else verdict.exit_code(status)
     is_full = attempt.batch.folder.free_bytes() < 65536
@@ -184,7 +201,7 @@ def _watch(attempt: Attempt, family: Family, start: Record, slim_at: float) -> O
             time.sleep(0.2)  # Where Slurm sends TERM to every process, ours is on its way.
             return "lost", "its Slurm job was told to end"
         if family.told_to_end:
-            return "lost", "its supervisor was told to end, as at a shutdown or a logout"
+            return "lost", _TOLD_TO_END
         if time.monotonic() >= deadline:
             return "failed", f"{verdict.TIME_LIMIT} of {limit:g} s"
         lag = judge and judge.look()
@@ -202,7 +219,9 @@ def _watch(attempt: Attempt, family: Family, start: Record, slim_at: float) -> O
             _slim_down(attempt, "supervisor")
             slim_at = math.inf
         family.sleep(min(min(deadline, warn_at, slim_at) - time.monotonic(), judge.pause() if judge else math.inf))
-    if judge and family.status(start["pid"]) == 0:
+    if family.told_to_end and family.status(start["pid"]) == 0:  # The job may have had the same signal.
+        return "lost", _TOLD_TO_END
+    if judge and family.status(start["pid"]) == 0 and not unfinished.outside_signal(attempt):
         judge.finish()
     return None
 

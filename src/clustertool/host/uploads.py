@@ -4,9 +4,10 @@ The list has the forms that ct gave each path, as in placed.py. A form is noted 
 interrupted copy a path has two.
 """
 
+import contextlib
 import os
 import zlib
-from typing import Any, Dict, List
+from typing import Any, Dict, Iterator, List, Set
 
 from . import placed, records
 from .folder import StateFolder
@@ -25,7 +26,10 @@ class Uploads:
         name = f"{self._root} {identity(folder, root) if os.path.isdir(root) else ''}"
         self._path = folder.path("copies", f"{zlib.crc32(os.fsencode(name)):08x}.json")
         record = records.read_cache(self._path)
-        self.forms: Dict[str, List[Any]] = record["forms"] if record.get("root") == self._root else {}
+        record = record if record.get("root") == self._root else {}
+        self.forms: Dict[str, List[Any]] = record.get("forms", {})
+        self.modes: Dict[str, int] = record.get("modes", {})  # The laptop's folders', when they were last copied.
+        self.deleted: Set[str] = set(record.get("deleted", []))  # What the laptop deleted, and had to stay here.
 
     def is_ours(self, path: str, status: os.stat_result) -> bool:
         full = os.path.join(self._root, path)
@@ -36,11 +40,27 @@ class Uploads:
 
     def expect(self, path: str, form: Any) -> None:
         """Call this before writing."""
+        self.deleted.discard(path)
         self.forms[path] = [one for one in self.forms.get(path, [])[-3:] if one != form] + [form]
 
     def save(self) -> None:
         os.makedirs(os.path.dirname(self._path), exist_ok=True)
-        records.replace(self._path, {"root": self._root, "forms": self.forms})
+        records.replace(
+            self._path, {"root": self._root, "forms": self.forms, "modes": self.modes, "deleted": sorted(self.deleted)}
+        )
+
+
+def ever_in(folder: StateFolder, root: str) -> Iterator[str]:
+    """The files and links that any copy has put below `root`, also one of a folder above or below it."""
+    root = os.path.realpath(root) + "/"
+    with contextlib.suppress(FileNotFoundError):
+        for name in os.listdir(folder.path("copies")):
+            record = records.read_cache(folder.path("copies", name))
+            top = record.get("root", "\0") + "/"
+            if top.startswith(root) or root.startswith(top):
+                sent = [path for path, forms in record["forms"].items() if forms[-1] != placed.FOLDER]
+                paths = (top + path for path in sent + record.get("deleted", []))
+                yield from (path[len(root) :] for path in paths if path.startswith(root))
 
 
 def _in_whole_seconds(form: Any) -> Any:

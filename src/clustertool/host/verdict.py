@@ -9,6 +9,7 @@ from .records import Record
 
 TIME_LIMIT = "reached its time limit"
 UNREACHABLE = "its hosts cannot reach each other"
+SIGNALLED, NO_WAIT = "it got", "it exited"  # Each with exit code 0.
 
 _ENDINGS = [
     (f"{TIME_LIMIT}|its shared allocation ran out", "time-limit"),
@@ -19,6 +20,7 @@ _ENDINGS = [
     ),
     ("out of memory", "host-oom"),
     ("its supervisor was told to end|its processes and its supervisor were killed|requeued in Slurm", "killed"),
+    (f"{SIGNALLED} SIG|{NO_WAIT} while", "killed"),
     (f"could not start: {UNREACHABLE}", "network-interface"),
 ]
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

@@ -1,6 +1,21 @@
 """What to tell the user at submit about what may surprise their job."""
 
+import contextlib
+import os
+import re
 from collections.abc import Iterator, Mapping
+
+from .job import Spec
+
+_SETS_DEVICES = re.compile(r"""(?m)^[^#\n]*(?<![\w$])CUDA_VISIBLE_DEVICES(=|["']\] *= *)["']?\d""")
+_ADDITIONS = {
+    "shared": "linked into each job's folder on {hosts}: {paths}. A job that writes there changes the original. "
+    'To give each job its own, list it in "sync.no_link"',
+    "code": "Python code that is not sent, and that jobs get from the project folder on {hosts}: {paths}. "
+    "To run this machine's, `git add -f` it, and see that it is not excluded",
+    "deleted": "deleted here, so jobs do not get it from {hosts}: {paths}. "
+    'If they need it from there, list it in "sync.exclude"',
+}
 
 
 def on_missing(absent: Mapping[str, list[str]], project: str) -> Iterator[str]:
@@ -12,13 +27,36 @@ def on_missing(absent: Mapping[str, list[str]], project: str) -> Iterator[str]:
         )
 
 
-def on_shared(shared: Mapping[str, list[str]]) -> Iterator[str]:
-    """`shared` has, by host, the linked paths that look like places for output."""
-    for paths, hosts in _grouped(shared):
-        yield (
-            f"linked into each job's folder on {hosts}: {paths}. A job that writes there changes the original. "
-            'To give each job its own, list it in "sync.no_link"'
-        )
+def on_additions(staged: Mapping[str, Mapping[str, list[str]]]) -> Iterator[str]:
+    """`staged` has each host's reply to `intake.stage`."""
+    for key, text in _ADDITIONS.items():
+        for paths, hosts in _grouped({host: reply[key] for host, reply in staged.items()}):
+            yield text.format(hosts=hosts, paths=paths)
+
+
+def on_scripts(spec: Spec, words: list[str], project: str, uses_slurm: bool) -> Iterator[str]:
+    """What the command, or a shell script that it names, holds for a life without ct."""
+    texts = {"the command": spec.command.get("shell") or " ".join(spec.command.get("argv") or spec.command["template"])}
+    for word in words:
+        if word.endswith((".sh", ".bash", ".sbatch", ".slurm", ".py")) or "." not in word[1:]:
+            path = os.path.join(project, word)
+            with contextlib.suppress(OSError):
+                if os.path.isfile(path) and word[0] != "/":
+                    with open(path, errors="replace") as file:
+                        texts[word] = file.read(1 << 18)
+    for name, text in texts.items():
+        if re.search(r"(?m)^#SBATCH\b", text):
+            flags = (
+                'ct\'s flags, such as -g, -t and -mem, or "slurm_flags"'
+                if uses_slurm
+                else "ct's flags, such as -g and -t"
+            )
+            yield f"the #SBATCH lines of {name} have no effect here. Ask for what it needs with {flags}"
+        if _SETS_DEVICES.search(text):
+            yield (
+                f"{name} sets CUDA_VISIBLE_DEVICES, and so may use GPUs that the job does not hold. "
+                "Take that out: ct sets it, and -m 'HOST{0;1}' chooses GPUs"
+            )
 
 
 def on_logout(lingers: bool) -> str:

@@ -1,18 +1,28 @@
-"""Bring a job's or sweep's logs and files to the laptop."""
+"""Bring a job's or sweep's logs and files to the laptop, and write down what they came from."""
 
+import contextlib
 import os
 from typing import NamedTuple
 
-from ..errors import Error, HostError, UsageError
-from ..host import records
+from ..config import secrets
+from ..errors import Error, FileError, HostError
+from ..host import metrics, transfer
+from ..host.batch import log_name, metrics_name
 from ..host.calls.outputs import SHARED
 from ..remote import fanout
-from ..sync.download import Haul, download
-from ..sync.tree import FETCH_MARK
+from ..remote.session import Reply
+from ..sync import fetched
+from ..sync.fetched import FetchFolder, Haul
+from ..sync.mirror import by_cause, some
+from . import manifest
 from .gangs import is_gang
+from .job import Job
+from .manifest import Curves, Manifest
 from .repair import doors_of
 from .survey import Survey
 from .work import Target
+
+_MOST_POINTS = 1000
 
 
 class Fetched(NamedTuple):
@@ -23,56 +33,96 @@ class Fetched(NamedTuple):
 
 
 def fetch(survey: Survey, target: Target, folder: str, dry_run: bool) -> Fetched:
-    work = target.work
-    doors = doors_of(work, survey.answered())
-    _claim(folder, target.id, dry_run)
-
-    def home(source: str, number: int) -> str:
-        if number == SHARED:
-            return os.path.join(folder, f"shared-on-{work.hosts_of(source)[0]}")
-        path = os.path.join(folder, str(number)) if target.is_sweep else folder
-        # A job that has moved on leaves its earlier attempts behind. Their files must not replace the latest's.
-        aside = f"{'on' if is_gang(work) else 'earlier-on'}-{work.hosts_of(source)[0]}"
-        return path if work.locate(number)[0] == source else os.path.join(path, aside)
-
-    def bring(source: str) -> Haul:
-        listing = doors[source].call("outputs.listing", batch_id=work.id, jobs=target.numbers)["jobs"]
-        if dry_run:
-            sizes = [file[1] for entry in listing for file in entry["files"]]
-            return Haul(len(sizes), sum(sizes))
-        return download(
-            doors[source], work.id, listing, {entry["job"]: home(source, entry["job"]) for entry in listing}
-        )
-
+    fetch = _Fetch(survey, target)
+    if dry_run:
+        fetched.check(folder, target.id)
+        listings, errors = fanout.each(fetch.doors, fetch.listing)
+        sizes = [file[1] for listing in listings.values() for entry in listing["jobs"] for file in entry["files"]]
+        return Fetched(folder, len(sizes), sum(sizes), list(errors.values()))
     try:
-        hauls, errors = fanout.each(doors, bring)
+        with fetched.claim(folder, target.id, survey.fleet.notify) as place:
+            return fetch.into(place)
     except OSError as error:
-        raise Error(
-            f"cannot write to {folder}: {error.strerror}. Nothing is lost; mend that, and fetch again"
-        ) from None
-    return Fetched(
-        folder,
-        sum(one.files for one in hauls.values()),
-        sum(one.bytes for one in hauls.values()),
-        list(errors.values()),
-    )
+        problem = f"cannot write to {folder}: {error.strerror}"
+        raise Error(f"{problem}. Nothing is lost; mend that, and fetch again") from None
 
 
-def _claim(folder: str, target_id: str, dry_run: bool) -> None:
-    """One job's files must not replace another's, which `clean` may since have removed from its host."""
-    mark = os.path.join(folder, FETCH_MARK)
-    owner = records.read_cache(mark).get("id", target_id)
-    if owner != target_id:
-        raise UsageError(f"{folder} holds the files of {owner}. Fetch {target_id} into another folder")
-    if dry_run or os.path.exists(mark):
-        return
-    try:
-        os.makedirs(folder, exist_ok=True)
-        in_the_way = [name for name in os.listdir(folder) if name in ("logs", "output", "work") or name.isdecimal()]
-        if in_the_way:
-            raise UsageError(
-                f"{os.path.join(folder, in_the_way[0])} exists, and ct did not make it. Fetch into a new folder"
+class _Fetch:
+    def __init__(self, survey: Survey, target: Target) -> None:
+        self._fleet, self._target, self._work = survey.fleet, target, target.work
+        self.doors = doors_of(target.work, survey.answered())
+        self._listings: dict[str, Reply] = {}
+
+    def listing(self, source: str) -> Reply:
+        reply = self.doors[source].call("outputs.listing", batch_id=self._work.id, jobs=self._target.numbers)
+        return self._listings.setdefault(source, reply)
+
+    def into(self, place: FetchFolder) -> Fetched:
+        def bring(source: str) -> Haul:
+            entries = self.listing(source)["jobs"]
+            return place.bring(
+                self.doors[source], entries, {one["job"]: self._home(source, one["job"]) for one in entries}
             )
-        records.replace(mark, {"id": target_id})
-    except OSError as error:
-        raise UsageError(f"cannot write to {folder}: {error.strerror}. Name another folder") from None
+
+        hauls, failures = fanout.each(self.doors, bring)
+        errors = [*failures.values(), *(error for one in hauls for error in self._report(one, hauls[one]))]
+        if not errors and not self._work.unheard():
+            place.forget_the_rest()
+        self._write_manifest(place.path)
+        place.save()
+        # Only now may `clean` take the hosts' copies.
+        errors += fanout.each(hauls, lambda source: self._mark(source, hauls[source]))[1].values()
+        files, size = (sum(column) for column in zip((0, 0), *(haul[:2] for haul in hauls.values()), strict=True))
+        return Fetched(place.path, files, size, errors)
+
+    def _home(self, source: str, number: int) -> str:
+        host = self._work.hosts_of(source)[0]
+        if number == SHARED:
+            return f"shared-on-{host}"
+        path = str(number) if self._target.is_sweep else ""
+        # A job that has moved on leaves its earlier attempts behind. Their files must not replace the latest's.
+        aside = f"{'on' if is_gang(self._work) else 'earlier-on'}-{host}"
+        return path if self._work.locate(number)[0] == source else os.path.join(path, aside)
+
+    def _report(self, source: str, haul: Haul) -> list[HostError]:
+        host, missed = self.doors[source].host.name, haul.missed
+        if haul.set_aside:
+            self._fleet.notify(f"what was made or changed here is kept as {some(haul.set_aside)}")
+        gone = [] if self._target.has_ended() else [path for path in missed if missed[path] == transfer.GONE]
+        if gone:
+            self._fleet.notify(f"{host}: the job removed {some(gone)} before it could be read")
+        missed = {path: cause for path, cause in missed.items() if path not in gone}
+        return [HostError(host, f"did not bring {text}") for text in by_cause(missed)]
+
+    def _mark(self, source: str, haul: Haul) -> None:
+        """The manifest must have a job's outcome before its records may go."""
+        marks = []
+        for entry in self._listings[source]["jobs"]:
+            job = self._target if entry["job"] == SHARED else Target(self._work, [entry["job"]])
+            if entry["job"] in haul.whole and job.has_ended():
+                marks.append([entry["job"], entry["fingerprint"]])
+        self.doors[source].call("outputs.mark_fetched", batch_id=self._work.id, fingerprints=marks)
+
+    def _write_manifest(self, folder: str) -> None:
+        """What an earlier fetch wrote of a job stays, if its host was not heard or has lost it."""
+        now = Manifest.of(self._target)
+        earlier = now._replace(jobs=[])
+        with contextlib.suppress(FileError):
+            earlier = manifest.read(folder) if os.path.exists(os.path.join(folder, manifest.NAME)) else earlier
+        jobs = {job.number: job for job in [*now.jobs, *earlier.jobs]}
+        jobs |= {job.number: job for job in now.jobs if self._work.locate(job.number)[0] not in self._work.gone}
+        env = {name: value for listing in self._listings.values() for name, value in listing["env"].items()}
+        known = [value for name, value in env.items() if secrets.is_secret(name, value)]
+        known += [value for path in self._fleet.config.files for value in secrets.in_file(path)]
+        ordered = [jobs[number] for number in sorted(jobs)]
+        curves = {job.id: found for job in ordered if (found := self._curves(folder, job))}
+        manifest.write(folder, now._replace(jobs=ordered, env=sorted({*env, *earlier.env}), curves=curves), known)
+
+    def _curves(self, folder: str, job: Job) -> Curves:
+        """Each metric's is from the latest attempt that reported it."""
+        logs = os.path.join(folder, str(job.number) if self._target.is_sweep else "", "logs")
+        found: dict[str, list[float]] = {}
+        for attempt in range(1, job.attempt + 1):
+            paths = (os.path.join(logs, name(attempt)) for name in (metrics_name, log_name))
+            found |= metrics.every_curve(next(paths), next(paths), self._target.metric[0])
+        return {name: metrics.thin(values, _MOST_POINTS) for name, values in found.items()}

@@ -109,6 +109,9 @@ def _explain(survey: Survey, work: Work, job: Job) -> Verdict:
         "insight.explain", batch_id=work.id, job=job.number, attempt=job.attempt - (not has_failed), known=known
     )
     del verdict["payload"]
+    if has_failed and job.exit_code == 0 and ending == "killed" and ". " in (job.reason or ""):
+        summary, _, fix = (job.reason or "").rpartition(". ")
+        return verdict | {"cause": ending, "summary": summary, "fix": fix + ".", "host": job.node or job.host}
     if has_failed and not job.started_at:  # Only ct itself knows what kept it from starting.
         return (
             verdict

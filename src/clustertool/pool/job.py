@@ -60,7 +60,11 @@ class Spec(NamedTuple):
 
 
 class Job(NamedTuple):
-    """Times are seconds since the epoch. `number` is the job's place in its sweep, from 1."""
+    """Times are seconds since the epoch. `number` is the job's place in its sweep, from 1.
+
+    `warnings` say why its result may not be what it seems. `from_host` has the paths that its host `added`, each with a
+    digest, and the links among them whose content `changed` while it ran.
+    """
 
     id: str
     name: str
@@ -85,6 +89,8 @@ class Job(NamedTuple):
     hosts: list[str]
     ranks: int
     cause: str | None
+    warnings: Sequence[str] = ()
+    from_host: dict[str, Any] | None = None
 
     @property
     def has_ended(self) -> bool:

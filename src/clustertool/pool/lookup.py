@@ -46,7 +46,7 @@ def look(fleet: Fleet, select: dict[str, Any], revive: bool = True, mend: bool =
 
 def find(fleet: Fleet, references: list[str], revive: bool = True, mend: bool = True) -> tuple[Survey, list[Target]]:
     survey = look(fleet, {"references": references}, revive, mend, rows=True)
-    return survey, [survey.resolve(reference) for reference in references]
+    return survey, [survey.take(reference) for reference in references]
 
 
 def find_patiently(fleet: Fleet, references: list[str], deadline: float) -> tuple[Survey, list[Target]]:
@@ -54,7 +54,7 @@ def find_patiently(fleet: Fleet, references: list[str], deadline: float) -> tupl
     while True:
         survey = look(fleet, {"references": references}, rows=True, deadline=deadline)
         try:
-            return survey, [survey.resolve(reference) for reference in references]
+            return survey, [survey.take(reference) for reference in references]
         except UsageError:
             raise
         except Error as error:

@@ -12,6 +12,7 @@ from .deal import Offer
 from .fleet import Fleet
 from .inputs import Inputs
 from .job import Spec
+from .named import Named
 from .requests import need_of
 
 _PATIENCE_WITH_ROOM_IN_HAND = 2.0
@@ -28,8 +29,12 @@ class Candidate(NamedTuple):
 class Placement:
     """Starts asking the hosts at once, so that the caller can hash files meanwhile."""
 
-    def __init__(self, fleet: Fleet, spec: Spec, tree: Tree | None, places: dict[Session, str]) -> None:
+    def __init__(
+        self, fleet: Fleet, spec: Spec, tree: Tree | None, named: Named | None, places: dict[Session, str]
+    ) -> None:
         self._fleet, self._spec, self._places = fleet, spec, places
+        self._named = named
+        self.differing: dict[str, dict[str, str]] = {}  # By host, as `Named` tells.
         self.need = need_of(spec)
         is_ranked = spec.ranks or (spec.nodes or 1) > 1
         self.ranks: dict[str, Any] | None = (
@@ -125,9 +130,12 @@ class Placement:
     def _ask(self, session: Session) -> Reply:
         settings = self.settings(session)
         paths, program = self._inputs.paths(), self._inputs.program
+        files = self._named.asked if self._named and not session.host.is_local else {}
         checked = session.call(
-            "intake.check", project=self._places[session], settings=settings, paths=paths, program=program
+            "intake.check", project=self._places[session], settings=settings, paths=paths, program=program, files=files
         )
+        if self._named and files:
+            self.differing[session.host.name] = self._named.differing(checked)
         if self._optuna and not settings["prepare"]:
             checked["python"] = session.call(
                 "learning.describe_python", project=self._places[session], settings=settings

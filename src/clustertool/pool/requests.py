@@ -7,7 +7,7 @@ from typing import Any
 
 from ..remote import bootstrap
 from ..remote.session import Session
-from ..sync.snapshot import Snapshot, git_state
+from ..sync.snapshot import Snapshot
 from .deal import Ranges
 from .job import Spec
 
@@ -26,7 +26,9 @@ def need_of(spec: Spec) -> dict[str, Any]:
     }
 
 
-def new(spec: Spec, need: dict[str, Any], project: str, snapshot: Snapshot | None) -> dict[str, Any]:
+def new(
+    spec: Spec, need: dict[str, Any], project: str, snapshot: Snapshot | None, git: dict[str, Any] | None
+) -> dict[str, Any]:
     """`need` is kept, not copied, so the caller may still settle it."""
     files = snapshot.record["files"] if snapshot else []
     random = os.urandom(8)
@@ -40,7 +42,8 @@ def new(spec: Spec, need: dict[str, Any], project: str, snapshot: Snapshot | Non
         "snapshot": snapshot.name if snapshot else None,
         "project_files": len(files),
         "project_bytes": sum(file[2] for file in files),
-        "git": git_state(project),
+        "project": project,
+        "git": git,
         "need": need,
         "after": None,
         "screen": None,

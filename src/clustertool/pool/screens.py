@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..errors import HostError
 from ..remote import fanout
 from ..remote.session import Session
+from ..sync.git import state_of
 from . import requests
 from .fleet import Fleet
 from .job import Spec
@@ -36,7 +37,7 @@ def start(fleet: Fleet, sessions: list[Session], project: str, text: str, name: 
 
     def check(session: Session) -> None:
         settings = dict(fleet.config.job_settings(session.host), prepare=None, python=None, prefix_command=None)
-        reply = session.call("intake.check", project="~", settings=settings, paths=[], program="screen")
+        reply = session.call("intake.check", project="~", settings=settings, paths=[], program="screen", files={})
         if reply.get("unknown_program"):
             raise HostError(session.host.name, "GNU screen is not installed there. Install it, or use `ct submit`")
         fleet.warn_of_logout(session, reply)
@@ -48,7 +49,7 @@ def start(fleet: Fleet, sessions: list[Session], project: str, text: str, name: 
     folders = list(dict.fromkeys(session.folder for session in fit))
     ready = sorted(fit, key=lambda session: folders.index(session.folder))
     spec = Spec({"shell": text}, name=name, total=len(ready), gpus=0)
-    request = requests.new(spec, requests.need_of(spec), project, None) | {"screen": screen}
+    request = requests.new(spec, requests.need_of(spec), project, None, state_of(project)) | {"screen": screen}
     _, failures = fanout.each(ready, lambda one: one.call("intake.stage", request=request, member=member(one)))
     if failures:
         fanout.each(ready, lambda one: one.call("intake.abandon", batch_id=request["id"]))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from ..errors import Error, HostError, UsageError
 from ..remote import fanout
-from ..remote.session import Session
+from ..remote.session import Reply, Session
 from ..sync import mirror, snapshot, tree, upload
+from ..sync.git import state_of
 from ..sync.origins import Origins
-from . import advice, requests
+from . import advice, named, requests
 from .deal import Offer, deal, deal_fixed
 from .fleet import Fleet
 from .job import Spec
@@ -44,11 +45,19 @@ class Submission:
         if parent and self._after:
             sessions = self._near_parent(sessions, parent, self._after)
         has_nothing_to_send = spec.in_place and all(session.host.is_local for session in sessions)
-        self._tree = None if has_nothing_to_send else tree.scan(project, fleet.config.sync, has_limits=True)
+        words, sync = named.words_of(spec), fleet.config.sync
+        self._tree = (
+            None
+            if has_nothing_to_send
+            else tree.scan(project, sync, has_limits=True, named=None if spec.in_place else words)
+        )
+        self._named = named.Named(words, self._tree, spec.in_place, sync.extra) if self._tree else None
         self._places = {one: one.host.place_of(project) for one in sessions}
-        self._placement = self.placement_type(fleet, spec, self._tree, self._places)
+        self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
         self._snapshot = None if spec.in_place or not self._tree else snapshot.take(self._tree, fleet.config.sync)
-        self._request = requests.new(spec, self._placement.need, project, self._snapshot)
+        self._deleted = self._tree.once_tracked() if self._tree and self._snapshot else []
+        git = self._tree.git_state() if self._tree else state_of(project)
+        self._request = requests.new(spec, self._placement.need, project, self._snapshot, git)
         self._request.update(after=self._after)
         self._name: str = self._request["name"]
         is_all_local = all(session.host.is_local for session in sessions)
@@ -57,11 +66,16 @@ class Submission:
             self._copies.append(mirror.Source(self._tree, deletes=True, gathered=Origins(project)))
         self._candidates = self._placement.candidates()
         self._request["ranks"] = self._placement.ranks
+        differing = {path for found in list(self._placement.differing.values()) for path in found}
+        if git and self._tree and not differing.isdisjoint(self._tree.kept_back):
+            git["dirty"] = True  # What runs is not that commit.
         if not spec.total:
             offers = [candidate.offer for candidate in self._candidates]
             total = sum(offer.spare for offer in offers) or sum(offer.capacity for offer in offers) or 1
             self._spec, self._request["count"] = spec._replace(total=total), total
         for text in self._tree.remarks() if self._tree and not is_all_local else []:
+            fleet.notify(text)
+        for text in advice.on_scripts(spec, words, project, fleet.uses_slurm):
             fleet.notify(text)
         self._locks = {candidate.session.folder: threading.Lock() for candidate in self._candidates}
 
@@ -71,8 +85,19 @@ class Submission:
 
     def send(self) -> Receipt:
         request = self._request
-        staged = self._stage_all(request)
-        dealt = self._deal(staged)
+        request["hosts"] = [candidate.session.host.name for candidate in self._candidates]
+        try:
+            staged = self._stage_all(request)
+            dealt = self._deal(staged)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("Nothing was started. `ct clean` removes what was sent") from None
+        try:
+            return self._start(staged, dealt)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"It may have started: see `ct ps {request['id']}`") from None
+
+    def _start(self, staged: list[Candidate], dealt: dict[str, Any]) -> Receipt:
+        request = self._request
         sessions = [candidate.session for candidate in staged]
         self._fleet.remember(request["id"], self._name, sessions)
         # From the first commit on, the work exists: any later ct call brings the deal to the remaining hosts.
@@ -135,19 +160,20 @@ class Submission:
             if done:
                 for error in failures:
                     self._fleet.notify(f"{error}. Going on without that host")
-                for text in advice.on_shared({session.host.name: paths for session, paths in done.items()}):
+                for text in advice.on_additions({session.host.name: reply for session, reply in done.items()}):
                     self._fleet.notify(text)
                 return [candidate for candidate in chosen if candidate.session in done]
             candidates = [candidate for candidate in candidates if candidate.session not in errors]
         raise Error("; ".join(map(str, failures)) + ". Nothing was started")
 
-    def _stage(self, session: Session, request: dict[str, Any]) -> list[str]:
-        """Returns the linked paths that look like places for output."""
-        host = session.host
+    def _stage(self, session: Session, request: dict[str, Any]) -> Reply:
+        host, deleted = session.host, self._deleted
         carrier = self._fleet.session(self._fleet.config.carrier(host))
         with self._locks[session.folder]:  # Of the hosts that share a home, the first gets the files.
-            if self._snapshot:
-                upload.freeze(session, carrier, self._snapshot)
+            if self._snapshot and self._tree:
+                deleted = deleted + self._tree.gone(
+                    upload.freeze(session, carrier, self._snapshot, self._places[session])
+                )
             for tool in self._spec.tools:
                 tool.bring(session)
             for source in [] if host.is_local else self._copies:
@@ -157,8 +183,8 @@ class Submission:
                 if problem := copied.problem():
                     raise HostError(host.name, problem)
         member = {"name": host.name, "project": self._places[session], "is_laptop": host.is_local}
-        member["settings"] = self._placement.settings(session)
-        return list(session.call("intake.stage", request=request, member=member)["shared"])
+        member |= {"settings": self._placement.settings(session), "deleted": sorted(set(deleted))}
+        return session.call("intake.stage", request=request, member=member)
 
     def _deal(self, candidates: list[Candidate]) -> dict[str, Any]:
         spec, sessions = self._spec, [candidate.session for candidate in candidates]
@@ -191,6 +217,9 @@ class Submission:
         )._replace(ranks=self._spec.ranks, nodes=(self._placement.ranks or {}).get("nodes", 1))
 
     def _warn(self, candidates: list[Candidate], dealt: dict[str, Any]) -> None:
+        names, differing = [one.session.host.name for one in candidates], self._placement.differing
+        for text in self._named.remarks({one: differing.get(one, {}) for one in names}) if self._named else []:
+            self._fleet.notify(text)
         absent = {}
         for session, _, _, paths in candidates:
             settings = self._placement.settings(session)

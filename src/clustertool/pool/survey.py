@@ -140,9 +140,27 @@ class Survey:
         except Error:
             return False
 
-    def resolve(self, reference: str) -> Target:
+    def take(self, reference: str, staged: bool = False) -> Target:
+        """As `resolve`, and tell the user which work a name was taken for."""
+        target = self.resolve(reference, staged)
+        if _is_by_name(reference, target.work):
+            when = time.strftime("%Y-%m-%d %H:%M", time.localtime(target.times[0]))
+            others = ", ".join(work.id for work in self.namesakes(reference))
+            more = f". Also of that name, and not ended: {others}" if others else ""
+            self.fleet.notify(
+                f'"{target.name}" is {target.work.id}, submitted {when}{more}', f"name of {target.work.id}"
+            )
+        return target
+
+    def namesakes(self, reference: str) -> list[Work]:
+        """The live work that a name hides."""
+        taken = self.resolve(reference, staged=True).work
+        same = [work for work in self.works().values() if work.request["name"] == taken.request["name"]]
+        return [work for work in same if _is_by_name(reference, taken) and work.id != taken.id and not work.has_ended()]
+
+    def resolve(self, reference: str, staged: bool = False) -> Target:
         """A whole id comes first, then a name, then a prefix of an id."""
-        works = list(self.works().values())
+        works = [work for work in self.works(staged).values() if work.deal or work.request["name"] != reference]
         head, dot, tail = reference.rpartition(".")
         work, number = self._find(works, reference), None
         if work is None and dot and tail.isdecimal():
@@ -169,6 +187,11 @@ class Survey:
             return Error(f'"{reference}" is not among what could be read. {"; ".join(troubles)}')
         hosts = ", ".join(sorted({session.host.name for session in self._views}))
         return UsageError(f'no job or sweep is called "{reference}" on {hosts}. `ct ps -a` lists them all')
+
+
+def _is_by_name(reference: str, work: Work) -> bool:
+    words = (reference, reference.rpartition(".")[0])
+    return work.request["name"] in words and work.id not in words
 
 
 def _is_at(session: Session, member: dict[str, Any]) -> bool:

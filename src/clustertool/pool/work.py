@@ -25,6 +25,7 @@ class Work:
         self.sessions: dict[str, list[Session]] = {}  # By state folder: the hosts that told us of it.
         self.reasons: dict[str, str] = {}  # By host.
         self.guests: set[int] = set()  # The jobs that have a guest alive on some host.
+        self.is_being_submitted = False
         self.gone: set[str] = set()  # State folders that surely no longer have it.
         self.silent: set[str] = set()  # Of the hosts that have work left, those that we did not hear.
 
@@ -34,6 +35,7 @@ class Work:
             self.views[session.folder] = view
         self.sessions.setdefault(session.folder, []).append(session)
         self.guests.update(view.get("guests", []))
+        self.is_being_submitted |= view.get("is_being_submitted", False)
         self.reasons.update(view.get("reasons", {}))
 
     def folders(self) -> set[str]:
@@ -160,6 +162,8 @@ class Work:
             if row["state"] in ("failed", "lost")
             else None,
             stopped_early=outcome(row["state"], row.get("reason")) != row["state"],
+            warnings=row.get("warnings", []),
+            from_host=row.get("from_host"),
         )
 
     @cached_property

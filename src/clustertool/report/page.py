@@ -12,7 +12,7 @@ from ..errors import Error
 from ..host.ledger import EARLY
 from ..pool.insight import Verdict
 from ..pool.job import Job
-from ..sweep.ranking import Column
+from ..pool.ranking import Column
 from .axes import axis
 from .sheet import FIGURES, Sheet
 from .values import ABSENT, finite, short

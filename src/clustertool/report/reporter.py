@@ -1,10 +1,11 @@
-"""Ask the hosts for all that the page shows."""
+"""Gather what `ct results` shows, from the hosts or from a folder that `fetch` filled."""
 
 from ..errors import Error
 from ..jobs import Jobs, Listing
-from ..pool import curves, insight, lookup
+from ..pool import curves, insight, lookup, ranking
 from ..pool.insight import Verdict
 from ..pool.job import Job
+from ..pool.manifest import Manifest
 from ..pool.survey import Survey
 from ..pool.work import Target
 from .sheet import Query, Sheet
@@ -15,25 +16,49 @@ _POINTS_IN_ONE = 500
 
 class Reporter(Jobs):
     def page(self, reference: str, query: Query) -> tuple[str, Sheet, Listing]:
-        from . import page
-
         survey, [target] = lookup.find(self.fleet, [reference])
-        sheet, listing = Sheet.of(target, query), self._listing(survey, [target])
-        numbers = [job.number for job in sheet.ranked if job.started_at or job.attempt > 1][: page.MOST_DRAWN]
-        points = min(_POINTS_IN_ONE, _POINTS_IN_ALL // max(1, len(numbers)))
+        record, listing = Manifest.of(target), self._listing(survey, [target])
+        sheet = Sheet.of(record, query)
+        numbers, points = _drawn(sheet)
         found = curves.read(survey, target.work, numbers, sheet.metric, points) if sheet.metric else {}
         notes = list(listing.troubles)
-        if unknown := target.counts()["unknown"]:
-            notes.append(f"{unknown:,} of the trials are left out, since their hosts were not heard")
-        if len(sheet.ranked) > page.MOST_DRAWN:
-            notes.append(f"The plots show the best {page.MOST_DRAWN:,} trials")
-        failed = [job for job in sheet.ranked if job.state in ("failed", "lost")]
         try:
-            failures = _explained(survey, target, failed)
+            failures = _explained(survey, target, _failed(sheet))
         except Error as error:
             self.fleet.notify(str(error))
-            failures, notes = _as_recorded(failed), [*notes, str(error)]
-        return page.render(target.name, target.id, sheet, found, failures, notes), sheet, listing
+            failures, notes = _as_recorded(_failed(sheet)), [*notes, str(error)]
+        return _render(record, sheet, found, failures, notes), sheet, listing
+
+
+def page_of(record: Manifest, sheet: Sheet) -> str:
+    numbers, points = _drawn(sheet)
+    every = {job.number: record.curves.get(job.id, {}).get(sheet.metric or "") for job in record.jobs}
+    found = {number: curve[::-1][:: -(-len(curve) // points)][::-1] for number in numbers if (curve := every[number])}
+    return _render(record, sheet, found, _as_recorded(_failed(sheet)), [])
+
+
+def _drawn(sheet: Sheet) -> tuple[list[int], int]:
+    """The trials that get a curve, and how many points each."""
+    from . import page
+
+    numbers = [job.number for job in sheet.ranked if job.started_at or job.attempt > 1][: page.MOST_DRAWN]
+    return numbers, min(_POINTS_IN_ONE, _POINTS_IN_ALL // max(1, len(numbers)))
+
+
+def _render(
+    record: Manifest, sheet: Sheet, found: dict[int, list[list[float]]], failures: list[Verdict], notes: list[str]
+) -> str:
+    from . import page
+
+    if unknown := record.total - len(record.jobs):
+        notes.append(f"{unknown:,} of the trials are left out, since their hosts were not heard")
+    if len(sheet.ranked) > page.MOST_DRAWN:
+        notes.append(f"The plots show the best {page.MOST_DRAWN:,} trials")
+    return page.render(record.name, record.id, sheet, found, failures, notes + ranking.cautions(sheet.ranked))
+
+
+def _failed(sheet: Sheet) -> list[Job]:
+    return [job for job in sheet.ranked if job.state in ("failed", "lost")]
 
 
 def _explained(survey: Survey, target: Target, failed: list[Job]) -> list[Verdict]:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from ..errors import UsageError, suggestion
 from ..host.ledger import EARLY, ENDED
+from ..pool import ranking
 from ..pool.job import Job
-from ..pool.work import Target
-from ..sweep import ranking
-from ..sweep.ranking import Column
+from ..pool.manifest import Manifest
+from ..pool.ranking import Column
 from . import conditions
 from .values import ABSENT, finite, identity, in_order
 
@@ -74,10 +74,8 @@ class Sheet:
             self._sort(name, query.reverse)
 
     @classmethod
-    def of(cls, target: Target, query: Query) -> "Sheet":
-        space = target.work.request["space"] or {}
-        declared = [".".join(parameter["path"]) for parameter in space.get("parameters", [])]
-        return cls(target.jobs(), *target.metric, query, declared)
+    def of(cls, record: Manifest, query: Query) -> "Sheet":
+        return cls(record.jobs, record.metric, record.goal, query, record.parameters)
 
     def value(self, job: Job, column: Column, absent: Any = ABSENT) -> Any:
         return column.of(job, self._params[job.number], absent)

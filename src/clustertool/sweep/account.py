@@ -22,27 +22,28 @@ class Account(NamedTuple):
     source: str
     entity: str | None
     project: str | None
+    environment: dict[str, str]
 
     def variables(self) -> dict[str, str]:
-        environment = _environment()
-        passed = {name: environment[name] for name in _PASSED_ON if environment.get(name)}
+        passed = {name: self.environment[name] for name in _PASSED_ON if self.environment.get(name)}
         return passed | ({"WANDB_API_KEY": self.key} if self.key else {})
 
 
 def find(config: Config, project: str | None = None, entity: str | None = None) -> Account:
     """`project` is a name or entity/name, and wins over the config's."""
-    settings = config.values.get("wandb", {})
+    settings, environment = config.values.get("wandb", {}), _environment(config.folders)
     keys = {
         '"wandb.apikey" in the config': settings.get("apikey"),
         "WANDB_API_KEY": os.environ.get("WANDB_API_KEY"),
-        "~/.netrc": saved_key(_environment()),
+        "~/.netrc": saved_key(environment),
     }
     source, key = next(((source, key.strip()) for source, key in keys.items() if key and key.strip()), ("", None))
     *above, name = (project or settings.get("project") or os.environ.get("WANDB_PROJECT", "")).strip().split("/")
     if len(above) > 1 or (above and not (above[0] and name)):
         raise UsageError(f'"{"/".join([*above, name])}" is no W&B project. Write PROJECT or ENTITY/PROJECT')
     team = settings.get("project", "").rpartition("/")[0] or os.environ.get("WANDB_ENTITY")
-    return Account(key, source, "".join(above) if above and project else entity or "".join(above) or team, name or None)
+    entity = "".join(above) if above and project else entity or "".join(above) or team
+    return Account(key, source, entity, name or None, environment)
 
 
 def equip(spec: Spec, config: Config) -> Spec:
@@ -63,11 +64,11 @@ def equip(spec: Spec, config: Config) -> Spec:
     return spec._replace(env={**account.variables(), **spec.env}, defaults=defaults)
 
 
-def _environment() -> dict[str, str]:
+def _environment(projects: list[str]) -> dict[str, str]:
     """`wandb login --host` saves a private server's address. Without it, hosts would send its key to the public one."""
     folder = os.environ.get("WANDB_CONFIG_DIR") or os.path.expanduser("~/.config/wandb")
     urls: list[str] = []
-    for path in (os.path.join(folder, "settings"), "wandb/settings", ".wandb/settings"):
-        with contextlib.suppress(OSError), open(path, errors="replace") as file:
+    for place in (folder, *(os.path.join(project, name) for project in projects for name in ("wandb", ".wandb"))):
+        with contextlib.suppress(OSError), open(os.path.join(place, "settings"), errors="replace") as file:
             urls += re.findall(r"(?m)^base_url *[=:] *(\S+)", file.read())
     return ({"WANDB_BASE_URL": urls[-1]} if urls else {}) | dict(os.environ)

@@ -8,11 +8,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ..errors import Error, HostError, UsageError
-from ..host import store
 from ..remote import fanout
 from ..remote.session import Reply, Session
 from . import download, naming
-from .mirror import some
+from .mirror import by_cause, some, still_growing
 from .naming import Entry
 from .origins import Origin, Origins
 from .upload import Progress
@@ -82,6 +81,8 @@ class Gathering:
         done, errors = fanout.each(
             plan, lambda host: self._pull(host, plan[host], edited[host], dry_run, progress(host))
         )
+        if not dry_run:
+            self._origins.save()
         outcomes = self._outcomes | done | {host: Gathered(host, error=one.problem) for host, one in errors.items()}
         return [outcomes[host] for host in self._sessions]
 
@@ -102,20 +103,14 @@ class Gathering:
         return [entry for entry in entries if entry.path in needed]
 
     def _equal_files(self, host: str, entries: list[Entry]) -> set[str]:
-        alike = []
+        alike, root = {}, self._replies[host]["root"]
         for entry in (entry for entry in entries if stat.S_ISREG(entry.mode) and not entry.was_uploaded):
             full = os.path.join(self._root, entry.path)
             status = os.stat(full) if os.path.isfile(full) and not self._origins.of(full) else None
             if status and status.st_size == entry.size and status.st_mtime_ns != entry.mtime:
-                alike.append(entry.path)
-        with contextlib.suppress(HostError, OSError):  # Then they are simply brought.
-            asked = (
-                self._sessions[host].call("gathering.hashes", root=self._replies[host]["root"], paths=alike)
-                if alike
-                else {}
-            )
-            theirs = asked.get("hashes", {})
-            return {path for path in theirs if store.hash_of_file(os.path.join(self._root, path)) == theirs[path]}
+                alike[f"{root}/{entry.path}"] = full
+        with contextlib.suppress(HostError):  # Then they are simply brought.
+            return {source[len(root) + 1 :] for source in download.equal(self._sessions[host], alike)}
         return set()
 
     def _origin(self, host: str) -> Origin:
@@ -151,7 +146,7 @@ class Gathering:
     def _pull(
         self, host: str, places: Mapping[str, str], edited: set[str], dry_run: bool, progress: Progress | None
     ) -> Gathered:
-        reply, wanted, renamed = self._replies[host], [], {}
+        reply, wanted, renamed, pull = self._replies[host], {}, {}, download.Pull()
         try:
             if not dry_run:
                 os.makedirs(self._root, exist_ok=True)
@@ -163,21 +158,25 @@ class Gathering:
                     if not dry_run:
                         _make(entry, full, full in edited)
                 elif not download.is_current(full, entry.size, entry.mtime):
-                    facts = entry.size, entry.mode, entry.mtime
-                    wanted.append(
-                        download.Wanted(
-                            (entry.inode, entry.size, entry.mtime), entry.path, *facts, full, full in edited
-                        )
+                    wanted[download.Wanted(f"{reply['root']}/{entry.path}", entry.size, full, full in edited)] = (
+                        entry.path
                     )
-            read = functools.partial(self._sessions[host].call, "gathering.read", root=reply["root"])
-            missed, set_aside = (set(), []) if dry_run else download.pull(read, wanted, progress)
+            if not dry_run:
+                pull.run(self._sessions[host], list(wanted), progress)
         except OSError as error:
             place = error.filename or self._root
             raise HostError(host, f"cannot write {place} here: {error.strerror}. Mend that, and gather again") from None
+        finally:
+            for file, facts in pull.brought.items():  # It may have changed since it was listed.
+                self._origins.expect(file.target, self._origin(host), [facts.size, facts.mtime])
         problems = [f"cannot read {some(reply['unreadable'])} there. Check its permissions"] * bool(reply["unreadable"])
-        problems += [f"{some(sorted(one.path for one in missed))} changed meanwhile. Gather again"] * bool(missed)
-        brought = [file.size for file in wanted if file not in missed]
-        return Gathered(host, len(brought), sum(brought), renamed, tuple(set_aside), error="; ".join(problems) or None)
+        missed = by_cause({wanted[file]: cause for file, cause in pull.problems.items()})
+        problems += [f"did not bring {text}. Gather again" for text in missed]
+        sizes = [file.size for file in (wanted if dry_run else pull.brought.values())]
+        remark = still_growing([wanted[file] for file in pull.growing]) if pull.growing else None
+        return Gathered(
+            host, len(sizes), sum(sizes), renamed, tuple(pull.set_aside), remark, "; ".join(problems) or None
+        )
 
 
 def _is_one_folder(one: Reply, other: Reply) -> bool:

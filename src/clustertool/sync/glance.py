@@ -19,7 +19,7 @@ _MOST_WORDS = 500
 class Glance:
     """Only the host knows which of its files to delete. So this counts only while the tree is as it was last copied."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, modes: object) -> None:
         self._paths = os.fsencode("\0".join(tree.files))
         rows = (
             f"{one.st_mode & 0o170777:x} {one.st_size} {one.st_mtime_ns // 10**9}.{one.st_mtime_ns % 10**9:09}\n"
@@ -31,7 +31,7 @@ class Glance:
         self._lines += ["readlink -- " + " ".join(map(quote, tree.links))] if tree.links else []
         self._is_worthwhile = len(self._lines) + len(tree.links) < _MOST_WORDS
         self._lines.append("exec xargs -0 -r stat -c '%f %s %.9Y' --")
-        self._state = b"%x" % zlib.crc32(self._paths + self._expected + os.fsencode(repr(self._lines)))
+        self._state = b"%x" % zlib.crc32(self._paths + self._expected + os.fsencode(repr([self._lines, modes])))
 
     def is_enough(self, host: Host, place: str, trace: Callable[[str], None]) -> bool:
         """If not, call `remember` once the copy is complete."""

@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 import threading
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from ..host import store
 from ..remote.session import Session
 from . import tree as trees
 from .glance import Glance
-from .upload import Progress, send
+from .upload import Progress, Sent, send
 
 _NAMES_SHOWN = 3
 
@@ -28,18 +28,25 @@ class Copied(NamedTuple):
     replaced: list[str]
     in_the_way: list[str]
     replaced_in: str | None
+    missed: Mapping[str, str] = {}
+    growing: Sequence[str] = ()
 
     def remarks(self) -> Iterator[str]:
         if self.kept:
             yield f"left {some(self.kept)} alone, which ct did not put there like that"
+        if self.growing:
+            yield still_growing(self.growing)
         if self.replaced:
             saved = f"The old content is in {self.replaced_in} there" if self.replaced_in else "It would be saved first"
             yield f"{some(self.replaced)} had been made or changed there, and differed. {saved}"
 
     def problem(self) -> str | None:
-        if not self.in_the_way:
-            return None
-        return f"{some(self.in_the_way)} is a file on one side and a folder on the other. Move it away there"
+        problems = [f"did not send {text}. Try again" for text in by_cause(self.missed)]
+        if self.in_the_way:
+            problems.append(
+                f"{some(self.in_the_way)} is a file on one side and a folder on the other. Move it away there"
+            )
+        return "; ".join(problems) or None
 
 
 NOTHING = Copied([], 0, [], [], [], [], None)
@@ -50,7 +57,9 @@ class Source:
 
     def __init__(self, tree: trees.Tree, deletes: bool, gathered: Container[str] = ()) -> None:
         self.tree, self._deletes, self._gathered = tree, deletes, gathered
-        self._glance = Glance(tree)
+        self._folders = [[path, _mode(os.path.join(tree.root, path))] for path in tree.folders]
+        self._modes = [_mode(tree.root + "/.." * up) for up in range(tree.root.count("/") or 1)]
+        self._glance = Glance(tree, [self._modes, self._folders])
         self._hashes: dict[str, str] = {}
         self._turns: dict[str, threading.Lock] = {}
 
@@ -60,13 +69,13 @@ class Source:
         session.connect()
         # Of the hosts that share a home, the first gets the files.
         with self._turns.setdefault(session.folder, threading.Lock()):
-            found = session.call("mirror.compare", root=place, tree=self._listing)
+            found = session.call("mirror.compare", root=place, tree=self._listing, modes=self._modes)
             gone = [path for path in found["absent"] if self._deletes and self._is_gone(path)]
             copied = NOTHING
             if gone or not found["is_current"]:
                 copied = self._change(session, place, gone, found["alike"], dry_run, progress)
         # An upload that is ignored now could be deleted here with no change to the tree.
-        if not dry_run and (len(gone) == len(found["absent"]) or not self._deletes):
+        if not (dry_run or copied.problem()) and (len(gone) == len(found["absent"]) or not self._deletes):
             self._glance.remember(session.host, place)
         return copied
 
@@ -77,7 +86,7 @@ class Source:
     @cached_property
     def _listing(self) -> dict[str, Any]:
         return {
-            "folders": [[path, _mode(os.path.join(self.tree.root, path))] for path in self.tree.folders],
+            "folders": self._folders,
             "files": [[path, *facts] for path, facts in self._files.items()],
             "links": list(self.tree.links.items()),
         }
@@ -95,16 +104,15 @@ class Source:
         # A result that `gather` brought must not replace the host's, which has moved on since.
         yielding = [path for path in self.tree.files if path in self._gathered]
         orders = {"gone": gone, "equal": equal, "yielding": yielding, "dry_run": dry_run}
-        reply = session.call("mirror.apply", root=place, tree=self._listing, **orders)
-        wanted: list[tuple[str, int, dict[str, Any]]] = []
-        for path in reply["wanted"]:
-            size, mode, mtime = self._files[path]
-            wanted.append((path, size, {"path": os.path.join(reply["root"], path), "mode": mode, "mtime": mtime}))
-        if not dry_run:
-            reply["replaced"] += send(session, self.tree.root, wanted, progress)
+        reply = session.call("mirror.apply", root=place, tree=self._listing, modes=self._modes, **orders)
+        wanted = [(path, self._files[path][0], {"path": os.path.join(reply["root"], path)}) for path in reply["wanted"]]
+        sent = Sent([], {}, []) if dry_run else send(session, self.tree.root, wanted, progress)
+        reply["replaced"] += sent.replaced
         lists = {key: reply[key] for key in ("deleted", "kept", "replaced", "in_the_way")}
         attic = reply["replaced_in"] if reply["replaced"] and not dry_run else None
-        return Copied(reply["wanted"], sum(size for _, size, _ in wanted), **lists, replaced_in=attic)
+        paths = [path for path in reply["wanted"] if path not in sent.missed]
+        size = sum(self._files[path][0] for path in paths)
+        return Copied(paths, size, **lists, replaced_in=attic, missed=sent.missed, growing=sent.growing)
 
     def _is_gone(self, path: str) -> bool:
         """A file that is merely ignored now has not been deleted."""
@@ -125,19 +133,33 @@ def extras(project: str, settings: Sync, notify: Callable[[str], None]) -> list[
         if os.path.isdir(path):
             trees.check_not_home(os.path.realpath(path), f'Take {written} out of "sync.extra"')
             found.append(Source(trees.scan(path, settings, is_project=False), deletes=False))
-        elif path.endswith("cluster.json") and trees.holds_a_secret(path):
+            for text in found[-1].tree.remarks():
+                notify(f"in {written}, {text}")
+        elif trees.is_withheld(path):
             notify(f'"sync.extra" names {written}, which holds a secret. It was skipped')
         elif os.path.isfile(path):
             parent, name = os.path.split(path)
-            found.append(Source(trees.Tree(parent, [], {name: os.stat(path)}, {}, [], [], [], []), deletes=False))
+            tree = trees.Tree(parent)
+            tree.files[name] = os.stat(path)
+            found.append(Source(tree, deletes=False))
         else:
             notify(f'"sync.extra" names {written}, which does not exist here. It was skipped')
     return found
 
 
-def some(paths: list[str]) -> str:
+def some(paths: Sequence[str]) -> str:
     more = len(paths) - _NAMES_SHOWN
     return ", ".join(paths[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def by_cause(missed: Mapping[str, str]) -> list[str]:
+    return [
+        f"{some([path for path in missed if missed[path] == cause])} ({cause})" for cause in sorted({*missed.values()})
+    ]
+
+
+def still_growing(paths: Sequence[str]) -> str:
+    return f"{some(paths)} is still being written, and came as far as it had got"
 
 
 def _mode(folder: str) -> int:

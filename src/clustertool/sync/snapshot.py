@@ -3,7 +3,6 @@
 import json
 import os
 import stat
-import subprocess
 import time
 from typing import Any, NamedTuple
 
@@ -41,27 +40,12 @@ def take(tree: Tree, settings: Sync) -> Snapshot:
         "folders": tree.folders,
         "files": files,
         "links": sorted(tree.links.items()),
+        "partial": tree.partial,
         "ignored": tree.ignored,
         "excluded": tree.excluded,
         "unlinked": from_rsync(NEVER_LINKED + settings.no_link),
     }
     return Snapshot(_hash_of(json.dumps(record)), record, tree.root)
-
-
-def git_state(root: str) -> dict[str, Any] | None:
-    """The commit, and whether the project differs from it. None outside a repository."""
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--no-ahead-behind"]
-    try:
-        done = subprocess.run(
-            [*command, "--", ".", ":!ct-runs"], cwd=root, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    lines = done.stdout.decode(errors="replace").splitlines()
-    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), None)
-    if commit is None:
-        return None
-    return {"commit": None if commit == "(initial)" else commit, "dirty": any(line[0] != "#" for line in lines)}
 
 
 def _read(root: str, path: str, status: os.stat_result) -> tuple[str, int]:

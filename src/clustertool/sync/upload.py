@@ -2,24 +2,33 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import HostError
-from ..host.wire import CHUNK
+from ..errors import HostError, UsageError
+from ..host import transfer
 from ..remote.session import Session
-from .tree import unreadable
 
 if TYPE_CHECKING:
     from .snapshot import Snapshot
 
 Progress = Callable[[int, int], None]  # Bytes so far, and in all.
 
-_MOST_PIECES = 2000
+
+class Sent(NamedTuple):
+    """`replaced` had changed on the host meanwhile, and were saved. `missed` has the causes, by path."""
+
+    replaced: list[str]
+    missed: dict[str, str]
+    growing: list[str]
 
 
-def freeze(session: Session, carrier: Session, snapshot: "Snapshot") -> None:
-    """Store the snapshot in the session's state folder. The files that it lacks travel through `carrier`."""
-    missing = set(session.call("intake.offer", name=snapshot.name, snapshot=snapshot.record)["missing"])
+def freeze(session: Session, carrier: Session, snapshot: "Snapshot", project: str) -> list[str]:
+    """Store the snapshot in the session's state folder. The files that it lacks travel through `carrier`.
+
+    Returns the other files that ct once copied to the host's project folder.
+    """
+    reply = session.call("intake.offer", name=snapshot.name, snapshot=snapshot.record, project=project)
+    missing = set(reply["missing"])
     if missing and carrier is not session:
         carrier.connect()
         if carrier.folder != session.folder:
@@ -28,44 +37,26 @@ def freeze(session: Session, carrier: Session, snapshot: "Snapshot") -> None:
             )
             raise HostError(session.host.name, problem)
     wanted = {key: (path, size) for path, key, size, _, _ in snapshot.record["files"] if key in missing}
-    send(
-        carrier, snapshot.root, [(path, size, {"key": key, "name": path}) for key, (path, size) in wanted.items()], None
-    )
+    files = [(path, size, {"key": key, "name": path}) for key, (path, size) in wanted.items()]
+    for path, problem in send(carrier, snapshot.root, files, None).missed.items():
+        raise UsageError(f"cannot read {path}: {problem}. Mend that, or list it in .gitignore")
+    return list(reply["copied"])
 
 
-def send(
-    session: Session, root: str, files: list[tuple[str, int, dict[str, Any]]], progress: Progress | None
-) -> list[str]:
-    """Each file has its path, its size, and where it goes. Returns those that the host changed meanwhile, and saved."""
-    saved: list[str] = []
-    done, total = 0, sum(size for _, size, _ in files)
-
-    def flush() -> None:
-        nonlocal done
-        saved.extend(session.call("mirror.write", bytes(data), pieces=pieces)["replaced"])
+def send(session: Session, root: str, files: list[tuple[str, int, dict[str, Any]]], progress: Progress | None) -> Sent:
+    """Each file has its path, its size, and where it goes."""
+    sent, done, sizes = Sent([], {}, []), 0, [size for _, size, _ in files]
+    paths = [os.path.join(root, path) for path, _, _ in files]
+    for pieces, data in transfer.messages(paths, sizes if files and "key" in files[0][2] else None):
+        for piece in pieces:
+            path, _, target = files[piece.pop("file")]
+            piece.update(target)
+            if "problem" in piece:
+                sent.missed[path] = piece["problem"]
+            elif piece.pop("growing", False) and "facts" in piece:
+                sent.growing.append(path)
+        sent.replaced.extend(session.call("mirror.write", data, pieces=pieces)["replaced"])
         done += len(data)
-        pieces.clear()
-        data.clear()
         if progress:
-            progress(done, total)
-
-    pieces: list[dict[str, Any]] = []
-    data = bytearray()
-    for path, left, target in files:
-        try:
-            with open(os.path.join(root, path), "rb") as file:
-                is_last = False
-                while not is_last:
-                    # No more than was listed, so that a log that grows meanwhile does no harm.
-                    block = file.read(min(left, CHUNK - len(data)))
-                    left -= len(block)
-                    is_last = not left or not block
-                    pieces.append({**target, "length": len(block), "last": is_last})
-                    data += block
-                    if len(data) >= CHUNK or len(pieces) >= _MOST_PIECES:
-                        flush()
-        except OSError as error:
-            raise unreadable(error) from None
-    if pieces:
-        flush()
-    return saved
+            progress(min(done, sum(sizes)), sum(sizes))
+    return sent

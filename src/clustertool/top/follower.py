@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ..errors import HostError
 from ..pool import curves
 from ..pool.job import Job
+from ..pool.ranking import is_counter
 from ..pool.survey import Survey
 from ..pool.work import Work
-from ..sweep.ranking import is_counter
 from . import threads
 from .feed import Feed
 

@@ -11,9 +11,9 @@ from textual.message import Message
 
 from ..host.space import choices
 from ..pool.job import Job
+from ..pool.ranking import flat
 from ..pool.work import Target
 from ..report.values import short
-from ..sweep.ranking import flat
 from .feed import Picture
 from .lines import GREY, STATE_STYLES, Line, Lines, greyed, spelled
 

@@ -20,13 +20,15 @@ _UNUSED_CODE_SECONDS = 30 * 24 * 3600
 def inspect(desk: Desk, batch_id: str) -> Record:
     """How much output the batch has here, and how many of its jobs have some that was never fetched as it is now."""
     batch = Batch(desk.folder, batch_id)
-    size = unfetched = 0
+    size = unfetched = unverified = 0
     for job in outputs.started(batch):
         files = outputs.written(batch, job)
-        size += sum(file[1] for file in files)
-        has_output = any(file[1] or not file[0].startswith("logs/") for file in files)
-        unfetched += has_output and not os.path.exists(outputs.fetched_path(batch, job, outputs.fingerprint(files)))
-    return {"bytes": size, "unfetched": unfetched}
+        size += sum(status.st_size for _, status, _ in files)
+        has_output = any(status.st_size or not path.startswith("logs/") for path, status, _ in files)
+        how = outputs.how_fetched(batch, job, files)
+        unfetched += has_output and not how
+        unverified += has_output and how == "unverified"
+    return {"bytes": size, "unfetched": unfetched, "unverified": unverified}
 
 
 def remove(desk: Desk, batch_id: str, force: bool) -> None:

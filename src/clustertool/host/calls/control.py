@@ -57,6 +57,14 @@ def retry(desk: Desk, batch_id: str, jobs: Optional[List[int]]) -> Record:
     return {"jobs": [row["job"] for row in rows], "released": released}
 
 
+def frozen_files(desk: Desk, batch_id: str) -> Record:
+    """Each file's key and each link's target, and the laptop's folder if the release noted it."""
+    batch = Batch(desk.folder, batch_id)
+    snapshot = frozen.snapshot_of(batch)
+    files = {entry[0]: entry[1] for entry in snapshot["files"] + snapshot["links"]}
+    return {"files": files, "project": batch.request.get("project")}
+
+
 def settle_parent(desk: Desk, batch_id: str, succeeded: bool) -> None:
     batch = desk.batch(batch_id)
     admission.settle_parent(batch, succeeded)

@@ -5,7 +5,7 @@ from typing import Dict, Iterator, List, Tuple
 from .. import pulse
 from ..batch import Batch
 from ..desk import Desk
-from ..metrics import Reports
+from ..metrics import Reports, thin
 from ..records import Record
 
 
@@ -23,22 +23,17 @@ _kept: Dict[Tuple[str, str], Reports] = {}
 
 
 def read(desk: Desk, batch_id: str, attempts: List[List[int]], name: str, most_points: int) -> Record:
-    """`attempts` are pairs of a job and an attempt."""
+    """`attempts` are pairs of a job and an attempt. If that reported nothing, an earlier one counts."""
     batch = Batch(desk.folder, batch_id)
     curves = []
-    for job, attempt in attempts:
-        pulse.beat()
-        path = batch.metrics_path(job, attempt)
-        if (path, name) not in _kept:
-            _kept[path, name] = _BeatingReports(path, batch.log_path(job, attempt), name)
-        values = _kept[path, name].values()
-        if values:
-            curves.append([job, thin(values, most_points)])
+    for job, latest in attempts:
+        for attempt in range(latest, 0, -1):
+            pulse.beat()
+            path = batch.metrics_path(job, attempt)
+            if (path, name) not in _kept:
+                _kept[path, name] = _BeatingReports(path, batch.log_path(job, attempt), name)
+            values = _kept[path, name].values()
+            if values:
+                curves.append([job, thin(values, most_points)])
+                break
     return {"curves": curves}
-
-
-def thin(values: List[float], most_points: int) -> List[List[float]]:
-    """Evenly spread pairs of a report's number, from 1, and its value. The last is always among them."""
-    last, count = len(values) - 1, min(len(values), most_points)
-    places = [step * last // (count - 1) if count > 1 else last for step in range(count)]
-    return [[place + 1, float(values[place])] for place in places]

@@ -1,11 +1,9 @@
 """List and read a folder of the user's, for `ct gather`."""
 
-import contextlib
 import os
 import stat
-from typing import Any, List
 
-from .. import pulse, shell, store
+from .. import pulse, shell, transfer
 from ..desk import Desk
 from ..records import Record
 from ..uploads import Uploads, identity
@@ -34,7 +32,7 @@ def listing(desk: Desk, place: str, project: str) -> Record:
             if stat.S_ISDIR(status.st_mode):
                 if os.path.samefile(full, desk.folder.root):
                     continue
-                pending += [f"{path}/{name}" for name in os.listdir(full) if not name.startswith(store.DRAFT)]
+                pending += [f"{path}/{name}" for name in os.listdir(full) if not name.startswith(transfer.DRAFT)]
             elif not target and not stat.S_ISREG(status.st_mode):
                 continue
             elif not target and not os.access(full, os.R_OK):
@@ -54,16 +52,3 @@ def listing(desk: Desk, place: str, project: str) -> Record:
         "entries": sorted(entries),
         "unreadable": sorted(unreadable),
     }
-
-
-def hashes(desk: Desk, root: str, paths: List[str]) -> Record:
-    found = {}
-    for path in paths:
-        with contextlib.suppress(OSError):
-            found[path] = store.hash_of_file(os.path.join(root, path))
-    return {"hashes": found}
-
-
-def read(desk: Desk, root: str, pieces: List[Any]) -> Record:
-    """A piece is [the file as listed, path, offset, length]."""
-    return store.read_pieces((os.path.join(root, path), offset, size, listed) for listed, path, offset, size in pieces)

@@ -8,17 +8,23 @@ import subprocess
 import time
 from typing import List, Optional
 
-from .. import admission, logind, pulse, records, screens, shell, store, surroundings, workdir
-from ..batch import file_name
+from .. import admission, beacons, logind, placed, pulse, records, screens, shell, store, surroundings, uploads, workdir
+from ..batch import file_name, submitter_beacon
 from ..desk import Desk
 from ..folder import remove_tree
 from ..records import Record, Refusal
 
 _SCREEN_SECONDS = 30.0
+_MOST_HASHED = 256 << 20
 
 
-def check(desk: Desk, project: str, settings: Record, paths: List[str], program: Optional[str]) -> Record:
-    """Which of these project paths the host lacks, which are folders, and whether it surely lacks the program."""
+def check(
+    desk: Desk, project: str, settings: Record, paths: List[str], program: Optional[str], files: Record
+) -> Record:
+    """Which of these project paths the host lacks, which are folders, and whether it surely lacks the program.
+
+    `files` has the size and mtime of the laptop's, to compare with those here.
+    """
     project = shell.locate(project)
     # At run time, bash would quote the broken text in the log, secrets and all.
     if settings["envs"]:
@@ -28,6 +34,7 @@ def check(desk: Desk, project: str, settings: Record, paths: List[str], program:
     reply: Record = {
         "absent": [path for path in paths if not os.path.exists(os.path.join(project, path))],
         "folders": [path for path in paths if os.path.isdir(os.path.join(project, path))],
+        "compared": {path: _compare(os.path.join(project, os.path.expanduser(path)), files[path]) for path in files},
         "free_bytes": desk.folder.free_bytes(),
         "ends_jobs": logind.ends_jobs(),
         "lingers": logind.policy().lingers,
@@ -55,13 +62,15 @@ def check(desk: Desk, project: str, settings: Record, paths: List[str], program:
     return reply
 
 
-def offer(desk: Desk, name: str, snapshot: Record) -> Record:
-    """Returns the keys of the files to send."""
+def offer(desk: Desk, name: str, snapshot: Record, project: str) -> Record:
+    """Returns the keys of the files to send, and what else ct has ever copied to the project folder."""
     desk.unlock_store()
     desk.store_lock = store.lock(desk.folder, exclusive=False)
     if not os.path.exists(store.snapshot_path(desk.folder, name)):
         records.publish(store.snapshot_path(desk.folder, name), snapshot)
-    return {"missing": store.missing(desk.folder, snapshot)}
+    sent = {entry[0] for entry in snapshot["files"] + snapshot["links"]}
+    copied = set(uploads.ever_in(desk.folder, shell.locate(project))) - sent
+    return {"missing": store.missing(desk.folder, snapshot), "copied": sorted(copied)}
 
 
 def stage(desk: Desk, request: Record, member: Record) -> Record:
@@ -74,10 +83,15 @@ def stage(desk: Desk, request: Record, member: Record) -> Record:
     os.umask(umask)
     member.update(machine=desk.me, environment=shell.login_environment(), umask=umask)
     member["project"] = shell.locate(member["project"])
+    found = (f"{member['project']}/{one}" for one in member.get("deleted", []))
+    member["deleted"] = [
+        one[len(member["project"]) + 1 :] for one in found if os.path.lexists(one) and not os.path.isdir(one)
+    ]
     records.publish(os.path.join(path, "members", file_name(member["name"]) + ".json"), member)
     # Linking to this takes no space, so `stop` works on a full disk.
     stop = {"kind": "cancel", "state": "stopped", "reason": "stopped before it started"}
     records.publish(os.path.join(path, "stop.json"), stop)
+    desk.submitting = beacons.hold(submitter_beacon(request["id"]))
     records.publish(os.path.join(path, "request.json"), request)
     if request["after"] and request["after"]["is_here"]:
         # The parent must stay in this folder, where its end can be seen with no laptop.
@@ -86,7 +100,8 @@ def stage(desk: Desk, request: Record, member: Record) -> Record:
         records.sync(folder)
     desk.unlock_store()
     snapshot = request["snapshot"] and records.read(store.snapshot_path(desk.folder, request["snapshot"]))
-    return {"shared": workdir.shared_outputs(member, snapshot) if snapshot else []}
+    shared, code = workdir.surprises(member, snapshot) if snapshot else ([], [])
+    return {"shared": shared, "code": code, "deleted": sorted(member["deleted"])}
 
 
 def commit(desk: Desk, batch_id: str, deal: Record, start: bool) -> None:
@@ -94,6 +109,7 @@ def commit(desk: Desk, batch_id: str, deal: Record, start: bool) -> None:
     batch.activate()
     records.publish(batch.path("deal.json"), deal)
     records.sync(batch.path())
+    desk.submitting = None
     if start:
         desk.wake(batch)
 
@@ -117,3 +133,15 @@ def await_screen(desk: Desk, batch_id: str, job: int) -> Record:
 def abandon(desk: Desk, batch_id: str) -> None:
     """Undo a `stage` that no deal will follow."""
     remove_tree(desk.folder.path("batches", batch_id))
+
+
+def _compare(path: str, theirs: Optional[List[int]]) -> Optional[str]:
+    """`same`, `differs`, `unsure`, or else a hash to compare. None if there is no such file."""
+    if not os.path.isfile(path):
+        return None
+    size, mtime = placed.stamp(os.stat(path))
+    if not theirs or size != theirs[0]:
+        return "differs"
+    if size <= _MOST_HASHED and (size < 1 << 20 or mtime != theirs[1]) and os.access(path, os.R_OK):
+        return store.hash_of_file(path)
+    return "same" if mtime // 10**9 == theirs[1] // 10**9 else "unsure"

@@ -1,6 +1,7 @@
 """Make a folder of the user's match the laptop's. Nothing that was made or changed here is lost.
 
-A tree has `folders` ([path, mode]), `files` ([path, size, mode, mtime in ns]) and `links` ([path, target]).
+A tree has `folders` ([path, mode]), `files` ([path, size, mode, mtime in ns]) and `links` ([path, target]). `modes`
+are those of the laptop's folder and of each one above it.
 """
 
 import contextlib
@@ -15,7 +16,7 @@ from ..records import Record
 from ..uploads import Uploads
 
 
-def compare(desk: Desk, root: str, tree: Record) -> Record:
+def compare(desk: Desk, root: str, tree: Record, modes: List[int]) -> Record:
     """Changes nothing. `alike` has the hashes of files that differ in time alone, and `absent` our other uploads."""
     root = shell.locate(root)
     is_current = os.path.isdir(root) and all(os.path.isdir(f"{root}/{path}") for path, _ in tree["folders"])
@@ -32,11 +33,20 @@ def compare(desk: Desk, root: str, tree: Record) -> Record:
     uploads = Uploads(desk.folder, root)
     present = {entry[0] for kind in tree.values() for entry in kind}
     is_current = is_current and not _retyped(uploads, tree)
+    folders = _with_root(tree, modes) if is_current else []
+    is_current = is_current and all(_new_mode(uploads, root, path, mode) is None for path, mode in folders)
     return {"is_current": is_current, "alike": alike, "absent": [one for one in uploads.forms if one not in present]}
 
 
 def apply(
-    desk: Desk, root: str, tree: Record, gone: List[str], equal: List[str], yielding: List[str], dry_run: bool
+    desk: Desk,
+    root: str,
+    tree: Record,
+    modes: List[int],
+    gone: List[str],
+    equal: List[str],
+    yielding: List[str],
+    dry_run: bool,
 ) -> Record:
     """Do all but write the files, which it lists under `wanted`.
 
@@ -44,12 +54,12 @@ def apply(
     """
     root = shell.locate(root)
     if not dry_run:
-        os.makedirs(root, exist_ok=True)
+        _make_folders(root, modes)
     mirror = _Mirror(desk, root, dry_run)
     try:
         for path in sorted({*gone, *_retyped(mirror.uploads, tree)}, reverse=True):
             mirror.remove(path)
-        for path, mode in tree["folders"]:
+        for path, mode in _with_root(tree, modes):
             mirror.add_folder(path, mode)
         for path, target in tree["links"]:
             mirror.add_link(path, target)
@@ -59,7 +69,7 @@ def apply(
     finally:
         if not dry_run:
             mirror.uploads.save()
-    desk.receiver.before_replacing = lambda full: desk.saved_late.extend(mirror.save_if_changed(full))
+    desk.receiver.before_replacing = lambda full, form: desk.saved_late.extend(mirror.make_way(full, form))
     return dict(mirror.report, root=root, replaced_in=mirror.attic)
 
 
@@ -94,20 +104,26 @@ class _Mirror:
             self.report["deleted"].append(path)
         elif status:
             self.report["kept"].append(path)
+            self.uploads.deleted.add(path)
         self.uploads.forms.pop(path, None)
 
     def add_folder(self, path: str, mode: int) -> None:
         """A link to a folder will do, as when data lies on another disk."""
         full, status = self._look(path)
-        if self._is_blocked(path) or (status and os.path.isdir(full)):
+        if self._is_blocked(path):
             return
-        if status:
+        if status and os.path.isdir(full):
+            new_mode = _new_mode(self.uploads, self._root, path, mode)
+            if self._acts and new_mode is not None:
+                os.chmod(full, new_mode)
+        elif status:
             self._blocked.append(path + "/")
             self.report["in_the_way"].append(path)
         elif self._acts:
             os.makedirs(full, exist_ok=True)
             os.chmod(full, mode | stat.S_IRWXU)
             self.uploads.expect(path, placed.FOLDER)
+        self.uploads.modes[path] = mode
 
     def add_link(self, path: str, target: str) -> None:
         full, status = self._look(path)
@@ -153,8 +169,12 @@ class _Mirror:
         if not _matches(status, size, mtime):
             os.utime(f"{self._root}/{path}", ns=(mtime, mtime))
 
-    def save_if_changed(self, full: str) -> List[str]:
+    def make_way(self, full: str, form: List[int]) -> List[str]:
+        """Returns the path if the file here has changed since `apply`, and was saved."""
         path, status = os.path.relpath(full, self._root), _status(full)
+        if form not in self.uploads.forms[path]:  # The laptop's has changed since it was listed.
+            self.uploads.expect(path, form)
+            self.uploads.save()
         if not status or placed.stamp(status) == self._seen.get(path) or self.uploads.is_ours(path, status):
             return []
         self._put_aside(path)
@@ -177,6 +197,30 @@ class _Mirror:
 
     def _is_blocked(self, path: str) -> bool:
         return path.startswith(tuple(self._blocked))
+
+
+def _with_root(tree: Record, modes: List[int]) -> List[Any]:
+    return [["", modes[0]], *tree["folders"]]
+
+
+def _make_folders(path: str, modes: List[int]) -> None:
+    if not os.path.isdir(path):
+        _make_folders(os.path.dirname(path), modes[1:])
+        os.makedirs(path, exist_ok=True)
+        if modes:
+            os.chmod(path, modes[0] & ~stat.S_IWOTH | stat.S_IRWXU)
+
+
+def _new_mode(uploads: Uploads, root: str, path: str, mode: int) -> Optional[int]:
+    """Whoever is shut out of the laptop's folder is shut out here. Only a chmod there opens it further."""
+    full = os.path.normpath(f"{root}/{path}")
+    status = os.lstat(full)
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or full == os.path.expanduser("~"):
+        return None
+    now = stat.S_IMODE(status.st_mode)
+    shut = sum(those for those in (stat.S_IRWXG, stat.S_IRWXO) if not mode & those)
+    wanted = now & ~shut if uploads.modes.get(path, mode) == mode else now & ~0o077 | mode
+    return None if wanted == now else wanted
 
 
 def _retyped(uploads: Uploads, tree: Record) -> List[str]:

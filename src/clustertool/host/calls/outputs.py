@@ -4,15 +4,17 @@ import contextlib
 import json
 import os
 import stat
-from typing import Any, BinaryIO, List, Optional
+from typing import Any, BinaryIO, List, Optional, Tuple
 
-from .. import placed, prepared, store, wire
+from .. import placed, prepared, store, transfer, wire
 from ..batch import Batch
 from ..desk import Desk
 from ..records import Record
 
 # In place of a job's number, for files that no one job can be named as the writer of.
 SHARED = 0
+
+Written = List[Tuple[str, os.stat_result, Optional[str]]]  # With a link's target.
 
 
 def log(desk: Desk, batch_id: str, job: int, rank: int, attempt: int, offset: int, tail: Optional[int]) -> Record:
@@ -35,28 +37,24 @@ def listing(desk: Desk, batch_id: str, jobs: Optional[List[int]]) -> Record:
     found = []
     for job in started(batch):
         if jobs is None or job in jobs or batch.request["count"] == 1:
-            files = written(batch, job)
-            found.append({"job": job, "files": files, "fingerprint": fingerprint(files)})
-    return {"jobs": found}
-
-
-def read(desk: Desk, batch_id: str, pieces: List[Any]) -> Record:
-    """A piece is [job, path, offset, length]."""
-    batch = Batch(desk.folder, batch_id)
-    return store.read_pieces(
-        (f"{home_of(batch, job)}/{path}", offset, size, None) for job, path, offset, size in pieces
-    )
+            home, files = home_of(batch, job), written(batch, job)
+            rows = [_row(home, path, status, link) for path, status, link in files]
+            found.append({"job": job, "home": home, "files": rows, "fingerprint": fingerprint(files)})
+    return {"jobs": found, "env": batch.request["env"]}
 
 
 def mark_fetched(desk: Desk, batch_id: str, fingerprints: List[Any]) -> None:
     batch = Batch(desk.folder, batch_id)
     for job, mark in fingerprints:
         # An empty file, since a full disk is just when people fetch and clean.
-        os.close(os.open(fetched_path(batch, job, mark), os.O_WRONLY | os.O_CREAT, 0o600))
+        os.close(os.open(_mark_path(batch, job, mark), os.O_WRONLY | os.O_CREAT, 0o600))
 
 
-def fetched_path(batch: Batch, job: int, mark: str) -> str:
-    return os.path.join(home_of(batch, job), f"fetched.format-1.{mark}")
+def how_fetched(batch: Batch, job: int, files: Written) -> Optional[str]:
+    """Whether these very files were fetched: `verified`, or `unverified` by a release that did not check them."""
+    if os.path.exists(_mark_path(batch, job, fingerprint(files))):
+        return "verified"
+    return "unverified" if os.path.exists(_mark_path(batch, job, _hash(_facts(files)))) else None
 
 
 def started(batch: Batch) -> List[int]:
@@ -69,22 +67,42 @@ def home_of(batch: Batch, job: int) -> str:
     return batch.path() if job == SHARED else batch.job_path(job)
 
 
-def written(batch: Batch, job: int) -> List[Any]:
-    """[path, size, mode, mtime in ns, a link's target] for each log and each file that the job made."""
+def written(batch: Batch, job: int) -> Written:
+    """Each log, and each file that the job made."""
     home = home_of(batch, job)
     found = [*prepared.written_since(batch), *_strays(batch)] if job == SHARED else placed.own_files(home)
     files = []
     for path, status in found:
         with contextlib.suppress(FileNotFoundError):
-            target = os.readlink(os.path.join(home, path)) if stat.S_ISLNK(status.st_mode) else None
-            files.append([path, status.st_size, stat.S_IMODE(status.st_mode), status.st_mtime_ns, target])
+            files.append((path, status, os.readlink(f"{home}/{path}") if stat.S_ISLNK(status.st_mode) else None))
     return files
 
 
-def fingerprint(files: List[Any]) -> str:
+def fingerprint(files: Written) -> str:
+    """A program can set a file's mtime back, but not its ctime."""
+    return _hash([_facts(files), [status.st_ctime_ns for _, status, _ in files]]) + ".verified"
+
+
+def _facts(files: Written) -> List[Any]:
+    return [[path, one.st_size, stat.S_IMODE(one.st_mode), one.st_mtime_ns, link] for path, one, link in files]
+
+
+def _hash(facts: List[Any]) -> str:
     digest = store.new_hash()
-    digest.update(json.dumps(files).encode())
+    digest.update(json.dumps(facts).encode())
     return str(digest.hexdigest())
+
+
+def _mark_path(batch: Batch, job: int, mark: str) -> str:
+    return os.path.join(home_of(batch, job), f"fetched.format-1.{mark}")
+
+
+def _row(home: str, path: str, status: os.stat_result, link: Optional[str]) -> List[Any]:
+    """[path, size, mtime, settled ctime, a link's target]. A link to the job's own files must hold in the copy too."""
+    for top in (home, os.path.realpath(home)) if link else ():
+        if link and link.startswith(top + "/"):
+            link = os.path.relpath(link, os.path.dirname(f"{top}/{path}"))
+    return [path, status.st_size, status.st_mtime_ns, transfer.settled_ctime(status), link]
 
 
 def _strays(batch: Batch) -> placed.Found:

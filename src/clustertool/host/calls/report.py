@@ -6,9 +6,9 @@ import time
 from collections import Counter
 from typing import Dict, List, Optional
 
-from .. import admission, gpus, leases, metrics, nvidia, pulse, records, slots
+from .. import admission, beacons, gpus, leases, metrics, nvidia, pulse, records, slots
 from ..attempt import guests
-from ..batch import Batch, Gone
+from ..batch import Batch, Gone, submitter_beacon
 from ..desk import Desk
 from ..ledger import ENDED, outcome
 from ..records import Record, Refusal
@@ -94,13 +94,14 @@ def _choose(desk: Desk, select: Record, problems: List[str]) -> List[str]:
 
 
 def _matching(desk: Desk, every: List[str], references: List[str], problems: List[str]) -> List[str]:
-    """The batches that an id's prefix fits, and the newest of each name. A trial's number may follow either."""
+    """The batches that an id's prefix fits, and the newest and live ones of each name. A number may follow either."""
     heads = {reference.partition(".")[0] for reference in references}
     found = {batch_id for batch_id in every for head in heads if head and batch_id.startswith(head)}
     if heads <= found:
         return sorted(found)
     names = {name for reference in references for name in (reference, reference.rpartition(".")[0])}
     newest: Dict[str, Record] = {}
+    active = desk.folder.active_ids()
     for batch_id in every:
         pulse.beat()
         try:
@@ -111,6 +112,7 @@ def _matching(desk: Desk, every: List[str], references: List[str], problems: Lis
         if request and request["name"] in names and os.path.exists(desk.folder.path("batches", batch_id, "deal.json")):
             rival = newest.get(request["name"], request)
             newest[request["name"]] = max(request, rival, key=lambda one: one["submitted_at"])
+            found.update([batch_id] if batch_id in active else [])
     return sorted(found.union(request["id"] for request in newest.values()))
 
 
@@ -120,7 +122,7 @@ def _view(desk: Desk, batch: Batch, patience: float) -> Record:
     counts = Counter(row["state"] for row in ledger.rows.values())
     counts["queued"] += len(ledger.fresh)
     view = {
-        "request": {key: batch.request[key] for key in _PUBLIC},
+        "request": dict({key: batch.request[key] for key in _PUBLIC}, hosts=batch.request.get("hosts")),
         "deal": batch.deal,
         "member": member and member["name"],
         "progress": len(ledger.names),
@@ -133,6 +135,8 @@ def _view(desk: Desk, batch: Batch, patience: float) -> Record:
         "all_told_to_stop": ledger.all_told_to_stop(),
         "undelivered": moves.undelivered(batch),
     }
+    if not batch.deal:
+        view["is_being_submitted"] = beacons.is_held(submitter_beacon(batch.id))
     if batch.deal and batch.deal.get("is_gang"):
         view["guests"] = [claim["job"] for claim in guests(batch)]
     if slots.is_limited(batch):

@@ -11,7 +11,7 @@ import signal
 import time
 from typing import Callable, Dict, List, Optional
 
-from .. import beacons, postmortem, processes, stacks, verdict
+from .. import beacons, postmortem, processes, stacks, unfinished, verdict
 from ..attempt import Attempt, beacon_name, stacks_path
 from ..family import survivors
 from ..records import Record
@@ -59,6 +59,9 @@ class Ranker:
 
     def _reap(self) -> None:
         ends = [(self._ranks[pid], *os.waitpid(pid, os.WNOHANG)) for pid in self._ranks]
+        if any(pid and not status for _, pid, status in ends) and not self._is_told_to_end:
+            number = unfinished.outside_signal(self._attempt) or 0  # That is also the status of one that died of it.
+            ends = [(rank, pid, status or (pid and number)) for rank, pid, status in ends]
         self._ranks = {pid: rank for pid, rank in self._ranks.items() if pid not in [end[1] for end in ends]}
         self._finished += [rank for rank, pid, status in ends if pid and not status]
         self._failed += [pid for _, pid, status in ends if status]

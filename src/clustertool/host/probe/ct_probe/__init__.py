@@ -17,6 +17,7 @@ _HOOKS = {
     "torch.multiprocessing.spawn": ("torch_spawn", "follow"),
 }
 STACK_SIGNAL, ORDER_SIGNAL = 39, 40  # SIGRTMIN + 5 and 6, which nothing else is known to use.
+_NOTES = os.environ.get("CT_STACKS_FILE", "")
 
 
 def install() -> None:
@@ -24,9 +25,12 @@ def install() -> None:
     try:
         import faulthandler
 
-        stacks = os.open(os.environ["CT_STACKS_FILE"], os.O_WRONLY | os.O_APPEND)
+        stacks = os.open(_NOTES, os.O_WRONLY | os.O_APPEND)
         faulthandler.register(STACK_SIGNAL, stacks, all_threads=True)
         __import__("_signal").signal(ORDER_SIGNAL, lambda _, frame: _debugging("on_signal", frame))
+        __import__(__name__ + ".signals", fromlist=["follow"]).follow()
+        _check_devices()
+        __import__("atexit").register(_check_devices)
     except Exception:
         pass
     _run_other_sitecustomize()
@@ -34,10 +38,20 @@ def install() -> None:
         _debugging("at_start")
 
 
-def tell(what: str, value: object) -> None:
-    """Note something of this process for ct, in the file that its stacks go to."""
-    with open(os.environ["CT_STACKS_FILE"], "a") as file:
-        file.write(f"\nct-{what} {os.getpid()} {__import__('json').dumps(value)}\n")
+def tell(what: str, value: object, pid: "int | None" = None) -> None:
+    """Note something of a process for ct, in the file that the job's stacks go to."""
+    text = value if type(value) is int else __import__("json").dumps(value)
+    with open(os.open(_NOTES, os.O_WRONLY | os.O_APPEND), "ab") as file:
+        file.write(f"\nct-{what} {os.getpid() if pid is None else pid} {text}\n".encode())
+
+
+def _check_devices() -> None:
+    try:
+        held, now = (set(os.environ[name].split(",")) for name in ("CT_HELD_GPUS", "CUDA_VISIBLE_DEVICES"))
+        if any(one.strip().isdecimal() and one.strip() not in held for one in now):
+            tell("devices", 1)
+    except Exception:
+        pass
 
 
 def _debugging(function: str, *arguments: object) -> None:

@@ -1,12 +1,17 @@
-"""Order a sweep's trials, best first."""
+"""Order a sweep's trials, best first, and say what could make that order mislead."""
 
 import math
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from ..pool.job import Job
+from ..sync.mirror import some
+from .job import Job
 
 _FIXED = ("id", "state", "host", "exit_code", "attempt", "seconds")
+_SHARED = (
+    "{paths} was written to meanwhile. It is linked from the project folder on {host}, so all jobs there share it, and "
+    '`fetch` does not bring it. To give each job its own, list it in "sync.no_link"'
+)
 
 
 class Column(NamedTuple):
@@ -40,6 +45,31 @@ def best_first(jobs: list[Job], metric: str | None, goal: str | None) -> list[Jo
         return value is None, job.state != "succeeded", sign * (value or 0), job.number
 
     return sorted(jobs, key=rank)
+
+
+def direction(metric: str | None, goal: str | None) -> str | None:
+    return metric and f"{metric}: {'higher' if goal == 'maximize' else 'lower'} is better"
+
+
+def cautions(jobs: list[Job]) -> list[str]:
+    """Why these jobs' results may not be what they seem, or not comparable."""
+    ids: dict[str, list[str]] = {}
+    for job in jobs:
+        changed = (job.from_host or {}).get("changed")
+        shared = [_SHARED.format(paths=some(changed), host=job.host)] if changed else []
+        for text in [*(job.warnings or ()), *shared]:
+            ids.setdefault(text, []).append(job.id)
+    found = [f"{some(sorted(ids[text], key=lambda one: (len(one), one)))}: {text}" for text in ids]
+    got = {tuple(job.from_host["added"].items()): job.host or "" for job in jobs if job.from_host}
+    hosts = sorted({job.host or "" for job in jobs if job.from_host})
+    # What the jobs themselves wrote to is told above.
+    written = {path for job in jobs for path in (job.from_host or {}).get("changed", [])}
+    each = [dict(added) for added in got]
+    paths = sorted({path for one in each for path in one} - written)
+    if differing := [path for path in paths if len({one.get(path) for one in each}) > 1]:
+        where = f"differs between {', '.join(hosts)}" if len(hosts) > 1 else f"changed on {hosts[0]} between trials"
+        found.append(f"the trials did not all get the same files from their hosts: {some(differing)} {where}")
+    return found
 
 
 def flat(params: dict[str, Any], above: str = "") -> dict[str, Any]:

@@ -1,0 +1,62 @@
+"""What counts as a secret: for `doctor`, for the files that stay on the laptop, and for what `fetch` writes down."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+HIDDEN = "[secret]"
+
+_WORDS = r"(TOKEN(?!IZ|S)|SECRET|PASSW(OR)?D|API[_-]?KEY|(ACCESS|SECRET|PRIVATE)[_-]KEY)"
+# A variable may have the word anywhere. A flag or a key such as token_dropout may not.
+_NAME = re.compile(rf"[A-Z\d_]*{_WORDS}[A-Z\d_]*|.*(?i:{_WORDS})")
+_HARMLESS_NAME = re.compile(r"(?i).*_(file|path|dir)|(.*[_.-])?(pad|eos|bos|unk|sep|cls|mask|start|end|stop)[_-]token")
+_HARMLESS_VALUE = re.compile(r"(?i)[$`~].*|true|false|null|none|[\d.]{1,4}")
+_SETTING = re.compile(
+    r"""(?=(?<![\w.-])(?:(?P<name>[\w.-]{1,80})(?:=|"\s*:\s*(?="))|--(?P<flag>[\w.-]{1,80}) +(?!-))"""
+    r"""(?:\\?"(?P<double>[^"\\\n]+)|'(?P<single>[^'\n]+)|(?P<bare>[^\s"'\\;&]+)))"""
+)
+_SHAPES = re.compile(
+    r"\b(hf_[A-Za-z\d]{30,}|sk-[\w-]{30,}|gh[pousr]_\w{30,})|://[^/\s:@]+:([^/\s@$]+)@|wandb login (\w{40,})"
+)
+_SHORTEST_TOKEN = 8
+
+
+def is_secret(name: str, value: str) -> bool:
+    if not value or not _NAME.fullmatch(name) or _HARMLESS_NAME.fullmatch(name) or _HARMLESS_VALUE.fullmatch(value):
+        return False
+    return not name.endswith("token") or len(value) >= _SHORTEST_TOKEN
+
+
+def in_text(text: str) -> list[str]:
+    """The secrets in bash, in JSON or on a command line."""
+    return [text[start:end] for start, end in _spans(text)]
+
+
+def in_file(path: str) -> list[str]:
+    """A config that is commented out or broken gives its secret away just the same."""
+    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        data = (file.read(1 << 20) or b"").replace(b"\0", b"")  # The zeros of UTF-16 and UTF-32.
+        return in_text(data.decode(errors="replace"))
+    return []
+
+
+def hide(text: str, known: Iterable[str]) -> str:
+    """A known secret that is very short may be an ordinary word here."""
+    for start, end in sorted(_spans(text), reverse=True):
+        text = text[:start] + HIDDEN + text[end:]
+    for secret in known:
+        text = text.replace(secret, HIDDEN) if len(secret) >= _SHORTEST_TOKEN else text
+    return text
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    spans = [match.span(match.lastindex or 0) for match in _SHAPES.finditer(text)]
+    for match in _SETTING.finditer(text):
+        if match.lastgroup and is_secret(match["name"] or match["flag"], match[match.lastgroup]):
+            spans.append(match.span(match.lastgroup))
+    reached = 0
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= reached:
+            yield start, end
+            reached = end
