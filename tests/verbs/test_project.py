@@ -97,6 +97,15 @@ def test_what_was_copied_or_tracked_and_then_deleted_never_comes_back(user):
     assert ran(user, "ls gone/deep")[0] == "a.yaml\nown.csv\n"
 
 
+def test_extra_data_that_this_laptop_lacks_is_still_the_hosts(user):
+    user.configure(sync={"extra": ["data"]})
+    user.write(".gitignore", "data/\n")
+    user.write("data/a", "")
+    user.ct("copy")
+    shutil.rmtree(user.project / "data")
+    assert ran(user, "ls data")[0] == "a\n"
+
+
 def test_a_named_file_is_the_laptops_or_ct_says_that_it_is_not(user):
     user.write(".gitignore", "*.ckpt\n")
     for name, ours, theirs in [

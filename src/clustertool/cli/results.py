@@ -119,8 +119,8 @@ def _print(record: Manifest, sheet: Sheet, form: str, unreachable: list[str]) ->
     sys.stdout.flush()
     if form == "table" and sheet.trials and sheet.constant:
         note("the same in all: " + ", ".join(f"{key}={short(value)}" for key, value in sheet.constant.items()))
-    if form != "json" and sheet.trials and (text := direction(sheet.metric if sheet.groups else name, record.goal)):
-        note(text)
+    if form != "json" and sheet.trials and (way := direction(sheet.metric if sheet.groups else name, record.goal)):
+        note(way)
     for text in warnings:
         note(text)
     if sheet.total and not sheet.trials:

@@ -34,6 +34,7 @@ class Tree:
         self.kept_back: list[str] = []  # Tracked, and excluded by the config.
         self.repositories: dict[str, Repository] = {}  # By their folder, which is empty or ends in a slash.
         self.own_rules = Matcher()  # The config's.
+        self.elsewhere: tuple[str, ...] = ()  # The `sync.extra` paths that this machine lacks, each with a slash.
         self.is_ignored = False  # As a whole.
 
     def remarks(self) -> list[str]:
@@ -57,7 +58,11 @@ class Tree:
     def gone(self, paths: Iterable[str]) -> list[str]:
         """`sync.exclude` is how to say that a file is meant to be on the hosts alone."""
         absent = (path for path in paths if not os.path.lexists(f"{self.root}/{path}"))
-        return [path for path in absent if not _is_below(self.own_rules, path)]
+        return [
+            path
+            for path in absent
+            if not _is_below(self.own_rules, path) and not (path + "/").startswith(self.elsewhere)
+        ]
 
     def _has_untracked(self) -> bool:
         return not self.files.keys() <= {top + path for top, one in self.repositories.items() for path in one.tracked}
@@ -97,6 +102,8 @@ class _Scan:
         self._excluded = Matcher(self._tree.excluded)
         self._wanted: dict[str, set[str]] = {}  # By folder: the names that are sent whatever the ignore rules say.
         self._size = 0
+        extra = (os.path.join(root, os.path.expanduser(path)) for path in settings.extra)
+        self._tree.elsewhere = tuple(os.path.relpath(path, root) + "/" for path in extra if not os.path.lexists(path))
         for path in (path for word in named or [] for path in _fetched_files(root, word)):
             self._want(path)
 
