@@ -17,16 +17,16 @@ SEED = int(os.environ.get("SEED", 0))
 # For each invariant, one safeguard: its file, its text, and what takes its place.
 MUTANTS = {
     1: (
-        "pool/survey.py",
+        "queue/survey.py",
         "return works\n",
         "return {key: works[key] for key in works if self.fleet.remembers([key])}\n",
     ),
-    2: ("host/attempt.py", 'elif state == "lost" and not start:', 'elif state == "lost":'),
-    3: ("host/beacons.py", '_PREFIX = "clustertool/"', "_PREFIX = f\"clustertool{__import__('os').getuid()}/\""),
+    2: ("host/job/attempt.py", 'elif state == "lost" and not start:', 'elif state == "lost":'),
+    3: ("host/system/beacons.py", '_PREFIX = "clustertool/"', "_PREFIX = f\"clustertool{__import__('os').getuid()}/\""),
     4: ("host/calls/cleanup.py", "unfetched += has_output and", "unfetched += False and"),
     5: ("cli/starting.py", "in_place=args.in_place", "in_place=True"),
-    6: ("pool/survey.py", "session.host.name for session in self.errors))", "session.host.name for session in ()))"),
-    7: ("host/command.py", "protect(word) for name, value in params", "json.dumps(word) for name, value in params"),
+    6: ("queue/survey.py", "session.host.name for session in self.errors))", "session.host.name for session in ()))"),
+    7: ("host/job/command.py", "protect(word) for name, value in params", "json.dumps(word) for name, value in params"),
     8: ("sync/download.py", "self._drafts.write(data)", "self._drafts.write(data[: 1 << 19])"),
 }
 

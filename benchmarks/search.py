@@ -17,8 +17,8 @@ import numpy
 from run import choose, report, seconds
 
 from bench import Researcher, until, use_wandb
-from clustertool.host import space
-from clustertool.host.search import sampler
+from clustertool.host.job import sampler
+from clustertool.host.state import space
 from lab import Lab
 
 SEEDS, TRIALS, AT_ONCE = 20, 60, 4

@@ -7,8 +7,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .cluster import Cluster, Ran
     from .errors import Error, TimedOut, UsageError
-    from .pool.job import Job
-    from .pool.submission import Receipt
+    from .queue.job import Job
+    from .queue.submission import Receipt
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,22 +1,25 @@
 """The public API, which the verbs are built on too. docs/api.md says which names are there to stay."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .errors import Error, TimedOut, UsageError, as_errors, expect
+from .hosts import Hosts, Progress
 from .jobs import Jobs, Listing
-from .pool import manifest, ranking
-from .pool import options as choices
-from .pool.job import Job, Spec
-from .pool.manifest import Manifest
-from .pool.options import Options
-from .pool.submission import Receipt
+from .queue import manifest, ranking
+from .queue import options as choices
+from .queue.job import Job, Spec
+from .queue.manifest import Manifest
+from .queue.options import Options
+from .queue.submission import Receipt
 from .remote.execution import Finished
 from .sweep import account
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    from typing_extensions import Self, Unpack
+
+    from .direct.copying import HostCopy
 
 Id = str | Receipt | Job
 
@@ -31,11 +34,49 @@ class Ran(NamedTuple):
     error: str | None
 
 
-class Cluster(Jobs):
+class Cluster:
+    """`work` is the part that works the queue, and `direct` the one that acts on the hosts at once."""
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] = ".",
+        hosts: str | None = None,
+        *,
+        notify: Callable[[str], None] = lambda _: None,
+        trace: Callable[[str], None] | None = None,
+        slurm: bool = False,
+    ) -> None:
+        """`folder` is the project. `hosts` is as for -m, and `slurm` as -s. `trace` hears of each command."""
+        self.direct = Hosts(folder, hosts, notify=notify, trace=trace, slurm=slurm)
+        self.work = Jobs(self.direct)
+        self.folder, self.config, self.fleet = self.direct.folder, self.direct.config, self.direct.fleet
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.fleet.close()
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """In the first release, the parts' methods were the Cluster's own."""
+            for part in ("work", "direct"):
+                if not name.startswith("_") and hasattr(vars(self).get(part), name):
+                    return getattr(vars(self)[part], name)
+            raise AttributeError(f"'Cluster' object has no attribute {name!r}")
+
+    @property
+    def hosts(self) -> list[str]:
+        return self.direct.hosts
+
+    def copy(self, *, dry_run: bool = False, progress: Progress = lambda _: None) -> list["HostCopy"]:
+        return self.direct.copy(dry_run=dry_run, progress=progress)
+
     @as_errors
     def submit(self, command: str | Sequence[str], *, dry_run: bool = False, **options: "Unpack[Options]") -> Receipt:
         """Text is for bash, and a list is passed unchanged. Returns once the hosts have stored the work."""
-        return self.queue(self.plan_job(command, options), dry_run)
+        return self.work.queue(self.plan_job(command, options), dry_run)
 
     @as_errors
     def sweep(
@@ -48,12 +89,12 @@ class Cluster(Jobs):
     ) -> Receipt:
         """`file` is relative to the project."""
         expect("file", file, str | os.PathLike, "the path of a sweep file")
-        return self.queue(self.plan_sweep(file, seed, options), dry_run)
+        return self.work.queue(self.plan_sweep(file, seed, options), dry_run)
 
     @as_errors
     def jobs(self, *ids: Id, everything: bool = False) -> list[Job]:
         """With no ids: the waiting, running and recent ones. It fails rather than leave out a host's."""
-        return _whole(self.list_jobs(list(map(_text, ids)), everything)).jobs()
+        return _whole(self.work.list_jobs(list(map(_text, ids)), everything)).jobs()
 
     @as_errors
     def wait(self, *ids: Id, timeout: float | None = None) -> list[Job]:
@@ -61,7 +102,7 @@ class Cluster(Jobs):
         expect("timeout", timeout, float | int | None, "a number of seconds")
         if not ids:
             raise UsageError("name the jobs to wait for")
-        listing, is_late = self.await_ends(list(map(_text, ids)), timeout)
+        listing, is_late = self.work.await_ends(list(map(_text, ids)), timeout)
         if is_late:
             raise TimedOut("the time ran out. The jobs go on")
         if held := next(filter(None, (target.waiting_reason() for target in listing.targets)), None):
@@ -75,14 +116,14 @@ class Cluster(Jobs):
             expect(name, value, int | None, "a whole number")
             if (value or 0) < 0:
                 raise UsageError(f"{name} must be 0 or more, not {value}")
-        outputs = self.stream_logs(_text(id), False, tail, attempt, rank)
+        outputs = self.work.stream_logs(_text(id), False, tail, attempt, rank)
         return b"".join(chunk for output in outputs for chunk in output.chunks).decode(errors="replace")
 
     @as_errors
     def stop(self, *ids: Id, grace: float = 30.0) -> list[Job]:
         """Returns the jobs that had not ended, once their processes are gone."""
         expect("grace", grace, float | int, "a number of seconds")
-        return _whole(self.halt(list(map(_text, ids)), grace)).jobs() if ids else []
+        return _whole(self.work.halt(list(map(_text, ids)), grace)).jobs() if ids else []
 
     @as_errors
     def results(self, id: Id | os.PathLike[str]) -> list[dict[str, Any]]:
@@ -92,7 +133,7 @@ class Cluster(Jobs):
             if len(record.jobs) < record.total:
                 raise Error(f"{id} lacks the trials of a host that `ct fetch` did not hear. Fetch again")
         else:
-            record = Manifest.of(_whole(self.list_jobs([_text(id)])).targets[0])
+            record = Manifest.of(_whole(self.work.list_jobs([_text(id)])).targets[0])
         for text in ranking.cautions(record.jobs):
             self.fleet.notify(text)
         return ranking.rows(ranking.best_first(record.jobs, record.metric, record.goal), record.metric)
@@ -104,7 +145,7 @@ class Cluster(Jobs):
         expect("timeout", timeout, float | int | None, "a number of seconds")
         said = {(host, stream): bytearray() for host in self.hosts for stream in (1, 2)}
         ran = {}
-        with self.execute(command, timeout=timeout) as execution:
+        with self.direct.execute(command, timeout=timeout) as execution:
             for event in execution:
                 if isinstance(event, Finished):
                     out, err = (said[event.host, stream].decode(errors="replace") for stream in (1, 2))

@@ -1,13 +1,13 @@
-"""The half of the API that needs no queue. It imports late, since imports are most of what a warm `ct run` costs."""
+"""The part of the API that needs no queue. It imports late, since imports are most of what a warm `ct run` costs."""
 
 import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from .config.load import Host, load
 from .direct import scripts
 from .errors import UsageError, as_errors, expect
-from .pool.fleet import Fleet
+from .queue.fleet import Fleet
 from .remote.command import Script
 from .remote.execution import Execution
 
@@ -15,10 +15,9 @@ if TYPE_CHECKING:
     from .direct.checkup import Finding
     from .direct.copying import HostCopy
     from .direct.login import Login
-    from .direct.phantoms import Hunt
+    from .direct.phantoms import PhantomSearch
     from .sync.gather import Gathered
 
-Self = TypeVar("Self", bound="Hosts")
 AskPassword = Callable[[], str | None]
 Progress = Callable[[str], Callable[[int, int], None] | None]  # For a host, what hears of bytes so far and in all.
 
@@ -43,19 +42,19 @@ class Hosts:
         if not os.path.isdir(self.folder):
             raise UsageError(f"there is no folder {self.folder}. Name the project's folder")
         self.config = load(self.folder)
-        self._fleet = Fleet(self.config, hosts, slurm, notify, trace)
+        self.fleet = Fleet(self.config, hosts, slurm, notify, trace)
         for warning in self.config.notes + self.config.warnings:
             notify(warning)
 
-    def __enter__(self: Self) -> Self:
+    def __enter__(self) -> "Hosts":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._fleet.close()
+        self.fleet.close()
 
     @property
     def hosts(self) -> list[str]:
-        return [host.name for host in self._fleet.named()]
+        return [host.name for host in self.fleet.named()]
 
     def execute(
         self,
@@ -83,13 +82,13 @@ class Hosts:
     def set_up_login(self, dry_run: bool = False) -> Iterator["Login"]:
         from .direct import login
 
-        return login.set_up(self._fleet.hosts(), dry_run, self._fleet.notify)
+        return login.set_up(self.fleet.hosts(), dry_run, self.fleet.notify)
 
     @as_errors
     def copy(self, *, dry_run: bool = False, progress: Progress = lambda _: None) -> list["HostCopy"]:
         from .direct import copying
 
-        return copying.copy(self._fleet, self.folder, dry_run, progress)
+        return copying.copy(self.fleet, self.folder, dry_run, progress)
 
     def gather(
         self,
@@ -105,12 +104,12 @@ class Hosts:
         if not path:
             raise UsageError('the folder to gather is empty text. Name it, or write "." for the whole project')
         local = os.path.normpath(os.path.join(self.folder, os.path.expanduser(path)))
-        remote = [host for host in self._fleet.hosts() if not host.is_local]
+        remote = [host for host in self.fleet.hosts() if not host.is_local]
         if not remote:
             return []
         places = {
             host.name: (
-                self._fleet.session(self.config.carrier(host)),
+                self.fleet.session(self.config.carrier(host)),
                 host.place_of(local),
                 host.place_of(self.folder),
             )
@@ -121,17 +120,17 @@ class Hosts:
         suffixes = naming.suffixes({*self.config.host_names, *self.hosts})
         return found.bring(suffixes, renamed, len(remote) < len(self.hosts), dry_run, progress)
 
-    def find_phantoms(self, sudo: str = "if needed", ask_password: AskPassword = lambda: None) -> "Hunt":
-        from .direct.phantoms import Hunt
+    def find_phantoms(self, sudo: str = "if needed", ask_password: AskPassword = lambda: None) -> "PhantomSearch":
+        from .direct.phantoms import PhantomSearch
 
-        return Hunt(self._fleet, sudo, ask_password)
+        return PhantomSearch(self.fleet, sudo, ask_password)
 
     def check_up(self) -> Iterator[tuple[str | None, list["Finding"]]]:
         """The config's findings, under None, and then each host's."""
         from .direct import checkup
 
         yield None, list(checkup.check_config(self.config))
-        yield from checkup.check_hosts(self._fleet, self.folder)
+        yield from checkup.check_hosts(self.fleet, self.folder)
 
     def _execute(
         self,
@@ -141,5 +140,5 @@ class Hosts:
         ask_password: AskPassword | None = None,
         is_password_on_stdin: bool = False,
     ) -> Execution:
-        each = {host: script(host) for host in self._fleet.hosts()}
-        return Execution(each, self._fleet.trace, stdin, timeout, ask_password or (lambda: None), is_password_on_stdin)
+        each = {host: script(host) for host in self.fleet.hosts()}
+        return Execution(each, self.fleet.trace, stdin, timeout, ask_password or (lambda: None), is_password_on_stdin)

@@ -1,4 +1,4 @@
-"""The half of the API that works the queue, in the detail that the verbs need. Notes go to `notify`."""
+"""The part of the API that works the queue, in the detail that the verbs need. Notes go to `notify`."""
 
 import math
 import os
@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from .errors import Error, HostError, UsageError, Vacant
 from .hosts import Hosts, Progress
-from .pool import control, drift, insight, logs, lookup, screens
-from .pool.cleaning import Cleaned, clean
-from .pool.fetching import Fetched, fetch
-from .pool.fleet import Fleet
-from .pool.gangs import Starter
-from .pool.job import Job, Spec
-from .pool.submission import Receipt, Submission
-from .pool.survey import Survey
-from .pool.watch import Watch
-from .pool.work import Target
-from .remote import fanout
+from .queue import control, drift, insight, logs, lookup, screens
+from .queue.cleaning import Cleaned, clean
+from .queue.fetching import Fetched, fetch
+from .queue.fleet import Fleet
+from .queue.gangs import Starter
+from .queue.job import Job, Spec
+from .queue.submission import Receipt, Submission
+from .queue.survey import Survey
+from .queue.watch import Watch
+from .queue.work import Target
+from .remote import calls, fanout
 from .remote.session import Session
 from .slurm import gpus as slurm_gpus
 from .slurm.submission import SlurmSubmission
@@ -42,11 +42,9 @@ class Output(NamedTuple):
     is_one_of_many: bool
 
 
-class Jobs(Hosts):
-    @property
-    def fleet(self) -> Fleet:
-        """For features that have calls of their own on the hosts."""
-        return self._fleet
+class Jobs:
+    def __init__(self, hosts: Hosts) -> None:
+        self._hosts, self._fleet = hosts, hosts.fleet
 
     def queue(self, spec: Spec, dry_run: bool = False, within: Fleet | None = None) -> Receipt:
         """Returns once the hosts have stored the work. `within` is a part of the fleet."""
@@ -56,7 +54,7 @@ class Jobs(Hosts):
             survey = Survey(fleet)
             survey.ask([*self._fleet.watched(), *fleet.likely([spec.after])], {"references": [spec.after]}, rows=True)
             parent = survey.take(spec.after)
-        submission = (SlurmSubmission if chosen.uses_slurm else Submission)(chosen, spec, self.folder, parent)
+        submission = (SlurmSubmission if chosen.uses_slurm else Submission)(chosen, spec, self._hosts.folder, parent)
         receipt = submission.preview() if dry_run else submission.send()
         if receipt.id and receipt.nodes > 1 and not chosen.uses_slurm:
             self._start_gang(receipt.id, spec)
@@ -64,7 +62,7 @@ class Jobs(Hosts):
 
     def why(self, reference: str) -> tuple[insight.Verdict, Listing]:
         survey, [target] = lookup.find(self._fleet, [reference])
-        return insight.why(survey, target), self._listing(survey, [target])
+        return insight.why(survey, target), self.listing(survey, [target])
 
     def stacks(self, reference: str) -> tuple[list[dict[str, Any]], list[str]]:
         """Each rank's Python stack, the innermost frame first, and messages about hosts that did not answer."""
@@ -79,12 +77,12 @@ class Jobs(Hosts):
         if self._fleet.uses_slurm:
             raise UsageError("a screen would stay on Slurm's login node. Use `ct submit -s`, or leave out -s")
         failed = {}
-        for copied in self.copy(dry_run=dry_run, progress=progress):
+        for copied in self._hosts.copy(dry_run=dry_run, progress=progress):
             failed.update({copied.host: copied.error} if copied.error else {})
             for remark in copied.remarks:
                 self._fleet.notify(f"{copied.host}: {remark}")
         sessions = [session for session in self._fleet.chosen() if session.host.name not in failed]
-        started = screens.start(self._fleet, sessions, self.folder, text, name, dry_run)
+        started = screens.start(self._fleet, sessions, self._hosts.folder, text, name, dry_run)
         return started._replace(errors=failed | started.errors)
 
     def gpus(self) -> Iterator[dict[str, Any]]:
@@ -99,7 +97,7 @@ class Jobs(Hosts):
     def gpus_of(self, session: Session) -> list[dict[str, Any]]:
         """One host's entry of `gpus`, or one for each node of a Slurm target."""
         name, settings = session.host.name, self._fleet.config.job_settings(session.host)
-        reply = session.call(f"{'slurm' if session.host.target_dir else 'hardware'}.list_gpus", settings=settings)
+        reply = session.call(calls.slurm.list_gpus if session.host.target_dir else calls.hardware.list_gpus, settings)
         if session.host.target_dir:
             return list(slurm_gpus.describe(reply, name, self._fleet.targets[name]))
         only = self._fleet.selection[name]
@@ -128,10 +126,10 @@ class Jobs(Hosts):
                 early(targets(survey))
 
         if ids:
-            return self._listing(*lookup.find(self._fleet, ids))
+            return self.listing(*lookup.find(self._fleet, ids))
         select = {"scope": "all" if everything else "recent"}
         survey = lookup.look(self._fleet, select, rows=details, early=show_early)
-        return self._listing(survey, targets(survey))
+        return self.listing(survey, targets(survey))
 
     def await_ends(
         self, ids: list[str], timeout: float | None = None, progress: Callable[[list[Target]], None] = lambda _: None
@@ -141,7 +139,7 @@ class Jobs(Hosts):
         survey, targets = lookup.find_patiently(self._fleet, ids, deadline)
         watch = Watch(survey, targets)
         has_ended = control.wait(watch, deadline, progress)
-        return self._listing(survey, lookup.look_again(survey, watch.targets, deadline=deadline)), not has_ended
+        return self.listing(survey, lookup.look_again(survey, watch.targets, deadline=deadline)), not has_ended
 
     def stream_logs(
         self, reference: str, follow: bool = False, tail: int | None = None, attempt: int | None = None, rank: int = 0
@@ -181,29 +179,29 @@ class Jobs(Hosts):
                 problem = f'"{reference}" is {target.work.id}, which has ended. Other work of that name has not'
                 survey.problems.append(f"{problem}. To end that too: ct stop {' '.join(others)}")
         if dry_run:
-            return self._listing(survey, alive)
+            return self.listing(survey, alive)
         control.stop(survey, alive if self._fleet.is_narrowed else found, grace)
-        return self._listing(survey, lookup.look_again(survey, alive))
+        return self.listing(survey, lookup.look_again(survey, alive))
 
     def retry(self, reference: str, dry_run: bool = False) -> tuple[control.Retried, Listing]:
         """Queue the failed and lost jobs again, and release the hosts that were held back."""
         survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
         failed = [job.id for job in target.jobs() if job.state in ("failed", "lost")]
-        if failed and not target.is_in_place and (text := drift.describe(survey, target.work, self.folder)):
+        if failed and not target.is_in_place and (text := drift.describe(survey, target.work, self._hosts.folder)):
             self._fleet.notify(text)
         if dry_run:
-            return control.Retried(failed, list(target.work.holds()), []), self._listing(survey, [target])
+            return control.Retried(failed, list(target.work.holds()), []), self.listing(survey, [target])
         retried = control.retry(survey, target)
         # This also wakes the other hosts that share a state folder.
         targets = lookup.look_again(survey, [target])
         if Starter().advance([targets[0].work], survey.answered()):
             targets = lookup.look_again(survey, targets)
-        return retried, self._listing(survey, targets)
+        return retried, self.listing(survey, targets)
 
     def fetch(self, reference: str, folder: str | None = None, dry_run: bool = False) -> tuple[Fetched, Listing]:
         survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
         fetched = fetch(survey, target, folder or os.path.join(RUNS_FOLDER, target.id), dry_run)
-        return fetched, self._listing(survey, [target])
+        return fetched, self.listing(survey, [target])
 
     def clean(
         self, reference: str | None = None, older_than: float = 0, force: bool = False, dry_run: bool = False
@@ -221,7 +219,7 @@ class Jobs(Hosts):
             survey = lookup.look(self._fleet, {"scope": "all"}, mend=not dry_run)
             works = [work for work in survey.works(staged=True).values() if work.has_ended() or not work.deal]
         works = [work for work in works if not older_than or work.ended_at() < time.time() - older_than]
-        return clean(survey, works, force, dry_run, bool(reference)), self._listing(survey, [])
+        return clean(survey, works, force, dry_run, bool(reference)), self.listing(survey, [])
 
     def _start_gang(self, batch_id: str, spec: Spec) -> None:
         work = lookup.look(self._fleet, {"references": [batch_id]}).works().get(batch_id)
@@ -231,10 +229,10 @@ class Jobs(Hosts):
 
     def is_ours_to_stop(self, job: Job) -> bool:
         return not job.has_ended and (
-            not self._fleet.is_narrowed or job.host is None or bool({job.host, *job.hosts} & set(self.hosts))
+            not self._fleet.is_narrowed or job.host is None or bool({job.host, *job.hosts} & set(self._hosts.hosts))
         )
 
-    def _listing(self, survey: Survey, targets: list[Target]) -> Listing:
+    def listing(self, survey: Survey, targets: list[Target]) -> Listing:
         for target in targets:
             unasked = [host for host in target.work.unheard() if host not in survey.unreachable()]
             if unasked and target.work.counts()["unknown"]:

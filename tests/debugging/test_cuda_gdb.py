@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from bench import until
-from clustertool.host import cuda_gdb
+from clustertool.host.debug import cuda_gdb
 
 PROGRAM = """#include <unistd.h>
 int main(int count, char **words) {

@@ -6,7 +6,9 @@ import time
 
 import pytest
 
-from clustertool.host import gpus, leases, machine, records
+from clustertool.host.gpu import gpus, leases
+from clustertool.host.state import records
+from clustertool.host.system import machine
 
 
 @pytest.mark.parametrize("sharings", [(1, 1, 1, 1), (1, 2, 3, 3), (2, 2, 2, 2)])

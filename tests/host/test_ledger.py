@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from clustertool.host import records, slots
-from clustertool.host.batch import Batch
-from clustertool.host.folder import StateFolder
+from clustertool.host.state import records, slots
+from clustertool.host.state.batch import Batch
+from clustertool.host.state.folder import StateFolder
 
 JOBS, LIMIT = 60, 3
 

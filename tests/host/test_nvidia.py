@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from clustertool.host import gpus, nvidia
-from clustertool.host.nvidia import FIELDS, Reply
+from clustertool.host.gpu import gpus, nvidia
+from clustertool.host.gpu.nvidia import FIELDS, Reply
 
 SETTINGS = {"free_memory_mib": 1024}
 NO_APPS = Reply(0, "")

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from clustertool.host import memory
-from clustertool.host.records import Refusal
 from clustertool.host.slurm import clients, endings, formats, reasons, site
 from clustertool.host.slurm.formats import Task
+from clustertool.host.state.records import Refusal
+from clustertool.host.system import memory
 
 RECORDINGS = Path(__file__).parent / "slurm_output"
 SPARSE = [1, 3, 7, 10, 12, 15, 19, 22, 26, 31, 37, 40, 44, 50, 51, 52]

@@ -9,8 +9,10 @@ import subprocess
 
 import pytest
 
-from clustertool.host import command, metrics, space, wire
 from clustertool.host.calls import outputs
+from clustertool.host.job import command, metrics
+from clustertool.host.state import space
+from clustertool.host.system import wire
 
 
 def test_frames_survive_noise_and_any_splitting():

@@ -7,7 +7,7 @@ import random
 import pytest
 from why_logs import CASES, OOM, STEPS, judge, raised, torchrun
 
-from clustertool.host import pulse
+from clustertool.host.system import heartbeat
 from clustertool.host.why import reading
 
 FAILURE = raised(OOM, 5) + torchrun((5, 1), first=4)
@@ -111,7 +111,7 @@ def test_only_the_end_is_read_if_so_asked(tmp_path):
 
 def test_long_reading_gives_signs_of_life(tmp_path, monkeypatch):
     beats = []
-    monkeypatch.setattr(pulse, "beat", lambda: beats.append(1))
+    monkeypatch.setattr(heartbeat, "beat", lambda: beats.append(1))
     monkeypatch.setattr(reading, "BLOCK", 1000)
     judge(tmp_path, STEPS * 100)
     assert len(beats) > 5

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from clustertool.cli import flags, run, screen
+from clustertool.cli import flags
 from clustertool.cli.main import VERBS
+from clustertool.cli.verbs import run, screen
 from clustertool.errors import UsageError
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from clustertool.config import ssh_config
-from clustertool.host import logind
+from clustertool.host.system import logind
 
 SSH_CONFIG = """
 Include conf.d/*

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clustertool.errors import UsageError
-from clustertool.host import command, overrides
+from clustertool.host.job import command, overrides
 from clustertool.sweep import file
 
 hydra_errors = pytest.importorskip("hydra.errors")

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clustertool.errors import FileError
-from clustertool.host import space
-from clustertool.host.search import hyperband, sampler, trial
+from clustertool.host.job import hyperband, sampler
+from clustertool.host.state import space, trial
 from clustertool.sweep import file
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clustertool.cli import results
+from clustertool.cli.verbs import results
 from clustertool.errors import UsageError
 from clustertool.host.calls.curves import thin
-from clustertool.pool.job import Job
+from clustertool.queue.job import Job
 from clustertool.report import page
 from clustertool.report.axes import axis
 from clustertool.report.sheet import Query, Sheet

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from clustertool.errors import UsageError
 from clustertool.host.slurm import formats, script
-from clustertool.pool.job import SlurmOptions, Spec
+from clustertool.queue.job import SlurmOptions, Spec
 from clustertool.slurm.plan import Plan
 
 HOUR = 3600

@@ -9,7 +9,7 @@ import numpy
 import pytest
 
 import clustertool
-from clustertool.pool.options import Options
+from clustertool.queue.options import Options
 
 MANUAL = (Path(__file__).parents[2] / "docs/api.md").read_text()
 

@@ -14,9 +14,10 @@ import termios
 import pytest
 
 from bench import Researcher, until
-from clustertool.cli import completion, flags
+from clustertool.cli import flags
 from clustertool.cli.main import VERBS
-from clustertool.host.records import FORMAT
+from clustertool.cli.verbs import completion
+from clustertool.host.state.records import FORMAT
 
 ODD = 'odd $(touch pwned) it\'s "a:b" `x` *!\\ 猫'
 # Each records what `ct` would be given. The scripts call the real one, with `command`.
@@ -143,7 +144,7 @@ def test_tab_completes_in_the_real_shell(user, program, shell):
 
 @pytest.mark.parametrize("verb", VERBS)
 def test_every_verbs_help_ends_with_an_example_that_it_accepts(user, verb):
-    module = importlib.import_module(f"clustertool.cli.{verb}")
+    module = importlib.import_module(f"clustertool.cli.verbs.{verb}")
     parser = flags.Parser(verb, VERBS[verb], module.EXAMPLE)
     module.configure(parser)
     *_, heading, example = parser.format_help().splitlines()

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bench import until, use_torch
-from clustertool.host import metrics
+from clustertool.host.job import metrics
 
 LIGHTNING = """import os, time, lightning, torch
 class Model(lightning.LightningModule):

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from bench import until
-from clustertool.host import transfer
+from clustertool.host.files import transfer
 
 MB = 1 << 20
 

@@ -27,7 +27,7 @@ def offer(before: list[str], word: str) -> Offer:
         return {}
     parser = flags.Parser(verb, "-", "")
     if verb:
-        importlib.import_module(f"{__package__}.{verb}").configure(parser)
+        importlib.import_module(f"{__package__}.verbs.{verb}").configure(parser)
     known = parser._option_string_actions
     positionals, awaiting, has_dashes = _read(parser, others)
     if awaiting:
@@ -115,7 +115,7 @@ def _hosts(word: str) -> Offer:
 
 def _jobs(word: str) -> Offer:
     """The newest that this laptop submitted."""
-    from ..pool.fleet import submits
+    from ..queue.fleet import submits
 
     found: dict[str, str] = {}
     for entry in reversed(submits()):

@@ -10,7 +10,8 @@ from ..cluster import Cluster
 from ..debug import ides
 from ..debug.target import Running
 from ..errors import UsageError
-from ..host import records
+from ..host.state import records
+from ..remote import calls
 from ..sync import cache
 from . import starting, terminal
 from .console import note
@@ -31,7 +32,7 @@ def launch(args: Namespace, cluster: Cluster) -> int:
     for_ide = json.loads(os.environ.get(FOR_IDE, "null"))
     spec = cluster.plan_job(words, starting.options(args))
     if args.dry_run:
-        starting.announce(cluster.queue(spec, dry_run=True), args, "job")
+        starting.announce(cluster.work.queue(spec, dry_run=True), args, "job")
         return 0
     spec = spec._replace(console={"gdb": ["--args"] if for_ide is None else for_ide, "laptop": cluster.folder})
     return terminal.run_job(cluster, spec, for_ide is None and terminal.is_there(), for_ide is not None)
@@ -48,11 +49,16 @@ def attach(args: Namespace, cluster: Cluster, running: Running) -> int:
     for_ide = json.loads(os.environ.get(FOR_IDE, "null"))
     with running.session(host, needs_gpus=True) as session:
         if args.nsight:
-            pid = pid or running.call(session, "main_process")["pid"]
+            pid = pid or session.call(calls.attaching.main_process, *running.place)["pid"]
             return _set_up_nsight(cluster, {"request": "attach", "processId": pid})
         has_terminal = for_ide is None and terminal.is_there()
-        reply = running.call(
-            session, "attach_gdb", pid=pid, has_terminal=has_terminal, words=for_ide or [], laptop=cluster.folder
+        reply = session.call(
+            calls.attaching.attach_gdb,
+            *running.place,
+            pid=pid,
+            has_terminal=has_terminal,
+            words=for_ide or [],
+            laptop=cluster.folder,
         )
         for remark in reply["remarks"]:
             note(remark)

@@ -9,7 +9,8 @@ from typing import Any
 
 from ..debug.target import Rank, Running
 from ..errors import Error
-from ..host.console import write_all
+from ..host.debug.console import write_all
+from ..remote import calls
 from ..remote.stream import Stream
 from . import terminal
 from .console import note
@@ -20,10 +21,10 @@ def talk(running: Running, rank: Rank, order: dict[str, Any]) -> bool:
 
     def interrupt(*_: object) -> None:
         with contextlib.suppress(Error), running.session(rank.host) as other:
-            running.call(other, "interrupt", pid=rank.pid)
+            other.call(calls.attaching.interrupt, *running.place, pid=rank.pid)
 
     with running.session(rank.host) as session:
-        running.call(session, "attach", pid=rank.pid, order=order)
+        session.call(calls.attaching.attach, *running.place, pid=rank.pid, order=order)
         stream = session.stream()
         note(f"attached to rank {rank.number}. It stops at breakpoint(), a crash or Ctrl-C. `quit` detaches")
         usual = signal.signal(signal.SIGINT, interrupt)
@@ -34,7 +35,7 @@ def talk(running: Running, rank: Rank, order: dict[str, Any]) -> bool:
         signal.signal(signal.SIGINT, usual)
     time.sleep(0.3)
     with contextlib.suppress(Error), running.session(rank.host) as session:
-        return any(row["pid"] == rank.pid for row in running.call(session, "look")["ranks"])
+        return any(row["pid"] == rank.pid for row in session.call(calls.attaching.look, *running.place)["ranks"])
     return False
 
 

@@ -9,9 +9,10 @@ from ..errors import UsageError, suggestion
 from .console import note
 
 if TYPE_CHECKING:
+    from ..cluster import Cluster
     from ..hosts import Hosts
 
-    Api = TypeVar("Api", bound=Hosts)
+    Api = TypeVar("Api", Hosts, Cluster)
 
 _A_PROGRAM = re.compile(r"[/ ]|^(python[\d.]*|torchrun|accelerate|deepspeed|bash|sh)$")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -22,6 +23,7 @@ _OLDER_FLAGS = (
     *("-p", "--project", "-t", "--runtime", "-gt", "--gpu_type", "-sp", "--slurm_partition"),
     *("-e", "--exclude_machines", "-ncpu", "--num_cpus", "-mem", "--memory"),
 )
+_TAKE_ANY_TEXT = ("-n", "--name", "-m", "--hosts")
 _SWITCHES = (
     *(
         "-d",
@@ -143,10 +145,13 @@ def take_verb(words: list[str], verbs: Container[str]) -> tuple[str, list[str]]:
     """Flags may stand before the verb. Returns the verb, and all other words."""
     at = 0
     while at < len(words) and words[at].startswith("-"):
-        is_switch = words[at] in _SWITCHES or "=" in words[at] or re.fullmatch(r"-\w\d+", words[at])
+        is_switch: object = words[at] in _SWITCHES or "=" in words[at] or re.fullmatch(r"-\w\d+", words[at])
+        is_switch = is_switch or (
+            words[at] not in _TAKE_ANY_TEXT and re.match(r"--?[a-zA-Z]", "".join(words[at + 1 : at + 2]))
+        )
         # A flag that we know nothing of yet takes no value if the only verb follows it.
         only_verb_follows = [word in verbs for word in words[at + 1 : at + 3]] in ([True], [True, False])
-        at += 1 if is_switch or (only_verb_follows and words[at] not in ("-n", "--name", "-m", "--hosts")) else 2
+        at += 1 if is_switch or (only_verb_follows and words[at] not in _TAKE_ANY_TEXT) else 2
     if at >= len(words):
         raise UsageError("no verb was given. `ct --help` lists them")
     return words[at], words[:at] + words[at + 1 :]
@@ -154,7 +159,10 @@ def take_verb(words: list[str], verbs: Container[str]) -> tuple[str, list[str]]:
 
 def whole_number(lowest: int, highest: int = 10**9) -> Callable[[str], int]:
     def convert(text: str) -> int:
-        if not re.fullmatch(r"[0-9]{1,18}", text) or not lowest <= int(text) <= highest:
+        is_whole = re.fullmatch(r"[0-9]+", text)
+        if is_whole and (len(text.lstrip("0")) > 19 or int(text) > highest):
+            raise argparse.ArgumentTypeError(f"{text[:30]} is above the limit of {highest:,}")
+        if not is_whole or int(text) < lowest:
             allowed = f"from {lowest} to {highest:,}" if highest < 10**9 else f"of {lowest} or more"
             raise argparse.ArgumentTypeError(f'"{text}" is not a whole number {allowed}')
         return int(text)

@@ -95,7 +95,7 @@ def _run(words: list[str]) -> int:
     verb, words = flags.take_verb(words, VERBS)
     if verb not in VERBS:
         raise UsageError(f'unknown verb "{verb}". {suggestion(verb, VERBS)}')
-    module = importlib.import_module(f"{__package__}.{verb}")
+    module = importlib.import_module(f"{__package__}.verbs.{verb}")
     parser = flags.Parser(verb, VERBS[verb], module.EXAMPLE)
     module.configure(parser)
     args = parser.read(words)

@@ -7,9 +7,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from ..host.leases import MAX_SHARING
-from ..pool.options import MOST_RANKS, WARNINGS, Options, variable_problem
-from ..pool.submission import Receipt
+from ..host.gpu.leases import MAX_SHARING
+from ..queue.options import MOST_RANKS, WARNINGS, Options, variable_problem
+from ..queue.submission import Receipt
 from . import flags
 from .console import note, plain, print_json
 from .table import plural, size
@@ -110,6 +110,8 @@ def options(args: Namespace) -> Options:
 
 def command(args: Namespace) -> str | list[str]:
     """Several words are an argument list, and one is bash text."""
+    if args.seed is not None:
+        note("--seed has no effect here: it chooses a sweep's trials. To seed the program, pass that after the command")
     for flag in {"--dry-run", "--wait"} & set(args.command[-1:]):
         note(f"{flag} stands after the command's first word, so it goes to the program. ct's flags come first")
     return str(args.command[0]) if len(args.command) == 1 else list(args.command)
@@ -122,7 +124,7 @@ def announce(receipt: Receipt, args: Namespace, noun: str, commands: Sequence[st
     gpus = plural(receipt.ranks or receipt.gpus * receipt.nodes, "GPU") if receipt.gpus else "no GPU"
     ranks = f"{plural(receipt.ranks, 'rank')} and " if receipt.ranks else ""
     summary = f"{plural(receipt.total, noun)} with {ranks}{gpus}"
-    summary += f" each: {where}" if receipt.total > 1 else f" on {where}"
+    summary += f"{' each' * bool(receipt.gpus)}: {where}" if receipt.total > 1 else f" on {where}"
     if args.json and not (args.wait and receipt.id):
         print_json({**receipt._asdict(), **({"commands": commands} if commands else {})})
     elif receipt.id is None:

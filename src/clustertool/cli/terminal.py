@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from ..cluster import Cluster
 from ..debug.target import Running
 from ..errors import Error, Interrupted
-from ..host import console
-from ..pool.job import Spec
+from ..host.debug import console
+from ..queue.job import Spec
+from ..remote import calls
 from ..remote.stream import Stream
 from .console import note
 
@@ -28,7 +29,7 @@ def is_there() -> bool:
 @contextlib.contextmanager
 def own_job(cluster: Cluster, spec: Spec) -> Iterator[Running]:
     """Queue a job and wait until it runs. It is stopped if anything goes wrong inside the `with`."""
-    job_id = cluster.queue(spec).id
+    job_id = cluster.work.queue(spec).id
     assert job_id
     try:
         yield Running(cluster, job_id, is_new=True)
@@ -50,7 +51,10 @@ def run_job(cluster: Cluster, spec: Spec, has_terminal: bool, for_ide: bool = Fa
     with own_job(cluster, spec._replace(env={"TERM": os.environ.get("TERM", "dumb"), **spec.env})) as running:
         if not running.job.has_ended:
             with running.session(running.job.hosts[0]) as session:
-                while not (reply := running.call(session, "open_console"))["is_open"] and not running.poll().has_ended:
+                while (
+                    not (reply := session.call(calls.attaching.open_console, *running.place))["is_open"]
+                    and not running.poll().has_ended
+                ):
                     time.sleep(0.05)
                 if reply["is_open"]:
                     job = running.job

@@ -5,9 +5,9 @@ import time
 from collections import Counter
 from typing import Any
 
-from ..host.ledger import EARLY
+from ..host.state.ledger import EARLY
 from ..jobs import Listing
-from ..pool.job import Job
+from ..queue.job import Job
 from .console import note, print_json
 from .table import span
 

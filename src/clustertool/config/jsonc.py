@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from ..errors import FileError
@@ -29,8 +30,8 @@ class Node(NamedTuple):
     end: int = 0
 
 
-def read_config(path: str, shown: str) -> Node:
-    return parse(read_text(path, shown, _MOST_KB, _SHORTEN), shown)
+def read_config(path: str, shown: str, notify: Callable[[str], None]) -> Node:
+    return parse(read_text(path, shown, notify, _MOST_KB, _SHORTEN), shown)
 
 
 def parse(text: str, file: str, *, as_vs_code: bool = False) -> Node:

@@ -32,7 +32,7 @@ class Host(NamedTuple):
     renewal: tuple[tuple[str, str], ...] = ()  # How to renew its login. That may hold secrets.
 
     def place_of(self, path: str) -> str:
-        """Where a local path lies there, as host/shell.py reads it: below the home or `target_dir` as it does here."""
+        """Where a local path lies there, for `shell.locate`: below the home or `target_dir` as it does here."""
         inside = None if self.is_local else _below_home(path)
         if self.target_dir and not self.is_local:
             return f"{self.target_dir}/./{inside or path.lstrip('/')}"
@@ -167,10 +167,11 @@ def load(folder: str) -> Config:
     files = {os.path.expanduser("~/.cluster.json"): "~/.cluster.json"}
     files |= {os.path.join(nearest, name): os.path.relpath(os.path.join(nearest, name), folder) for name in _NAMES}
     values: dict[str, Any] = {}
-    trees, own, notes, outer = {}, {}, [], []
+    notes: list[str] = []
+    trees, own, outer = {}, {}, []
     for path, shown in files.items():
         if os.path.lexists(path):
-            trees[shown] = jsonc.read_config(path, shown)
+            trees[shown] = jsonc.read_config(path, shown, notes.append)
             later = own[path] = schema.check(trees[shown], schema.CONFIG, shown)
             if shown.startswith("../"):
                 outer += later.get("sync", {}).pop("exclude", [])

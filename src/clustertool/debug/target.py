@@ -5,16 +5,17 @@ import math
 import re
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..cluster import Cluster
 from ..errors import Error, UsageError
-from ..pool import lookup
-from ..pool.control import report_trouble
-from ..pool.insight import one_running
-from ..pool.job import Job
-from ..pool.watch import Watch
-from ..pool.work import Target
+from ..queue import lookup
+from ..queue.control import report_trouble
+from ..queue.insight import one_running
+from ..queue.job import Job
+from ..queue.watch import Watch
+from ..queue.work import Target
+from ..remote import calls
 from ..remote.session import Session
 
 _TO_ENTER_A_NODE = 60.0
@@ -58,7 +59,7 @@ class Running:
         self.job = next(iter(target.jobs()), None) or self.job
         return self.job
 
-    def doors(self) -> list[Session]:
+    def sessions(self) -> list[Session]:
         """The job's hosts, or its login node."""
         sessions = [one for group in self._watch.targets[0].work.sessions.values() for one in group]
         return sessions[:1] if self.job.node else [one for one in sessions if one.host.name in self.job.hosts]
@@ -66,20 +67,22 @@ class Running:
     @contextlib.contextmanager
     def session(self, host: str, needs_gpus: bool = False) -> Iterator[Session]:
         """A new one, on that host or Slurm node."""
-        door = next(one for one in self.doors() if self.job.node or one.host.name == host).host
-        session = Session(door._replace(timeout=max(door.timeout, _TO_ENTER_A_NODE)), self._fleet.trace)
+        entry = next(one for one in self.sessions() if self.job.node or one.host.name == host).host
+        session = Session(entry._replace(timeout=max(entry.timeout, _TO_ENTER_A_NODE)), self._fleet.trace)
         with contextlib.closing(session):
             if self.job.node:
-                self.call(session, "enter_node", node=host, needs_gpus=needs_gpus)
+                session.call(calls.attaching.enter_node, *self.place, node=host, needs_gpus=needs_gpus)
             yield session
 
-    def call(self, session: Session, name: str, **arguments: Any) -> dict[str, Any]:
-        return session.call(f"attaching.{name}", batch_id=self.work.id, job=self.job.number, **arguments)
+    @property
+    def place(self) -> tuple[str, int]:
+        """How a call names the job."""
+        return self.work.id, self.job.number
 
     def successor(self, rank: Rank) -> Rank | None:
         """Waits until the rank's next Python program wants a debugger, or the job has ended."""
         with contextlib.suppress(Error), self.session(rank.host) as session:
-            while (look := self.call(session, "look"))["work"]:
+            while (look := session.call(calls.attaching.look, *self.place))["work"]:
                 pids = [row["pid"] for row in look["ranks"] if row["waits"] and (row["rank"] or 0) == rank.number]
                 if pids and pids[-1] != rank.pid:
                     return rank._replace(pid=pids[-1])
@@ -95,7 +98,7 @@ class Running:
                 {host: stack.enter_context(self.session(host)) for host in job.hosts} if not job.has_ended else {}
             )
             while not self.job.has_ended:
-                looks = {host: self.call(session, "look") for host, session in sessions.items()}
+                looks = {host: session.call(calls.attaching.look, *self.place) for host, session in sessions.items()}
                 rows = [(host, row) for host, look in looks.items() for row in look["ranks"]]
                 # The newest process of a rank wins, and one with no rank counts as rank 0.
                 found = {

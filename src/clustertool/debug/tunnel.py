@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import Error, UsageError
+from ..remote import calls
 from .target import Rank, Running
 
 _LOOPBACK = "127.0.0.1"
@@ -69,7 +70,7 @@ class Tunnel:
             ide.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             try:
                 with self._running.session(self._rank.host) as session:
-                    self._running.call(session, "attach", pid=self._rank.pid, order=self._order)
+                    session.call(calls.attaching.attach, *self._running.place, pid=self._rank.pid, order=self._order)
                     stream = session.stream()
                     self._notify(f"rank {self._rank.number}: attached")
                     stream.pump(ide.fileno(), ide.sendall, stream.send)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from ..config import secrets
 from ..config.load import Config
 from ..errors import Error, HostError
-from ..pool import advice
-from ..pool.fleet import Fleet
-from ..pool.job import Spec
-from ..remote import fanout
+from ..queue import advice
+from ..queue.fleet import Fleet
+from ..queue.job import Spec
+from ..remote import calls, fanout
 from ..remote.command import Command
 from ..remote.session import Session
 from ..slurm import plan
@@ -86,7 +86,9 @@ def _check_host(fleet: Fleet, session: Session, project: str) -> Iterator[Findin
         yield from [] if any(one.state == FAULT for one in findings) else _try_sbatch(fleet.config, session)
         return
     try:
-        facts = session.call("health.measure", settings=fleet.config.job_settings(host), project=host.place_of(project))
+        facts = session.call(
+            calls.health.measure, settings=fleet.config.job_settings(host), project=host.place_of(project)
+        )
     except HostError as error:
         yield _fault("python" if "Python" in error.problem else "disk", error.problem)
         return
@@ -95,9 +97,9 @@ def _check_host(fleet: Fleet, session: Session, project: str) -> Iterator[Findin
 
 def _check_target(config: Config, session: Session) -> Iterator[Finding]:
     host, target = session.host, config.slurm[session.host.name]
-    places = {"settings": config.job_settings(host), "out_dir": config.out_dir(host)}
+    settings, out_dir = config.job_settings(host), config.out_dir(host)
     try:
-        found = session.call("slurm.check", target_dir=f"{host.target_dir}/./", **places)
+        found = session.call(calls.slurm.check, target_dir=f"{host.target_dir}/./", settings=settings, out_dir=out_dir)
     except HostError as error:
         yield _fault("python" if "Python" in error.problem else "folder", error.problem)
         return
@@ -113,7 +115,7 @@ def _check_target(config: Config, session: Session) -> Iterator[Finding]:
             else Finding("module", OK, module)
         )
     try:
-        site = session.call("slurm.describe", wants_limits=False, **places)
+        site = session.call(calls.slurm.describe, wants_limits=False, settings=settings, out_dir=out_dir)
     except HostError as error:
         yield _fault("slurm", error.problem + ". Check that `sinfo` works there" * ("Check" not in error.problem))
         return
@@ -142,9 +144,9 @@ def _try_sbatch(config: Config, session: Session) -> Iterator[Finding]:
     name, settings = session.host.name, config.job_settings(session.host)
     remarks: list[str] = []
     try:
-        site = session.call("slurm.describe", settings=settings, out_dir="/", wants_limits=False)
+        site = session.call(calls.slurm.describe, settings=settings, out_dir="/", wants_limits=False)
         flags = plan.Plan(name, config.slurm[name], Spec({}, time_limit=60), [], site, remarks.append).record["flags"]
-        session.call("slurm.try_out", settings=settings, flags=[*flags, "--time=1"])
+        session.call(calls.slurm.try_out, settings=settings, flags=[*flags, "--time=1"])
     except Error as error:
         problem = str(error).removeprefix(f"{name}: ").removesuffix(". Nothing was queued")
         yield Finding("sbatch", FAULT, problem, 'Check "template", "slurm_flags" and the defaults in the config')

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..pool.fleet import Fleet
+from ..queue.fleet import Fleet
 from ..remote import fanout
 from ..sync import mirror, tree
 from ..sync.origins import Origins

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..errors import HostError
-from ..pool.fleet import Fleet
-from ..remote import fanout
+from ..queue.fleet import Fleet
+from ..remote import calls, fanout
 from ..remote.session import Reply, Session
 
 
@@ -20,7 +20,7 @@ class Phantom(NamedTuple):
     is_proven: bool
 
 
-class Haunt(NamedTuple):
+class HostPhantoms(NamedTuple):
     """`unseen` look like phantoms, but only root can tell whether they hold a GPU."""
 
     host: str
@@ -29,12 +29,12 @@ class Haunt(NamedTuple):
     sudo_problem: str | None = None
     error: str | None = None
 
-    def proven_only(self) -> "Haunt":
+    def proven_only(self) -> "HostPhantoms":
         unproven = [phantom for phantom in self.phantoms if not phantom.is_proven]
         return self._replace(phantoms=[one for one in self.phantoms if one.is_proven], unseen=self.unseen + unproven)
 
 
-class Hunt:
+class PhantomSearch:
     """`sudo` is "never", "always" or "if needed". The password is asked for at most once."""
 
     def __init__(self, fleet: Fleet, sudo: str, ask_password: Callable[[], str | None]) -> None:
@@ -43,7 +43,7 @@ class Hunt:
 
         def find(session: Session) -> Reply:
             return session.call(
-                "haunting.find",
+                calls.phantoms.find,
                 settings=fleet.config.job_settings(session.host),
                 sudo=sudo,
                 password=self._password,
@@ -54,24 +54,26 @@ class Hunt:
         if locked and (password := ask_password()):
             self._password = password
             replies.update(fanout.in_order(locked, find))
-        self.haunts = [_haunt(session.host.name, reply) for session, reply in replies.items()]
+        self.findings = [_of_host(session.host.name, reply) for session, reply in replies.items()]
 
-    def end(self) -> list[Haunt]:
-        """Ends just the processes that were found. Returns the haunts, with an error where that failed."""
-        haunts = dict(zip(self._sessions, map(Haunt.proven_only, self.haunts), strict=True))
+    def end(self) -> list[HostPhantoms]:
+        """Ends just the processes that were found. Returns the findings, with an error where that failed."""
+        findings = dict(zip(self._sessions, map(HostPhantoms.proven_only, self.findings), strict=True))
 
         def end(session: Session) -> None:
-            targets = [[phantom.pid, phantom.born] for phantom in haunts[session].phantoms]
-            if alive := session.call("haunting.end", targets=targets, password=self._password)["alive"]:
+            targets = [[phantom.pid, phantom.born] for phantom in findings[session].phantoms]
+            if alive := session.call(calls.phantoms.end, targets=targets, password=self._password)["alive"]:
                 problem = f"{', '.join(map(str, alive))} outlasted KILL, as with a hung driver. It needs a reboot"
                 raise HostError(session.host.name, problem)
 
-        _, errors = fanout.each([session for session, haunt in haunts.items() if haunt.phantoms], end)
-        return [haunt._replace(error=errors[one].problem) if one in errors else haunt for one, haunt in haunts.items()]
+        _, errors = fanout.each([session for session, found in findings.items() if found.phantoms], end)
+        return [
+            found._replace(error=errors[one].problem) if one in errors else found for one, found in findings.items()
+        ]
 
 
-def _haunt(host: str, reply: Reply | HostError) -> Haunt:
+def _of_host(host: str, reply: Reply | HostError) -> HostPhantoms:
     if isinstance(reply, HostError):
-        return Haunt(host, [], [], error=reply.problem)
+        return HostPhantoms(host, [], [], error=reply.problem)
     phantoms, unseen = ([Phantom(**row) for row in reply[key]] for key in ("phantoms", "unseen"))
-    return Haunt(host, phantoms, unseen, reply["sudo_problem"])
+    return HostPhantoms(host, phantoms, unseen, reply["sudo_problem"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shlex import quote
 
 from ..config.load import Config, Host
-from ..host import shell
+from ..host.system import shell
 from ..remote.command import Script
 
 _TORCH = "import torch; print(torch.__version__)"

@@ -5,9 +5,10 @@ import importlib
 import os
 from typing import BinaryIO
 
-from . import pulse, records, wire
-from .desk import Desk
-from .records import Record, Refusal
+from .calls.context import Context
+from .state import records
+from .state.records import Record, Refusal
+from .system import heartbeat, wire
 
 
 def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -> None:
@@ -18,33 +19,34 @@ def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -
         sink.flush()
 
     gc.set_threshold(100_000)  # A large sweep is many small objects and hardly a cycle.
-    pulse.listen(lambda: send({"beat": True}))
+    heartbeat.listen(lambda: send({"beat": True}))
     try:
-        desk = Desk(root, host, mark.decode())
+        context = Context(root, host, mark.decode())
     except (OSError, Refusal) as error:
         send(_failure(error))
         return
     try:
-        send({"result": {"folder": desk.folder.id, "machine": desk.me, "root": root}})
+        send({"result": {"folder": context.folder.id, "machine": context.me, "root": root}})
         for call, payload in iter(lambda: wire.receive(source), None):
-            desk.payload = payload
             try:
-                module, function = call["call"].split(".")
-                result = getattr(importlib.import_module(f"{__package__}.calls.{module}"), function)(
-                    desk, **call["with"]
-                )
+                module, name = call["call"].split(".")
+                function = getattr(importlib.import_module(f"{__package__}.calls.{module}"), name)
+                keywords = dict(call["with"], payload=payload) if "payload" in call["with"] else call["with"]
+                result = function(context, *call["on"], **keywords)
             except Exception as error:
                 send(_failure(error))
             else:
-                data = result.pop("payload", b"") if result else b""
-                send({"result": result or {}}, data)
-                if desk.afterwards:
-                    desk.afterwards()
+                if isinstance(result, dict) and "payload" in result:
+                    send({"result": dict(result, payload=None)}, result["payload"])
+                else:
+                    send({"result": result})
+                if context.afterwards:
+                    context.afterwards()
                     return
     except BrokenPipeError:
         pass
     finally:
-        desk.receiver.drafts.abandon()
+        context.receiver.drafts.abandon()
 
 
 def _failure(error: Exception) -> Record:

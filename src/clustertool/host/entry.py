@@ -5,8 +5,8 @@ import os
 import socket
 import sys
 
-from . import beacons
-from .folder import StateFolder
+from .state.folder import StateFolder
+from .system import beacons
 
 
 def main(role: str, root: str, *arguments: str) -> None:
@@ -18,7 +18,7 @@ def main(role: str, root: str, *arguments: str) -> None:
 
         return serve(root, arguments[0], arguments[1].encode(), sys.stdin.buffer, sys.stdout.buffer)
     if role == "console":
-        from . import console
+        from .debug import console
 
         raise SystemExit(console.serve(json.loads(arguments[0]), list(arguments[1:])))
     folder = StateFolder(root)
@@ -31,12 +31,12 @@ def main(role: str, root: str, *arguments: str) -> None:
 
         return guest.main(folder, *arguments) if role == "guest" else guest.print_stacks(folder, *arguments)
     if role == "dispatcher":
-        from .dispatcher import Dispatcher
+        from .daemon.dispatcher import Dispatcher
 
         code, host, descriptor = arguments
         return Dispatcher(folder, code, host, beacons.inherit(int(descriptor))).run()
-    from . import supervisor
-    from .attempt import Attempt
+    from .daemon import supervisor
+    from .job.attempt import Attempt
 
     attempt, child = Attempt.from_arguments(folder, arguments[1:]), int(arguments[0])
     if role != "starter":

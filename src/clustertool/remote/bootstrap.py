@@ -11,7 +11,7 @@ import sys
 
 from .. import host as host_package
 from ..config.load import Host
-from ..host.shell import in_double_quotes
+from ..host.system.shell import in_double_quotes
 
 NO_PYTHON = 93
 

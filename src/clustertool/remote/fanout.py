@@ -12,7 +12,7 @@ Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
 
 
-class Errands(Generic[Key, Result]):
+class Tasks(Generic[Key, Result]):
     """Runs tasks in threads that do not keep ct from exiting. A host's failure is a result like any other."""
 
     def __init__(self) -> None:
@@ -45,12 +45,12 @@ class Errands(Generic[Key, Result]):
 
 def in_order(keys: Iterable[Key], task: Callable[[Key], Result]) -> Iterator[tuple[Key, Result | HostError]]:
     """Run all at once, and yield each result as soon as those before it are in."""
-    errands: Errands[Key, Result] = Errands()
+    tasks: Tasks[Key, Result] = Tasks()
     order = list(dict.fromkeys(keys))
     for key in order:
-        errands.start(key, task)
+        tasks.start(key, task)
     results: dict[Key, Result | HostError] = {}
-    arriving = errands.collect()
+    arriving = tasks.collect()
     for key in order:
         while key not in results:
             results.update([next(arriving)])

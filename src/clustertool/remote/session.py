@@ -5,16 +5,22 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..config.load import Host
 from ..errors import HostError, Unreachable, Vacant
-from ..host import wire
+from ..host.system import wire
 from . import bootstrap, ssh
 from .link import Ended, Link, NotStarted
 
 if TYPE_CHECKING:
+    from typing import Concatenate, ParamSpec, TypeVar
+
+    from ..host.calls.context import Context
     from .stream import Stream
+
+    P = ParamSpec("P")
+    Result = TypeVar("Result")
 
 Reply = dict[str, Any]
 
@@ -44,13 +50,18 @@ class Session:
         with self._lock:
             self._connect()
 
-    def call(self, name: str, payload: bytes = b"", /, **arguments: Any) -> Reply:
-        """Run a function of host/calls. Bytes that come back stand under "payload". A call is never repeated."""
+    def call(
+        self, function: "Callable[Concatenate[Context, P], Result]", /, *arguments: "P.args", **keywords: "P.kwargs"
+    ) -> "Result":
+        """Run a function that `calls` names. Bytes travel as the keyword or field `payload`. It is never repeated."""
+        payload = cast(bytes, keywords.get("payload", b""))
+        named = keywords | {"payload": None} if "payload" in keywords else keywords
         with self._lock:
             self._connect()
-            self.trace(f"{self.host.name}: {name}")
+            self.trace(f"{self.host.name}: {function}")
             try:
-                return self._result(*self._exchange(wire.pack(self._mark, {"call": name, "with": arguments}, payload)))
+                frame = wire.pack(self._mark, {"call": function, "on": arguments, "with": named}, payload)
+                return cast("Result", self._result(*self._exchange(frame)))
             except Ended:
                 cause = ssh.last_line(self._link.hang_up()) or "no reason given"
                 raise Unreachable(self.host.name, f"the connection broke ({cause}). Try again") from None
@@ -94,10 +105,11 @@ class Session:
             self._link.hang_up()
         self.hello = self._result(message, b"")
 
-    def _result(self, message: Reply, payload: bytes) -> Reply:
+    def _result(self, message: Reply, payload: bytes) -> Any:
         if "error" in message:
             raise HostError(self.host.name, message["error"])
-        return {**message["result"], "payload": payload}
+        result = message["result"]
+        return result | {"payload": payload} if isinstance(result, dict) and "payload" in result else result
 
     def _exchange(self, data: bytes) -> tuple[Reply, bytes]:
         unsent, heard = memoryview(data), time.monotonic()

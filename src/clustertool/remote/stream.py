@@ -5,7 +5,7 @@ import os
 import select
 from collections.abc import Callable
 
-from ..host.console import write_all
+from ..host.debug.console import write_all
 from .link import Link
 
 

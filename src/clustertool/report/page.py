@@ -9,10 +9,10 @@ from string import Template
 from typing import Any
 
 from ..errors import Error
-from ..host.ledger import EARLY
-from ..pool.insight import Verdict
-from ..pool.job import Job
-from ..pool.ranking import Column
+from ..host.state.ledger import EARLY
+from ..queue.insight import Verdict
+from ..queue.job import Job
+from ..queue.ranking import Column
 from .axes import axis
 from .sheet import FIGURES, Sheet
 from .values import ABSENT, finite, short

@@ -1,33 +1,33 @@
 """Gather what `ct results` shows, from the hosts or from a folder that `fetch` filled."""
 
+from ..cluster import Cluster
 from ..errors import Error
-from ..jobs import Jobs, Listing
-from ..pool import curves, insight, lookup, ranking
-from ..pool.insight import Verdict
-from ..pool.job import Job
-from ..pool.manifest import Manifest
-from ..pool.survey import Survey
-from ..pool.work import Target
+from ..jobs import Listing
+from ..queue import curves, insight, lookup, ranking
+from ..queue.insight import Verdict
+from ..queue.job import Job
+from ..queue.manifest import Manifest
+from ..queue.survey import Survey
+from ..queue.work import Target
 from .sheet import Query, Sheet
 
 _POINTS_IN_ALL = 120_000
 _POINTS_IN_ONE = 500
 
 
-class Reporter(Jobs):
-    def page(self, reference: str, query: Query) -> tuple[str, Sheet, Listing]:
-        survey, [target] = lookup.find(self.fleet, [reference])
-        record, listing = Manifest.of(target), self._listing(survey, [target])
-        sheet = Sheet.of(record, query)
-        numbers, points = _drawn(sheet)
-        found = curves.read(survey, target.work, numbers, sheet.metric, points) if sheet.metric else {}
-        notes = list(listing.troubles)
-        try:
-            failures = _explained(survey, target, _failed(sheet))
-        except Error as error:
-            self.fleet.notify(str(error))
-            failures, notes = _as_recorded(_failed(sheet)), [*notes, str(error)]
-        return _render(record, sheet, found, failures, notes), sheet, listing
+def page_from_hosts(cluster: Cluster, reference: str, query: Query) -> tuple[str, Sheet, Listing]:
+    survey, [target] = lookup.find(cluster.fleet, [reference])
+    record, listing = Manifest.of(target), cluster.work.listing(survey, [target])
+    sheet = Sheet.of(record, query)
+    numbers, points = _drawn(sheet)
+    found = curves.read(survey, target.work, numbers, sheet.metric, points) if sheet.metric else {}
+    notes = list(listing.troubles)
+    try:
+        failures = _explained(survey, target, _failed(sheet))
+    except Error as error:
+        cluster.fleet.notify(str(error))
+        failures, notes = _as_recorded(_failed(sheet)), [*notes, str(error)]
+    return _render(record, sheet, found, failures, notes), sheet, listing
 
 
 def page_of(record: Manifest, sheet: Sheet) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import UsageError, suggestion
-from ..host.ledger import EARLY, ENDED
-from ..pool import ranking
-from ..pool.job import Job
-from ..pool.manifest import Manifest
-from ..pool.ranking import Column
+from ..host.state.ledger import EARLY, ENDED
+from ..queue import ranking
+from ..queue.job import Job
+from ..queue.manifest import Manifest
+from ..queue.ranking import Column
 from . import conditions
 from .values import ABSENT, finite, identity, in_order
 

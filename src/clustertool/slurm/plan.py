@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..errors import UsageError
-from ..pool.job import Spec
+from ..queue.job import Spec
 
 Row = dict[str, Any]  # One node in one partition, as host/slurm/formats.py reads it.
 

@@ -3,9 +3,10 @@
 from typing import Any
 
 from ..errors import Error, HostError, UsageError
-from ..pool.deal import Offer
-from ..pool.placement import Candidate, Placement
-from ..pool.submission import Receipt, Submission
+from ..queue.deal import Offer
+from ..queue.placement import Candidate, Placement
+from ..queue.submission import Receipt, Submission
+from ..remote import calls
 from ..remote.session import Reply, Session
 from .plan import Plan
 
@@ -14,7 +15,7 @@ class SlurmPlacement(Placement):
     record: dict[str, Any]
 
     def candidates(self) -> list[Candidate]:
-        [(session, reply)] = self._errands.collect()
+        [(session, reply)] = self._tasks.collect()
         if isinstance(reply, HostError):
             raise Error(f"{reply}. Nothing was queued")
         if problem := self._lacks_program(session, reply):
@@ -29,14 +30,14 @@ class SlurmPlacement(Placement):
 
     def _measure(self, session: Session, settings: dict[str, Any]) -> Reply:
         out_dir = self._fleet.config.out_dir(session.host)
-        return session.call("slurm.describe", settings=settings, out_dir=out_dir, wants_limits=self._spec.total > 1)
+        return session.call(calls.slurm.describe, settings=settings, out_dir=out_dir, wants_limits=self._spec.total > 1)
 
 
 class SlurmSubmission(Submission):
     placement_type = SlurmPlacement
 
     def preview(self) -> Receipt:
-        reply = self._candidates[0].session.call("slurm.preview", request=self._finished_request())
+        reply = self._candidates[0].session.call(calls.slurm.preview, request=self._finished_request())
         return super().preview()._replace(slurm={key: reply[key] for key in ("arguments", "script")})
 
     def send(self) -> Receipt:
@@ -56,7 +57,7 @@ class SlurmSubmission(Submission):
 
     def _commit(self, session: Session, dealt: dict[str, Any]) -> None:
         batch_id, name, total = self._request["id"], session.host.name, self._spec.total
-        reply = session.call("slurm.commit", batch_id=batch_id, deal=dealt)
+        reply = session.call(calls.slurm.commit, batch_id=batch_id, deal=dealt)
         if reply["objection"]:
             self._fleet.forget({batch_id})
             raise UsageError(f"{name}: {reply['objection']}. {_advice(reply['objection'])}. Nothing was queued")

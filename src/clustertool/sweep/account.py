@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..config.load import Config
 from ..errors import UsageError
 from ..host.wandb.logins import saved_key
-from ..pool.job import Spec
+from ..queue.job import Spec
 
 _SHORTEST_KEY = 40
 # Where the server is, and whom to tell of faults.

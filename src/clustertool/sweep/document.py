@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from ruamel.yaml import YAML, nodes
@@ -69,8 +70,8 @@ class Node(NamedTuple):
         return self.text
 
 
-def load(path: str) -> Node:
-    text = _with_plain_indentation(read_text(path, path, _MOST_KB, _SHORTEN))
+def load(path: str, notify: Callable[[str], None]) -> Node:
+    text = _with_plain_indentation(read_text(path, path, notify, _MOST_KB, _SHORTEN))
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = _Composer
     yaml.composer.budget = _Budget(path, f". {_SHORTEN}")

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..errors import FileError, UsageError, suggestion
-from ..host import command, space
-from ..pool.job import MOST_JOBS, Spec
+from ..host.job import command
+from ..host.state import space
+from ..queue.job import MOST_JOBS, Spec
 from . import document, hydra, parameters, stopping
 from .document import Node
 
@@ -79,7 +80,7 @@ def for_server(path: str, notify: Callable[[str], None]) -> dict[str, Any]:
 def _read(
     path: str, notify: Callable[[str], None], project: str = ".", by_agent: bool = False
 ) -> tuple[dict[str, Node], Spec]:
-    keys = document.load(path).keywords(_USED + _NOT_USED, "a sweep file")
+    keys = document.load(path, notify).keywords(_USED + _NOT_USED, "a sweep file")
     keys = {key: node for key, node in keys.items() if node.value is not None or key == "parameters"}
     for key in ("method", "parameters"):
         if key not in keys:

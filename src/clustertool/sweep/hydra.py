@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from ..host import overrides
-from ..host.command import FOR_HYDRA
+from ..host.job import overrides
+from ..host.job.command import FOR_HYDRA
 from .parameters import Parameter
 
 _IS_HYDRAS = re.compile(r"(?m)^[ \t]*(@hydra\.main\(|@hydra_runner\(|from hydra import (\w+, *)*main\b)")

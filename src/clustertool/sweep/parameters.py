@@ -1,4 +1,4 @@
-"""Turn a sweep file's `parameters` into the space that host/space.py draws from."""
+"""Turn a sweep file's `parameters` into the space that host/state/space.py draws from."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""A sweep file's `early_terminate`, as the rule that host/search/hyperband.py follows."""
+"""A sweep file's `early_terminate`, as the rule that host/job/hyperband.py follows."""
 
 from typing import Any
 

@@ -6,7 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..host import store, transfer
+from ..host.files import store, transfer
+from ..remote import calls
 from ..remote.session import Session
 from .upload import Progress
 
@@ -46,7 +47,7 @@ class Pull:
         left, done, total = set(wanted), 0, sum(file.size for file in wanted)
         try:
             while left:
-                reply, paths = session.call("files.read", paths=paths), None
+                reply, paths = session.call(calls.files.read, paths=paths), None
                 data = memoryview(reply["payload"])
                 for piece in reply["pieces"]:
                     file = wanted[piece["file"]]
@@ -87,7 +88,7 @@ class Pull:
 def equal(session: Session, targets: Mapping[str, str]) -> set[str]:
     """Of the host's paths, those whose content is that of the local file that each maps to."""
     found = set()
-    for source, digest in (session.call("files.hashes", paths=list(targets))["hashes"] if targets else {}).items():
+    for source, digest in (session.call(calls.files.hashes, paths=list(targets))["hashes"] if targets else {}).items():
         with contextlib.suppress(OSError):
             found |= {source} if store.hash_of_file(targets[source]) == digest else set()
     return found

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
-from ..host import placed, records
+from ..host.files import placed
+from ..host.state import records
 from ..remote.session import Session
 from . import download
 from .cache import cache_path
@@ -16,7 +17,7 @@ from .download import Wanted
 from .tree import FETCH_MARK, RUNS_FOLDER
 
 
-class Haul(NamedTuple):
+class Received(NamedTuple):
     """`missed` has the causes, by path. `whole` are the jobs of which every file is here as it was listed."""
 
     files: int
@@ -35,7 +36,7 @@ class FetchFolder:
         # By path: the host's size, mtime and ctime, and then the size and mtime here.
         self._files: dict[str, list[Any]] = mark.get("files", {})
 
-    def bring(self, session: Session, listing: list[dict[str, Any]], folders: dict[int, str]) -> Haul:
+    def bring(self, session: Session, listing: list[dict[str, Any]], folders: dict[int, str]) -> Received:
         """`listing` is the host's, and `folders` says where in this folder each job's files go."""
         missed: dict[str, str] = {}
         listed: dict[Wanted, list[Any]] = {}
@@ -66,7 +67,9 @@ class FetchFolder:
             elif self._files[path][:2] != facts[:2]:
                 stale.add(path)
         whole = {job for job in paths if stale.isdisjoint(paths[job]) and missed.keys().isdisjoint(paths[job])}
-        return Haul(len(pull.brought), sum(one.size for one in pull.brought.values()), missed, whole, pull.set_aside)
+        return Received(
+            len(pull.brought), sum(one.size for one in pull.brought.values()), missed, whole, pull.set_aside
+        )
 
     def forget_the_rest(self) -> None:
         """After a whole fetch, a file that is not as it came is one that the hosts no longer have."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ..errors import Error, HostError, UsageError
-from ..remote import fanout
+from ..remote import calls, fanout
 from ..remote.session import Reply, Session
 from . import download, naming
 from .mirror import by_cause, some, still_growing
@@ -37,7 +37,7 @@ class Gathering:
         self._origins = Origins(project)
         replies, errors = fanout.each(
             places,
-            lambda host: places[host][0].call("gathering.listing", place=places[host][1], project=places[host][2]),
+            lambda host: places[host][0].call(calls.gathering.listing, place=places[host][1], project=places[host][2]),
         )
         self._outcomes = {host: Gathered(host, error=error.problem) for host, error in errors.items()}
         self._replies: dict[str, Reply] = {}

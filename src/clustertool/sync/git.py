@@ -7,8 +7,8 @@ import zlib
 from functools import cached_property
 from typing import Any
 
-from ..host import records
-from ..host.patterns import Rule, from_gitignore
+from ..host.files.patterns import Rule, from_gitignore
+from ..host.state import records
 from .cache import cache_path
 
 _PATIENCE = 20

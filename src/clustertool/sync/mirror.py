@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..config.load import Sync
-from ..host import store
+from ..host.files import store
+from ..remote import calls
 from ..remote.session import Session
 from . import tree as trees
-from .glance import Glance
+from .quick_check import QuickCheck
 from .upload import Progress, Sent, send
 
 _NAMES_SHOWN = 3
@@ -59,24 +60,24 @@ class Source:
         self.tree, self._deletes, self._gathered = tree, deletes, gathered
         self._folders = [[path, _mode(os.path.join(tree.root, path))] for path in tree.folders]
         self._modes = [_mode(tree.root + "/.." * up) for up in range(tree.root.count("/") or 1)]
-        self._glance = Glance(tree, [self._modes, self._folders])
+        self._quick_check = QuickCheck(tree, [self._modes, self._folders])
         self._hashes: dict[str, str] = {}
         self._turns: dict[str, threading.Lock] = {}
 
     def update(self, session: Session, place: str, dry_run: bool = False, progress: Progress | None = None) -> Copied:
-        if self._glance.is_enough(session.host, place, session.trace):
+        if self._quick_check.is_enough(session.host, place, session.trace):
             return NOTHING
         session.connect()
         # Of the hosts that share a home, the first gets the files.
         with self._turns.setdefault(session.folder, threading.Lock()):
-            found = session.call("mirror.compare", root=place, tree=self._listing, modes=self._modes)
+            found = session.call(calls.mirror.compare, root=place, tree=self._listing, modes=self._modes)
             gone = [path for path in found["absent"] if self._deletes and self._is_gone(path)]
             copied = NOTHING
             if gone or not found["is_current"]:
                 copied = self._change(session, place, gone, found["alike"], dry_run, progress)
         # An upload that is ignored now could be deleted here with no change to the tree.
         if not (dry_run or copied.problem()) and (len(gone) == len(found["absent"]) or not self._deletes):
-            self._glance.remember(session.host, place)
+            self._quick_check.remember(session.host, place)
         return copied
 
     @cached_property
@@ -103,16 +104,15 @@ class Source:
         equal = [path for path, digest in alike.items() if self._hash(path) == digest]
         # A result that `gather` brought must not replace the host's, which has moved on since.
         yielding = [path for path in self.tree.files if path in self._gathered]
-        orders = {"gone": gone, "equal": equal, "yielding": yielding, "dry_run": dry_run}
-        reply = session.call("mirror.apply", root=place, tree=self._listing, modes=self._modes, **orders)
+        reply = session.call(calls.mirror.apply, place, self._listing, self._modes, gone, equal, yielding, dry_run)
         wanted = [(path, self._files[path][0], {"path": os.path.join(reply["root"], path)}) for path in reply["wanted"]]
         sent = Sent([], {}, []) if dry_run else send(session, self.tree.root, wanted, progress)
         reply["replaced"] += sent.replaced
         lists = {key: reply[key] for key in ("deleted", "kept", "replaced", "in_the_way")}
-        attic = reply["replaced_in"] if reply["replaced"] and not dry_run else None
+        saved_in = reply["replaced_in"] if reply["replaced"] and not dry_run else None
         paths = [path for path in reply["wanted"] if path not in sent.missed]
         size = sum(self._files[path][0] for path in paths)
-        return Copied(paths, size, **lists, replaced_in=attic, missed=sent.missed, growing=sent.growing)
+        return Copied(paths, size, **lists, replaced_in=saved_in, missed=sent.missed, growing=sent.growing)
 
     def _is_gone(self, path: str) -> bool:
         """A file that is merely ignored now has not been deleted."""

@@ -4,7 +4,8 @@ import os
 import zlib
 from typing import Any, NamedTuple
 
-from ..host import placed, records
+from ..host.files import placed
+from ..host.state import records
 from .cache import cache_path
 
 

@@ -7,8 +7,9 @@ import time
 from typing import Any, NamedTuple
 
 from ..config.load import Sync
-from ..host import records, store
-from ..host.patterns import from_rsync
+from ..host.files import store
+from ..host.files.patterns import from_rsync
+from ..host.state import records
 from .cache import cache_path
 from .tree import NEVER_SENT, Tree, unreadable
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UsageError
+from ..remote import calls
 from ..remote.session import Session
 
 # Optuna's storages and command line need more, but its samplers do not.
@@ -28,8 +29,8 @@ class Tool(NamedTuple):
     archive: Callable[[], bytes]
 
     def bring(self, session: Session) -> None:
-        if not session.call("tools.has", name=self.name)["has"]:
-            session.call("tools.install", self.archive(), name=self.name)
+        if not session.call(calls.tools.has, name=self.name)["has"]:
+            session.call(calls.tools.install, name=self.name, payload=self.archive())
 
 
 def installed(name: str) -> Tool:

@@ -10,9 +10,9 @@ from typing import Any
 from ..config import secrets
 from ..config.load import DEFAULT_EXCLUDE, Sync
 from ..errors import UsageError
-from ..host.patterns import Matcher, Rule, from_rsync
-from ..host.placed import is_environment
-from ..host.transfer import DRAFT
+from ..host.files.patterns import Matcher, Rule, from_rsync
+from ..host.files.placed import is_environment
+from ..host.files.transfer import DRAFT
 from .git import Repository, read_rules
 
 FETCH_MARK, RUNS_FOLDER = ".ct-fetched", "ct-runs"

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import HostError, UsageError
-from ..host import transfer
+from ..host.files import transfer
+from ..remote import calls
 from ..remote.session import Session
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def freeze(session: Session, carrier: Session, snapshot: "Snapshot", project: st
 
     Returns the other files that ct once copied to the host's project folder.
     """
-    reply = session.call("intake.offer", name=snapshot.name, snapshot=snapshot.record, project=project)
+    reply = session.call(calls.intake.offer, name=snapshot.name, snapshot=snapshot.record, project=project)
     missing = set(reply["missing"])
     if missing and carrier is not session:
         carrier.connect()
@@ -55,7 +56,7 @@ def send(session: Session, root: str, files: list[tuple[str, int, dict[str, Any]
                 sent.missed[path] = piece["problem"]
             elif piece.pop("growing", False) and "facts" in piece:
                 sent.growing.append(path)
-        sent.replaced.extend(session.call("mirror.write", data, pieces=pieces)["replaced"])
+        sent.replaced.extend(session.call(calls.mirror.write, payload=data, pieces=pieces)["replaced"])
         done += len(data)
         if progress:
             progress(min(done, sum(sizes)), sum(sizes))

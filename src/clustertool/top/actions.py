@@ -3,11 +3,11 @@
 import time
 
 from ..errors import Error
-from ..host.attempt import DEFAULT_GRACE
-from ..pool import control, insight
-from ..pool.repair import doors_of
-from ..pool.survey import Survey
-from ..pool.work import Target
+from ..host.job.attempt import DEFAULT_GRACE
+from ..queue import control, insight
+from ..queue.repair import session_per_folder
+from ..queue.survey import Survey
+from ..queue.work import Target
 from .feed import Feed
 
 _PATIENCE = 5.0
@@ -39,16 +39,16 @@ def retry(feed: Feed, target: Target) -> str:
 
 def why(feed: Feed, target: Target) -> insight.Verdict:
     survey, target = _look(feed, target)
-    doors = doors_of(target.work, survey.answered())
+    by_folder = session_per_folder(target.work, survey.answered())
     jobs = [job for job in target.jobs() if job.state in ("failed", "lost") or not target.is_sweep]
-    if {target.work.locate(job.number)[0] for job in jobs} - set(doors):
+    if {target.work.locate(job.number)[0] for job in jobs} - set(by_folder):
         raise Error(f"the logs of {target.id} are out of reach: {_unheard(survey, target) or 'its host'} is silent")
     return insight.why(survey, target)
 
 
 def _stop(feed: Feed, survey: Survey, target: Target) -> None:
     if survey.fleet.is_narrowed:
-        target = Target(target.work, [job.number for job in target.jobs() if feed.cluster.is_ours_to_stop(job)])
+        target = Target(target.work, [job.number for job in target.jobs() if feed.cluster.work.is_ours_to_stop(job)])
     control.stop(survey, [target], DEFAULT_GRACE)
 
 

@@ -11,8 +11,8 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import Footer
 
-from ..pool.insight import Verdict
-from ..pool.work import Target
+from ..queue.insight import Verdict
+from ..queue.work import Target
 from . import actions, gpus, threads
 from .details import Details
 from .dialogs import Confirmation, Dialog, explanation

@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..pool.gangs import Starter, is_gang
-from ..pool.survey import Survey
-from ..pool.watch import Watch
-from ..pool.work import Target, Work
+from ..queue.gangs import Starter, is_gang
+from ..queue.survey import Survey
+from ..queue.watch import Watch
+from ..queue.work import Target, Work
 
 # Work is watched a little past its end, so that the GPUs that a stopped gang was waiting for are given up.
 _LINGER = 10.0

@@ -4,7 +4,7 @@ from rich.cells import chop_cells
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from ..pool.work import Target
+from ..queue.work import Target
 from . import curve
 from .feed import Feed
 from .follower import Follower, Seen, metric_names

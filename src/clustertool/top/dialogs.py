@@ -9,7 +9,7 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Static
 
-from ..pool.insight import Verdict
+from ..queue.insight import Verdict
 from ..sync.mirror import some
 from .lines import GREY, spelled
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ..cluster import Cluster
 from ..errors import HostError, Unreachable, Vacant
-from ..pool.survey import Survey
-from ..pool.work import Target, Work
+from ..queue.survey import Survey
+from ..queue.work import Target, Work
 from ..remote.session import Session
 from . import threads
 from .balancer import Balancer
@@ -93,7 +93,7 @@ class Feed:
 
     def _poll(self, session: Session) -> None:
         if session not in self._pollers:
-            list_gpus = self.cluster.gpus_of if session in self._with_gpus else None
+            list_gpus = self.cluster.work.gpus_of if session in self._with_gpus else None
             poller = self._pollers[session] = Poller(session, list_gpus, self._hurry.set)
             poller.opened = self._opened
             threads.start(poller.run, self.say)

@@ -5,11 +5,12 @@ import time
 from typing import NamedTuple
 
 from ..errors import HostError
-from ..pool import curves
-from ..pool.job import Job
-from ..pool.ranking import is_counter
-from ..pool.survey import Survey
-from ..pool.work import Work
+from ..queue import curves
+from ..queue.job import Job
+from ..queue.ranking import is_counter
+from ..queue.survey import Survey
+from ..queue.work import Work
+from ..remote import calls
 from . import threads
 from .feed import Feed
 
@@ -76,13 +77,13 @@ class Follower:
         # Over NFS, the other hosts see the log late.
         session = min(sessions, key=lambda one: one.host.name != row.get("host"))
         attempt = max(1, job.attempt - (job.state == "queued"))
-        where = {"batch_id": work.id, "job": job.number, "rank": 0, "attempt": attempt}
-        size = session.call("outputs.log", offset=0, tail=0, **where).get("size", 0)
+        where = work.id, job.number, 0, attempt
+        size = session.call(calls.outputs.log, *where, offset=0, tail=0).get("size", 0)
         log = self.seen.log or b""
         if self._place != (folder, attempt) or not 0 <= size - self._offset <= _LOG_BYTES:
             self._place, self._offset, log = (folder, attempt), max(0, size - _LOG_BYTES), b""
         if size > self._offset:
-            reply = session.call("outputs.log", offset=self._offset, tail=None, **where)
+            reply = session.call(calls.outputs.log, *where, offset=self._offset, tail=None)
             self._offset, log = reply.get("offset", 0), (log + reply["payload"])[-_LOG_BYTES:]
         self.seen = self.seen._replace(log=log)
 

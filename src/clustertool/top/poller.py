@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..errors import HostError, Unreachable, Vacant
-from ..pool.work import View
+from ..queue.work import View
+from ..remote import calls
 from ..remote.session import Reply, Session
 from .threads import describe
 
@@ -123,7 +124,7 @@ class Poller:
 
     def _status(self, select: dict[str, Any], rows: bool = False) -> Reply:
         self._asked_at = time.monotonic()
-        return self.session.call("report.status", select=select, rows=rows)
+        return self.session.call(calls.report.status, select=select, rows=rows)
 
 
 def is_refusal(error: HostError) -> bool:

@@ -9,10 +9,10 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Region
 from textual.message import Message
 
-from ..host.space import choices
-from ..pool.job import Job
-from ..pool.ranking import flat
-from ..pool.work import Target
+from ..host.state.space import choices
+from ..queue.job import Job
+from ..queue.ranking import flat
+from ..queue.work import Target
 from ..report.values import short
 from .feed import Picture
 from .lines import GREY, STATE_STYLES, Line, Lines, greyed, spelled

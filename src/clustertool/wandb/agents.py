@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from ..cluster import Cluster
 from ..errors import Error, UsageError
-from ..host.wandb.jobs import resuming
-from ..pool.deal import apportion
-from ..pool.fleet import Fleet
-from ..pool.job import Spec
-from ..pool.submission import Receipt
-from ..remote import fanout
+from ..host.job.wandb_trials import resuming
+from ..queue.deal import apportion
+from ..queue.fleet import Fleet
+from ..queue.job import Spec
+from ..queue.submission import Receipt
+from ..remote import calls, fanout
 from ..remote.session import Session
 from ..sweep.file import DEFAULT_COMMAND
 from .server import Server
@@ -124,8 +124,8 @@ def for_resuming(
 def place(cluster: Cluster, orders: list[Order], dry_run: bool) -> Iterator[Receipt]:
     """If one place refuses, none starts."""
     for fleet, spec in orders if len(orders) > 1 and not dry_run else []:
-        cluster.queue(spec, True, fleet)
-    return (cluster.queue(spec, dry_run, fleet) for fleet, spec in orders)
+        cluster.work.queue(spec, True, fleet)
+    return (cluster.work.queue(spec, dry_run, fleet) for fleet, spec in orders)
 
 
 def _spec(cluster: Cluster, server: Server, sweep: Sweep, flags: Spec, is_endless: bool) -> Spec:
@@ -166,7 +166,7 @@ def _homes(cluster: Cluster, runs: list[str], wandb: dict[str, Any]) -> tuple[di
 
     def ask(session: Session) -> dict[str, Any]:
         project = session.host.place_of(cluster.folder)
-        return session.call("wandb_runs.checkpoints", project=project, pattern=wandb["checkpoints"], runs=runs)
+        return session.call(calls.wandb_runs.checkpoints, project=project, pattern=wandb["checkpoints"], runs=runs)
 
     replies, errors = fanout.each(cluster.fleet.chosen(), ask)
     if errors:  # A run may be alive there, or have a newer checkpoint.

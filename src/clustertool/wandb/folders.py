@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from ..cluster import Cluster
 from ..errors import HostError
-from ..pool import lookup
-from ..pool.repair import doors_of
-from ..remote import fanout
+from ..queue import lookup
+from ..queue.repair import session_per_folder
+from ..remote import calls, fanout
 from ..remote.session import Session
 from .server import Server, Unknown
 
@@ -40,7 +40,7 @@ def clean(cluster: Cluster, server: Server, folder: str, force: bool, dry_run: b
         try:
             problem = "it has not ended" if run["id"] in live else _objection(server, session, run, force)
             if not problem and not dry_run:
-                session.call("wandb_runs.remove", path=run["path"], stamp=run["stamp"])
+                session.call(calls.wandb_runs.remove, path=run["path"], stamp=run["stamp"])
             yield _handled(session, run, problem)
         except HostError as error:
             yield _handled(session, run, error.problem, is_fault=True)
@@ -66,8 +66,8 @@ def sync(cluster: Cluster, server: Server, reference: str, dry_run: bool) -> Ite
     """Upload what the server lacks of a job's or sweep's runs. In a project folder, that means all offline runs."""
     survey, [target] = lookup.find(cluster.fleet, [reference], mend=not dry_run)
     yield from (Handled(error.host, None, None, 0, error.problem, True) for error in survey.errors.values())
-    doors = doors_of(target.work, survey.answered()).values()
-    found, failures = _list(cluster, doors, "wandb" if target.is_in_place else None, target.work.id)
+    by_folder = session_per_folder(target.work, survey.answered()).values()
+    found, failures = _list(cluster, by_folder, "wandb" if target.is_in_place else None, target.work.id)
     yield from failures
     homes = tuple(f"/{target.work.id}/jobs/{number}/" for number in target.numbers or [])
     chosen = [pair for pair in found if target.is_in_place or not homes or any(one in pair[1]["path"] for one in homes)]
@@ -82,7 +82,7 @@ def _list(
     replies, errors = fanout.each(
         sessions,
         lambda one: one.call(
-            "wandb_runs.listing",
+            calls.wandb_runs.listing,
             project=one.host.place_of(cluster.folder),
             folder=folder,
             batch_id=None if folder else batch_id,
@@ -112,7 +112,7 @@ def _objection(server: Server, session: Session, run: Run, force: bool) -> str |
     missing = [name for name, size in files.items() if held["files"].get(name, [None])[0] != size]
     if files and not missing:
         digests = {name: held["files"][name][1] for name in files}
-        missing = session.call("wandb_runs.differing", path=run["path"], digests=digests)["names"]
+        missing = session.call(calls.wandb_runs.differing, path=run["path"], digests=digests)["names"]
     return f"the server lacks its file {missing[0]}. --force deletes that too" if missing else None
 
 
@@ -136,9 +136,9 @@ def _upload(cluster: Cluster, server: Server, found: list[tuple[Session, Run]], 
 def _send(cluster: Cluster, server: Server, session: Session, run: Run) -> str | None:
     entity, project, _ = _path(server, run).split("/")
     words = ["--include-synced", "--entity", entity, "--project", project, run["path"].rpartition("/")[0]]
-    where = {"project": session.host.place_of(cluster.folder), "settings": cluster.config.job_settings(session.host)}
+    where = session.host.place_of(cluster.folder), cluster.config.job_settings(session.host)
     try:
-        said = session.call("wandb_runs.upload", **where, variables=server.account.variables(), words=words)["said"]
+        said = session.call(calls.wandb_runs.upload, *where, variables=server.account.variables(), words=words)["said"]
     except HostError as error:
         return error.problem
     for pause in (0, 1, 3):  # The server takes a moment to count what it got.

@@ -9,35 +9,36 @@ import socket
 import time
 from typing import Callable, Dict, List, Optional
 
-from .. import beacons, console, cuda_gdb, processes, pulse, shell, stacks
-from ..attempt import beacon_name, guests, stacks_path
-from ..batch import Batch
-from ..desk import Desk
-from ..family import survivors
-from ..probe.ct_probe import ORDER_SIGNAL, door
-from ..records import Record, Refusal
+from ..debug import console, cuda_gdb, stacks
+from ..job.attempt import beacon_name, guests, stacks_path
+from ..job.family import survivors
+from ..probe.ct_probe import ORDER_SIGNAL, sockets
 from ..slurm import clients, entering
+from ..state.batch import Batch
+from ..state.records import Record, Refusal
+from ..system import beacons, heartbeat, processes, shell
+from .context import Context
 
 _PATIENCE = 20.0
 _NO_EDITING = ["-iex", "set editing off"]  # Else cuda-gdb 13.2 aborts at the first key after it has attached.
 
 
-def enter_node(desk: Desk, batch_id: str, job: int, node: str, needs_gpus: bool) -> None:
+def enter_node(context: Context, batch_id: str, job: int, node: str, needs_gpus: bool) -> None:
     """Become a session on a Slurm job's node. The reply is that session's greeting."""
-    batch = desk.batch(batch_id)
+    batch = context.batch(batch_id)
     row, settings = batch.ledger.row(job) or {}, batch.members()[0]["settings"]
     if row.get("state") != "running":
         raise Refusal(f"{batch.job_id(job)} is no longer running")
-    words = entering.words(batch, row, [node], ["agent", desk.me["name"], desk.mark], needs_gpus)
+    words = entering.words(batch, row, [node], ["agent", context.me["name"], context.mark], needs_gpus)
     environment = shell.bash_environment(
         clients.lines(settings, words), settings, clients.clean(shell.login_environment())
     )
     os.execvpe(shell.BASH[0], shell.BASH, environment)
 
 
-def look(desk: Desk, batch_id: str, job: int) -> Record:
+def look(context: Context, batch_id: str, job: int) -> Record:
     """The job's Python processes on this machine, by rank. `bears` is the seconds after which its peers give up."""
-    batch = desk.batch(batch_id)
+    batch = context.batch(batch_id)
     part = _part(batch, job)
     path = part and stacks_path(batch, job, part)
     if not path or not os.path.exists(path):
@@ -57,44 +58,44 @@ def look(desk: Desk, batch_id: str, job: int) -> Record:
     }
 
 
-def attach(desk: Desk, batch_id: str, job: int, pid: int, order: Record) -> None:
-    batch = desk.batch(batch_id)
+def attach(context: Context, batch_id: str, job: int, pid: int, order: Record) -> None:
+    batch = context.batch(batch_id)
     part = _part(batch, job) or {"token": ""}
-    address = door.name(part["token"], f"{pid}/{order['kind']}")
+    address = sockets.name(part["token"], f"{pid}/{order['kind']}")
     connection = None
 
     def connect() -> bool:
         nonlocal connection
-        connection = door.connect(address)
+        connection = sockets.connect(address)
         return connection is not None
 
     if not connect():
-        tool = order.get("tool") and desk.folder.path("code", order["tool"])
+        tool = order.get("tool") and context.folder.path("code", order["tool"])
         _send_order(stacks_path(batch, job, part), pid, dict(order, tool=tool, work=_work(batch, job)), connect)
-    _splice_afterwards(desk, connection)
+    _splice_afterwards(context, connection)
 
 
-def interrupt(desk: Desk, batch_id: str, job: int, pid: int) -> None:
-    batch = desk.batch(batch_id)
+def interrupt(context: Context, batch_id: str, job: int, pid: int) -> None:
+    batch = context.batch(batch_id)
     _send_order(stacks_path(batch, job, _part(batch, job) or {"token": ""}), pid, {"kind": "pdb"}, lambda: True)
 
 
-def open_console(desk: Desk, batch_id: str, job: int) -> Record:
-    part = _part(desk.batch(batch_id), job)
-    connection = part and door.connect(door.name(part["token"], "console"))
+def open_console(context: Context, batch_id: str, job: int) -> Record:
+    part = _part(context.batch(batch_id), job)
+    connection = part and sockets.connect(sockets.name(part["token"], "console"))
     if not connection:
         return {"is_open": False}
     with connection.makefile("rb", 0) as greeting:
         remarks = json.loads(greeting.readline().decode() or "[]")
-    _splice_afterwards(desk, connection)
-    return {"is_open": True, "remarks": remarks, "work": _work(desk.batch(batch_id), job)}
+    _splice_afterwards(context, connection)
+    return {"is_open": True, "remarks": remarks, "work": _work(context.batch(batch_id), job)}
 
 
 def attach_gdb(
-    desk: Desk, batch_id: str, job: int, pid: Optional[int], has_terminal: bool, words: List[str], laptop: str
+    context: Context, batch_id: str, job: int, pid: Optional[int], has_terminal: bool, words: List[str], laptop: str
 ) -> Record:
     """With no pid, it takes the job's newest process that is no shell. An IDE's `words` attach by themselves."""
-    batch = desk.batch(batch_id)
+    batch = context.batch(batch_id)
     part = _part(batch, job) or {"token": ""}
     if pid:  # Where ptrace is restricted, the process must name who may trace it.
         path = stacks_path(batch, job, part)
@@ -102,20 +103,20 @@ def attach_gdb(
             _send_order(
                 path, pid, {"kind": "cuda-gdb", "tracer": os.getpid()}, lambda: pid in stacks.told(path)["traceable"], 2
             )
-    pid = pid or main_process(desk, batch_id, job)["pid"]
+    pid = pid or main_process(context, batch_id, job)["pid"]
     with open(f"/proc/{pid}/environ", "rb") as file:
         own: Dict[str, str] = dict(os.fsdecode(one).partition("=")[::2] for one in file.read().split(b"\0") if one)
     own = {name: value for name, value in own.items() if not name.startswith(("CT_", "PYTHON"))}
     work = _work(batch, job)
     gdb, environment, remarks = cuda_gdb.prepare(own, os.readlink(f"/proc/{pid}/exe"), [[laptop, work]])
-    desk.afterwards = functools.partial(
+    context.afterwards = functools.partial(
         console.run, has_terminal, gdb + (words or [*_NO_EDITING, "-p", str(pid)]), environment, work, 0, 1
     )
     return {"remarks": remarks, "work": work}
 
 
-def main_process(desk: Desk, batch_id: str, job: int) -> Record:
-    part = _part(desk.batch(batch_id), job) or {"token": ""}
+def main_process(context: Context, batch_id: str, job: int) -> Record:
+    part = _part(context.batch(batch_id), job) or {"token": ""}
     found = filter(None, map(processes.inspect, survivors(part["token"], None)))
     programs = [one for one in found if one.name not in ("sh", "bash", "cat", "ct-log") and not one.is_fork]
     if not programs:
@@ -152,14 +153,14 @@ def _send_order(path: str, pid: int, order: Record, is_done: Callable[[], bool],
     processes.send([pid], ORDER_SIGNAL)
     deadline = time.monotonic() + seconds
     while not is_done():
-        pulse.beat()
+        heartbeat.beat()
         refusal = stacks.told(path)["refuses"].get(pid)
         if refusal or time.monotonic() > deadline:
             raise Refusal(refusal or "that rank is inside one long native call, such as a collective. See `ct stacks`")
         time.sleep(0.02)
 
 
-def _splice_afterwards(desk: Desk, connection: Optional[socket.socket]) -> None:
+def _splice_afterwards(context: Context, connection: Optional[socket.socket]) -> None:
     if connection is None:
         raise Refusal("that rank has ended")
     other = {0: connection.fileno(), connection.fileno(): 1}
@@ -173,4 +174,4 @@ def _splice_afterwards(desk: Desk, connection: Optional[socket.socket]) -> None:
                         return
                     console.write_all(other[source], data)
 
-    desk.afterwards = splice
+    context.afterwards = splice

@@ -5,21 +5,23 @@ import glob
 import os
 import time
 
-from .. import pulse, records, store
-from ..attempt import guests
-from ..batch import Batch, Gone
-from ..desk import Desk
-from ..folder import remove_tree
-from ..records import Record, Refusal
+from ..files import store
+from ..job.attempt import guests
 from ..slurm import script
+from ..state import records
+from ..state.batch import Batch, Gone
+from ..state.folder import remove_tree
+from ..state.records import Record, Refusal
+from ..system import heartbeat
 from . import outputs
+from .context import Context
 
 _UNUSED_CODE_SECONDS = 30 * 24 * 3600
 
 
-def inspect(desk: Desk, batch_id: str) -> Record:
+def inspect(context: Context, batch_id: str) -> Record:
     """How much output the batch has here, and how many of its jobs have some that was never fetched as it is now."""
-    batch = Batch(desk.folder, batch_id)
+    batch = Batch(context.folder, batch_id)
     size = unfetched = unverified = 0
     for job in outputs.started(batch):
         files = outputs.written(batch, job)
@@ -31,27 +33,27 @@ def inspect(desk: Desk, batch_id: str) -> Record:
     return {"bytes": size, "unfetched": unfetched, "unverified": unverified}
 
 
-def remove(desk: Desk, batch_id: str, force: bool) -> None:
+def remove(context: Context, batch_id: str, force: bool) -> None:
     with contextlib.suppress(Gone):
-        batch = desk.batch(batch_id)
+        batch = context.batch(batch_id)
         is_running = batch.ledger.open_rows("running") and not (force and batch.ledger.all_told_to_stop())
         if is_running or batch.ledger.waiting() or guests(batch):
             raise Refusal(f"{batch_id} has been queued again, and was kept")
-        if not force and inspect(desk, batch_id)["unfetched"]:
+        if not force and inspect(context, batch_id)["unfetched"]:
             raise Refusal(f"{batch_id} has new output, and was kept")
         for path in glob.glob(glob.escape(script.log_stem(batch.request)) + "*.log") if batch.is_slurms else []:
             records.discard(path)
         # It vanishes in one step. If we die while deleting, the next `clean` empties the trash.
-        os.rename(batch.path(), desk.folder.path("trash", records.token()))
-    records.discard(desk.folder.path("active", batch_id))
+        os.rename(batch.path(), context.folder.path("trash", records.token()))
+    records.discard(context.folder.path("active", batch_id))
 
 
-def sweep_up(desk: Desk) -> None:
+def sweep_up(context: Context) -> None:
     """Empty the trash, and delete the frozen code and host code that no batch uses."""
-    folder = desk.folder
+    folder = context.folder
     for name in os.listdir(folder.path("trash")):
         for parent, _, _ in os.walk(folder.path("trash", name), topdown=False):
-            pulse.beat()
+            heartbeat.beat()
             remove_tree(parent)
     lock = store.lock(folder, exclusive=True)
     if lock is None:

@@ -4,20 +4,23 @@ import contextlib
 import time
 from typing import Dict, List, Optional
 
-from .. import admission, beacons, frozen, machine, pulse, records, recovery
-from ..attempt import beacon_name, guests
-from ..batch import Batch, Gone
-from ..desk import Desk
-from ..records import Record
+from ..daemon import admission, recovery
+from ..files import frozen
+from ..job.attempt import beacon_name, guests
 from ..slurm import orders
+from ..state import records
+from ..state.batch import Batch, Gone
+from ..state.records import Record
+from ..system import beacons, heartbeat, machine
+from .context import Context
 
 
-def stop(desk: Desk, targets: Dict[str, Optional[List[int]]], grace: float) -> Record:
+def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float) -> Record:
     """`targets` has job numbers by batch, or None for all. Returns at once; the supervisors see the stop through."""
     chosen = []
     for batch_id, numbers in targets.items():
         with contextlib.suppress(Gone):
-            chosen.append((desk.batch(batch_id), None if numbers is None else set(numbers)))
+            chosen.append((context.batch(batch_id), None if numbers is None else set(numbers)))
     # Waiting jobs first, or they would take the GPUs that the running ones free.
     for batch, jobs in chosen:
         rows = [row for row in batch.ledger.queue() if jobs is None or row["job"] in jobs]
@@ -29,18 +32,18 @@ def stop(desk: Desk, targets: Dict[str, Optional[List[int]]], grace: float) -> R
             if jobs is None or row["job"] in jobs:
                 _request_stop(batch, row, grace)
                 for part in row["parts"]:
-                    if machine.same(part["machine"], desk.me):
+                    if machine.same(part["machine"], context.me):
                         beacons.ring(beacon_name(part))
-        recovery.recover(batch, desk.me)
-        member = batch.member(desk.me)
+        recovery.recover(batch, context.me)
+        member = batch.member(context.me)
         if member and not batch.ledger.waiting():
             frozen.drop_spares(batch, member)
         batch.retire()
     return {}
 
 
-def retry(desk: Desk, batch_id: str, jobs: Optional[List[int]]) -> Record:
-    batch = desk.batch(batch_id)
+def retry(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Record:
+    batch = context.batch(batch_id)
     ledger = batch.ledger
     released = [member["name"] for member in batch.members() if admission.hold(batch, member["name"])]
     rows = [row for job, row in sorted(ledger.rows.items()) if jobs is None or job in jobs]
@@ -49,26 +52,26 @@ def retry(desk: Desk, batch_id: str, jobs: Optional[List[int]]) -> Record:
         batch.activate()
         ledger.publish(f"release.{ledger.releases + 1}", {"at": time.time()})
         for row in rows:
-            pulse.beat()
+            heartbeat.beat()
             ticket = {"attempt": row["attempt"] + ("host" in row), "retries": batch.request["retries"]}
             ledger.publish(f"{row['job']}.{row['turn'] + 1}.ticket", ticket)
         records.sync(ledger.folder)
-        desk.wake(batch)
+        context.wake(batch)
     return {"jobs": [row["job"] for row in rows], "released": released}
 
 
-def frozen_files(desk: Desk, batch_id: str) -> Record:
+def frozen_files(context: Context, batch_id: str) -> Record:
     """Each file's key and each link's target, and the laptop's folder if the release noted it."""
-    batch = Batch(desk.folder, batch_id)
+    batch = Batch(context.folder, batch_id)
     snapshot = frozen.snapshot_of(batch)
     files = {entry[0]: entry[1] for entry in snapshot["files"] + snapshot["links"]}
     return {"files": files, "project": batch.request.get("project")}
 
 
-def settle_parent(desk: Desk, batch_id: str, succeeded: bool) -> None:
-    batch = desk.batch(batch_id)
+def settle_parent(context: Context, batch_id: str, succeeded: bool) -> None:
+    batch = context.batch(batch_id)
     admission.settle_parent(batch, succeeded)
-    desk.wake(batch)
+    context.wake(batch)
 
 
 def _request_stop(batch: Batch, row: Record, grace: float) -> None:

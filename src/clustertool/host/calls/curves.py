@@ -2,11 +2,11 @@
 
 from typing import Dict, Iterator, List, Tuple
 
-from .. import pulse
-from ..batch import Batch
-from ..desk import Desk
-from ..metrics import Reports, thin
-from ..records import Record
+from ..job.metrics import Reports, thin
+from ..state.batch import Batch
+from ..state.records import Record
+from ..system import heartbeat
+from .context import Context
 
 
 class _BeatingReports(Reports):
@@ -14,7 +14,7 @@ class _BeatingReports(Reports):
 
     def _new_lines(self, path: str, other_end: bytes) -> Iterator[bytes]:
         for block in super()._new_lines(path, other_end):
-            pulse.beat()
+            heartbeat.beat()
             yield block
 
 
@@ -22,13 +22,13 @@ class _BeatingReports(Reports):
 _kept: Dict[Tuple[str, str], Reports] = {}
 
 
-def read(desk: Desk, batch_id: str, attempts: List[List[int]], name: str, most_points: int) -> Record:
+def read(context: Context, batch_id: str, attempts: List[List[int]], name: str, most_points: int) -> Record:
     """`attempts` are pairs of a job and an attempt. If that reported nothing, an earlier one counts."""
-    batch = Batch(desk.folder, batch_id)
+    batch = Batch(context.folder, batch_id)
     curves = []
     for job, latest in attempts:
         for attempt in range(latest, 0, -1):
-            pulse.beat()
+            heartbeat.beat()
             path = batch.metrics_path(job, attempt)
             if (path, name) not in _kept:
                 _kept[path, name] = _BeatingReports(path, batch.log_path(job, attempt), name)

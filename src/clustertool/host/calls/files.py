@@ -3,20 +3,20 @@
 import contextlib
 from typing import List, Optional
 
-from .. import store, transfer
-from ..desk import Desk
-from ..records import Record
+from ..files import store, transfer
+from ..state.records import Record
+from .context import Context
 
 
-def read(desk: Desk, paths: Optional[List[str]]) -> Record:
+def read(context: Context, paths: Optional[List[str]]) -> Record:
     """The first message of these files, as in transfer.py, or with None the next one."""
     if paths is not None:
-        desk.sending = transfer.messages(paths)
-    pieces, data = next(desk.sending)
+        context.sending = transfer.messages(paths)
+    pieces, data = next(context.sending)
     return {"pieces": pieces, "payload": data}
 
 
-def hashes(desk: Desk, paths: List[str]) -> Record:
+def hashes(context: Context, paths: List[str]) -> Record:
     found = {}
     for path in paths:
         with contextlib.suppress(OSError):

@@ -4,15 +4,19 @@ import signal
 import time
 from typing import Dict, Optional, Tuple
 
-from .. import admission, daemons, gpus, leases, nvidia, prepared, slots, wants
-from ..attempt import Attempt, beacon_name, guests, new_part
-from ..batch import Batch
-from ..beacons import hold
-from ..desk import Desk
-from ..leases import Lease
-from ..ranks import network
-from ..records import Record, Refusal
+from ..daemon import admission
+from ..files import prepared
+from ..gpu import gpus, leases, nvidia, wants
+from ..gpu.leases import Lease
+from ..job import daemons
+from ..job.attempt import Attempt, beacon_name, guests, new_part
+from ..job.ranks import network
+from ..state import slots
+from ..state.batch import Batch
+from ..state.records import Record, Refusal
+from ..system.beacons import hold
 from . import moves
+from .context import Context
 
 # A laptop that goes to sleep leaves its session open, and must not keep GPUs with it.
 _KEPT_SECONDS = 30
@@ -24,10 +28,10 @@ _wanted: Dict[str, Lease] = {}
 _offered: Dict[str, Tuple[float, nvidia.Inventory]] = {}
 
 
-def offer(desk: Desk, batch_id: str, since: float) -> Record:
+def offer(context: Context, batch_id: str, since: float) -> Record:
     """How many GPUs the job could have now, how many once its user's other jobs have ended, and what waits here."""
-    batch = desk.batch(batch_id)
-    member = _member(desk, batch)
+    batch = context.batch(batch_id)
+    member = _member(context, batch)
     admission.follow_parent(batch)
     row, (fresh, others) = next(batch.queue(member), None), moves.movable(batch)
     found: Record = {"free": 0, "in_time": 0, "has_job": bool(row), "can_give": bool(fresh or others)}
@@ -41,7 +45,7 @@ def offer(desk: Desk, batch_id: str, since: float) -> Record:
         return found
     need, settings = dict(batch.request["need"], gpus=1, since=since), member["settings"]
     if not batch.request["need"]["gpus"]:
-        return dict(found, free=_ANY_NUMBER * bool(leases.free_cores(desk.folder.id)))
+        return dict(found, free=_ANY_NUMBER * bool(leases.free_cores(context.folder.id)))
     inventory = nvidia.discover(settings, member["environment"])
     _offered[batch_id] = time.monotonic(), inventory
     return dict(
@@ -51,9 +55,9 @@ def offer(desk: Desk, batch_id: str, since: float) -> Record:
     )
 
 
-def want(desk: Desk, batch_id: str, since: float, count: int) -> None:
-    batch = desk.batch(batch_id)
-    member = _member(desk, batch)
+def want(context: Context, batch_id: str, since: float, count: int) -> None:
+    batch = context.batch(batch_id)
+    member = _member(context, batch)
     need = dict(batch.request["need"], gpus=1, since=since)
     cards = (
         gpus.attainable(nvidia.discover(member["settings"], member["environment"]), need, member["settings"])
@@ -65,16 +69,16 @@ def want(desk: Desk, batch_id: str, since: float, count: int) -> None:
     _expire_later()
 
 
-def next_job(desk: Desk, batch_id: str) -> Record:
-    batch = desk.batch(batch_id)
-    return {"job": (slots.next_job(batch, _member(desk, batch)) or {}).get("job")}
+def next_job(context: Context, batch_id: str) -> Record:
+    batch = context.batch(batch_id)
+    return {"job": (slots.next_job(batch, _member(context, batch)) or {}).get("job")}
 
 
-def reserve(desk: Desk, batch_id: str, since: float, count: int, job: int, is_leader: bool) -> Record:
+def reserve(context: Context, batch_id: str, since: float, count: int, job: int, is_leader: bool) -> Record:
     """Empty if the job or the GPUs have been taken meanwhile. The leader's reply says where guests find it."""
-    release(desk)
-    batch = desk.batch(batch_id)
-    member = _member(desk, batch)
+    release(context)
+    batch = context.batch(batch_id)
+    member = _member(context, batch)
     row = slots.next_job(batch, member) if is_leader else {"job": job}
     if row is None or row["job"] != job:
         return {}
@@ -85,7 +89,7 @@ def reserve(desk: Desk, batch_id: str, since: float, count: int, job: int, is_le
             inventory = nvidia.discover(settings, member["environment"])
         taken = gpus.take(inventory, need, settings, batch.job_id(job))
     else:
-        core = leases.take_core(desk.folder.id)
+        core = leases.take_core(context.folder.id)
         taken = ([], core) if core else None
     if taken is None:
         return {}
@@ -95,14 +99,14 @@ def reserve(desk: Desk, batch_id: str, since: float, count: int, job: int, is_le
     return {"row": row, "addresses": list(network.interfaces()), "port": listener and listener.getsockname()[1]}
 
 
-def start(desk: Desk, batch_id: str, row: Record, gang: Record, number: int, params: Record) -> Record:
-    batch = desk.batch(batch_id)
-    member = _member(desk, batch)
+def start(context: Context, batch_id: str, row: Record, gang: Record, number: int, params: Record) -> Record:
+    batch = context.batch(batch_id)
+    member = _member(context, batch)
     # What is left of its last attempt would write to the same folder.
     if not _reserved or any(one["job"] == row["job"] and one["turn"] < row["turn"] for one in guests(batch)):
         return {"started": False}
     _expire_later()
-    part = new_part(number, member["name"], desk.me, _reserved["cards"])
+    part = new_part(number, member["name"], context.me, _reserved["cards"])
     bell = hold(beacon_name(part))
     assert bell
     try:
@@ -113,15 +117,15 @@ def start(desk: Desk, batch_id: str, row: Record, gang: Record, number: int, par
             return {"started": False}
         attempt = Attempt(batch, row["job"], turn, number, bell, _reserved["lease"])
         listener = [] if number else [_reserved["listener"].fileno()]
-        daemons.spawn(desk.folder, attempt.command_line("starter", *listener), attempt.descriptors() + listener)
+        daemons.spawn(context.folder, attempt.command_line("starter", *listener), attempt.descriptors() + listener)
         return {"started": True}
     finally:
         bell.close()
         leases.release(_wanted.pop(batch_id, []))
-        release(desk)
+        release(context)
 
 
-def release(desk: Optional[Desk]) -> None:
+def release(context: Optional[Context]) -> None:
     leases.release([*_reserved.get("lease", []), *filter(None, [_reserved.get("listener")])])
     _reserved.clear()
 
@@ -136,8 +140,8 @@ def _expire_later() -> None:
     signal.alarm(_KEPT_SECONDS)
 
 
-def _member(desk: Desk, batch: Batch) -> Record:
-    member = batch.member(desk.me)
+def _member(context: Context, batch: Batch) -> Record:
+    member = batch.member(context.me)
     if member is None:
         raise Refusal(f"{batch.id} was not submitted to this host")
     return member

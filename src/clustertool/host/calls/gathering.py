@@ -3,13 +3,14 @@
 import os
 import stat
 
-from .. import pulse, shell, transfer
-from ..desk import Desk
-from ..records import Record
-from ..uploads import Uploads, identity
+from ..files import transfer
+from ..files.uploads import Uploads, identity
+from ..state.records import Record
+from ..system import heartbeat, shell
+from .context import Context
 
 
-def listing(desk: Desk, place: str, project: str) -> Record:
+def listing(context: Context, place: str, project: str) -> Record:
     """Each entry is [path, mode, size, mtime in ns, a link's target, whether ct uploaded it, inode].
 
     Paths start at `root`, which is `place` if that is a folder, and otherwise the folder that holds it.
@@ -19,18 +20,18 @@ def listing(desk: Desk, place: str, project: str) -> Record:
         return {"root": None}
     is_folder = os.path.isdir(place)
     root = place if is_folder else os.path.dirname(place)
-    uploads, inside = Uploads(desk.folder, project), os.path.relpath(root, project)
+    uploads, inside = Uploads(context.folder, project), os.path.relpath(root, project)
     entries, unreadable = [], []
     pending = os.listdir(root) if is_folder else [os.path.basename(place)]
     while pending:
-        pulse.beat()
+        heartbeat.beat()
         path = pending.pop()
         full = os.path.join(root, path)
         try:
             status = os.stat(full, follow_symlinks=not is_folder)
             target = os.readlink(full) if stat.S_ISLNK(status.st_mode) else None
             if stat.S_ISDIR(status.st_mode):
-                if os.path.samefile(full, desk.folder.root):
+                if os.path.samefile(full, context.folder.root):
                     continue
                 pending += [f"{path}/{name}" for name in os.listdir(full) if not name.startswith(transfer.DRAFT)]
             elif not target and not stat.S_ISREG(status.st_mode):
@@ -48,7 +49,7 @@ def listing(desk: Desk, place: str, project: str) -> Record:
     return {
         "root": root,
         "is_folder": is_folder,
-        "identity": identity(desk.folder, root),
+        "identity": identity(context.folder, root),
         "entries": sorted(entries),
         "unreadable": sorted(unreadable),
     }

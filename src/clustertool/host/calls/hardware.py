@@ -1,25 +1,28 @@
 """The host's GPUs and cores."""
 
-from .. import gpus, leases, nvidia, shell
-from ..desk import Desk
-from ..records import Record
+from ..gpu import gpus, leases, nvidia
+from ..state.records import Record
+from ..system import shell
+from .context import Context
 
 
-def list_gpus(desk: Desk, settings: Record) -> Record:
-    for batch in desk.active():
-        desk.revive(batch)
+def list_gpus(context: Context, settings: Record) -> Record:
+    for batch in context.active():
+        context.revive(batch)
     inventory = nvidia.discover(settings, shell.login_environment())
     return {"error": inventory.error, "gpus": [gpus.describe(card, inventory, settings) for card in inventory.cards]}
 
 
-def measure(desk: Desk, need: Record, settings: Record) -> Record:
+def measure(context: Context, need: Record, settings: Record) -> Record:
     """What this host offers a job on CPU and, unless it needs none, on GPUs."""
     waiting = {False: 0, True: 0}
-    for batch in desk.active():
-        desk.revive(batch)
-        if batch.member(desk.me):
+    for batch in context.active():
+        context.revive(batch)
+        if batch.member(context.me):
             waiting[bool(batch.request["need"]["gpus"])] += batch.ledger.waiting()
-    offers = {"cpu": {"capacity": leases.cores(), "room": leases.free_cores(desk.folder.id), "backlog": waiting[False]}}
+    offers = {
+        "cpu": {"capacity": leases.cores(), "room": leases.free_cores(context.folder.id), "backlog": waiting[False]}
+    }
     if not need["gpus"]:
         return offers
     inventory = nvidia.discover(settings, shell.login_environment())

@@ -4,24 +4,25 @@ import os
 import platform
 from typing import Optional
 
-from .. import logind, nvidia, shell
-from ..desk import Desk
-from ..records import Record
+from ..gpu import nvidia
+from ..state.records import Record
+from ..system import logind, shell
+from .context import Context
 
 
-def measure(desk: Desk, settings: Record, project: str) -> Record:
+def measure(context: Context, settings: Record, project: str) -> Record:
     inventory = nvidia.discover(settings, shell.login_environment())
     project = shell.locate(project)
     while not os.path.exists(project):
         project = os.path.dirname(project)
-    disks = {os.stat(path).st_dev: path for path in (project, desk.folder.root)}
+    disks = {os.stat(path).st_dev: path for path in (project, context.folder.root)}
     return {
         "python": platform.python_version(),
         "gpus": len(inventory.cards),
         "gpu_error": inventory.error,
         "has_gpu_device": _has_nvidia_card(),
         "disks": {path: _free(path) for path in disks.values()},
-        "state_dir": desk.folder.root,
+        "state_dir": context.folder.root,
         "shm": _free("/dev/shm"),
         "logind": dict(logind.policy()._asdict(), ends_jobs=logind.ends_jobs()),
     }

@@ -8,18 +8,22 @@ import subprocess
 import time
 from typing import List, Optional
 
-from .. import admission, beacons, logind, placed, pulse, records, screens, shell, store, surroundings, uploads, workdir
-from ..batch import file_name, submitter_beacon
-from ..desk import Desk
-from ..folder import remove_tree
-from ..records import Record, Refusal
+from ..daemon import admission
+from ..files import placed, store, uploads, workdir
+from ..job import screens, surroundings
+from ..state import records
+from ..state.batch import file_name, submitter_beacon
+from ..state.folder import remove_tree
+from ..state.records import Record, Refusal
+from ..system import beacons, heartbeat, logind, shell
+from .context import Context
 
 _SCREEN_SECONDS = 30.0
 _MOST_HASHED = 256 << 20
 
 
 def check(
-    desk: Desk, project: str, settings: Record, paths: List[str], program: Optional[str], files: Record
+    context: Context, project: str, settings: Record, paths: List[str], program: Optional[str], files: Record
 ) -> Record:
     """Which of these project paths the host lacks, which are folders, and whether it surely lacks the program.
 
@@ -35,7 +39,7 @@ def check(
         "absent": [path for path in paths if not os.path.exists(os.path.join(project, path))],
         "folders": [path for path in paths if os.path.isdir(os.path.join(project, path))],
         "compared": {path: _compare(os.path.join(project, os.path.expanduser(path)), files[path]) for path in files},
-        "free_bytes": desk.folder.free_bytes(),
+        "free_bytes": context.folder.free_bytes(),
         "ends_jobs": logind.ends_jobs(),
         "lingers": logind.policy().lingers,
     }
@@ -62,26 +66,26 @@ def check(
     return reply
 
 
-def offer(desk: Desk, name: str, snapshot: Record, project: str) -> Record:
+def offer(context: Context, name: str, snapshot: Record, project: str) -> Record:
     """Returns the keys of the files to send, and what else ct has ever copied to the project folder."""
-    desk.unlock_store()
-    desk.store_lock = store.lock(desk.folder, exclusive=False)
-    if not os.path.exists(store.snapshot_path(desk.folder, name)):
-        records.publish(store.snapshot_path(desk.folder, name), snapshot)
+    context.unlock_store()
+    context.store_lock = store.lock(context.folder, exclusive=False)
+    if not os.path.exists(store.snapshot_path(context.folder, name)):
+        records.publish(store.snapshot_path(context.folder, name), snapshot)
     sent = {entry[0] for entry in snapshot["files"] + snapshot["links"]}
-    copied = set(uploads.ever_in(desk.folder, shell.locate(project))) - sent
-    return {"missing": store.missing(desk.folder, snapshot), "copied": sorted(copied)}
+    copied = set(uploads.ever_in(context.folder, shell.locate(project))) - sent
+    return {"missing": store.missing(context.folder, snapshot), "copied": sorted(copied)}
 
 
-def stage(desk: Desk, request: Record, member: Record) -> Record:
-    if desk.folder.free_bytes() < admission.bytes_needed(request):
+def stage(context: Context, request: Record, member: Record) -> Record:
+    if context.folder.free_bytes() < admission.bytes_needed(request):
         raise OSError(errno.ENOSPC, "too little is left for a job's folder")
-    path = desk.folder.path("batches", request["id"])
+    path = context.folder.path("batches", request["id"])
     for name in ("records", "members"):
         os.makedirs(os.path.join(path, name), exist_ok=True)
     umask = os.umask(0o077)
     os.umask(umask)
-    member.update(machine=desk.me, environment=shell.login_environment(), umask=umask)
+    member.update(machine=context.me, environment=shell.login_environment(), umask=umask)
     member["project"] = shell.locate(member["project"])
     found = (f"{member['project']}/{one}" for one in member.get("deleted", []))
     member["deleted"] = [
@@ -91,35 +95,35 @@ def stage(desk: Desk, request: Record, member: Record) -> Record:
     # Linking to this takes no space, so `stop` works on a full disk.
     stop = {"kind": "cancel", "state": "stopped", "reason": "stopped before it started"}
     records.publish(os.path.join(path, "stop.json"), stop)
-    desk.submitting = beacons.hold(submitter_beacon(request["id"]))
+    context.submitting = beacons.hold(submitter_beacon(request["id"]))
     records.publish(os.path.join(path, "request.json"), request)
     if request["after"] and request["after"]["is_here"]:
         # The parent must stay in this folder, where its end can be seen with no laptop.
-        records.publish(desk.folder.path("batches", request["after"]["batch"], "pinned.json"), {})
-    for folder in (os.path.join(path, "members"), path, desk.folder.path("batches")):
+        records.publish(context.folder.path("batches", request["after"]["batch"], "pinned.json"), {})
+    for folder in (os.path.join(path, "members"), path, context.folder.path("batches")):
         records.sync(folder)
-    desk.unlock_store()
-    snapshot = request["snapshot"] and records.read(store.snapshot_path(desk.folder, request["snapshot"]))
+    context.unlock_store()
+    snapshot = request["snapshot"] and records.read(store.snapshot_path(context.folder, request["snapshot"]))
     shared, code = workdir.surprises(member, snapshot) if snapshot else ([], [])
     return {"shared": shared, "code": code, "deleted": sorted(member["deleted"])}
 
 
-def commit(desk: Desk, batch_id: str, deal: Record, start: bool) -> None:
-    batch = desk.batch(batch_id)
+def commit(context: Context, batch_id: str, deal: Record, start: bool) -> None:
+    batch = context.batch(batch_id)
     batch.activate()
     records.publish(batch.path("deal.json"), deal)
     records.sync(batch.path())
-    desk.submitting = None
+    context.submitting = None
     if start:
-        desk.wake(batch)
+        context.wake(batch)
 
 
-def await_screen(desk: Desk, batch_id: str, job: int) -> Record:
+def await_screen(context: Context, batch_id: str, job: int) -> Record:
     """Returns once `screen -r` would find the job, or else why it would not."""
     deadline = time.monotonic() + _SCREEN_SECONDS
     while True:
-        pulse.beat()
-        batch = desk.batch(batch_id)
+        heartbeat.beat()
+        batch = context.batch(batch_id)
         row = batch.ledger.row(job) or {}
         if os.path.exists(screens.status_path(batch, job, 1)):
             return {"problem": None}
@@ -130,9 +134,9 @@ def await_screen(desk: Desk, batch_id: str, job: int) -> Record:
         time.sleep(0.02)
 
 
-def abandon(desk: Desk, batch_id: str) -> None:
+def abandon(context: Context, batch_id: str) -> None:
     """Undo a `stage` that no deal will follow."""
-    remove_tree(desk.folder.path("batches", batch_id))
+    remove_tree(context.folder.path("batches", batch_id))
 
 
 def _compare(path: str, theirs: Optional[List[int]]) -> Optional[str]:

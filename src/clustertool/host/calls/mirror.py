@@ -10,27 +10,29 @@ import stat
 import time
 from typing import Any, List, Optional, Set
 
-from .. import placed, pulse, records, shell, store
-from ..desk import Desk
-from ..records import Record
-from ..uploads import Uploads
+from ..files import placed, store
+from ..files.uploads import Uploads
+from ..state import records
+from ..state.records import Record
+from ..system import heartbeat, shell
+from .context import Context
 
 
-def compare(desk: Desk, root: str, tree: Record, modes: List[int]) -> Record:
+def compare(context: Context, root: str, tree: Record, modes: List[int]) -> Record:
     """Changes nothing. `alike` has the hashes of files that differ in time alone, and `absent` our other uploads."""
     root = shell.locate(root)
     is_current = os.path.isdir(root) and all(os.path.isdir(f"{root}/{path}") for path, _ in tree["folders"])
     is_current = is_current and all(_link_at(f"{root}/{path}") == target for path, target in tree["links"])
     alike = {}
     for path, size, mode, mtime in tree["files"]:
-        pulse.beat()
+        heartbeat.beat()
         status = _status(f"{root}/{path}")
         if status is None or status.st_mode != stat.S_IFREG | mode or not _matches(status, size, mtime):
             is_current = False
             if status and stat.S_ISREG(status.st_mode) and status.st_size == size and not _matches(status, size, mtime):
                 with contextlib.suppress(OSError):
                     alike[path] = store.hash_of_file(f"{root}/{path}")
-    uploads = Uploads(desk.folder, root)
+    uploads = Uploads(context.folder, root)
     present = {entry[0] for kind in tree.values() for entry in kind}
     is_current = is_current and not _retyped(uploads, tree)
     folders = _with_root(tree, modes) if is_current else []
@@ -39,7 +41,7 @@ def compare(desk: Desk, root: str, tree: Record, modes: List[int]) -> Record:
 
 
 def apply(
-    desk: Desk,
+    context: Context,
     root: str,
     tree: Record,
     modes: List[int],
@@ -55,7 +57,7 @@ def apply(
     root = shell.locate(root)
     if not dry_run:
         _make_folders(root, modes)
-    mirror = _Mirror(desk, root, dry_run)
+    mirror = _Mirror(context, root, dry_run)
     try:
         for path in sorted({*gone, *_retyped(mirror.uploads, tree)}, reverse=True):
             mirror.remove(path)
@@ -69,29 +71,29 @@ def apply(
     finally:
         if not dry_run:
             mirror.uploads.save()
-    desk.receiver.before_replacing = lambda full, form: desk.saved_late.extend(mirror.make_way(full, form))
-    return dict(mirror.report, root=root, replaced_in=mirror.attic)
+    context.receiver.before_replacing = lambda full, form: context.saved_late.extend(mirror.make_way(full, form))
+    return dict(mirror.report, root=root, replaced_in=mirror.saved_in)
 
 
-def write(desk: Desk, pieces: List[Record]) -> Record:
+def write(context: Context, pieces: List[Record], payload: bytes) -> Record:
     """Returns the files that were changed here since `apply`, and so had to be saved too."""
-    desk.saved_late = []
-    desk.receiver.write(pieces, desk.payload)
-    return {"replaced": desk.saved_late}
+    context.saved_late = []
+    context.receiver.write(pieces, payload)
+    return {"replaced": context.saved_late}
 
 
 class _Mirror:
-    def __init__(self, desk: Desk, root: str, dry_run: bool) -> None:
+    def __init__(self, context: Context, root: str, dry_run: bool) -> None:
         self._root, self._acts = root, not dry_run
-        self.uploads = Uploads(desk.folder, root)
-        self.attic = desk.folder.path("replaced", time.strftime("%Y-%m-%d-%H%M%S-") + records.token()[:4])
+        self.uploads = Uploads(context.folder, root)
+        self.saved_in = context.folder.path("replaced", time.strftime("%Y-%m-%d-%H%M%S-") + records.token()[:4])
         self.report: Record = {key: [] for key in ("wanted", "deleted", "kept", "replaced", "in_the_way")}
         self._removed: Set[str] = set()
         self._seen: Record = {}
         self._blocked: List[str] = []
 
     def remove(self, path: str) -> None:
-        pulse.beat()
+        heartbeat.beat()
         full, status = self._look(path)
         if status and stat.S_ISDIR(status.st_mode):
             with contextlib.suppress(OSError):  # It holds something else.
@@ -138,7 +140,7 @@ class _Mirror:
             self.uploads.expect(path, [target])
 
     def add_file(self, file: List[Any], is_equal: bool, yields: bool) -> None:
-        pulse.beat()
+        heartbeat.beat()
         path, size, _, mtime = file
         _, status = self._look(path)
         if self._is_blocked(path):
@@ -181,7 +183,7 @@ class _Mirror:
         return [path]
 
     def _put_aside(self, path: str) -> None:
-        source, target = f"{self._root}/{path}", f"{self.attic}/{path}"
+        source, target = f"{self._root}/{path}", f"{self.saved_in}/{path}"
         os.makedirs(os.path.dirname(target), exist_ok=True)
         while os.path.lexists(target):
             target += "+"

@@ -8,18 +8,20 @@ import os
 import time
 from typing import List, Tuple
 
-from .. import admission, pulse, records, slots
-from ..batch import Batch
-from ..desk import Desk
-from ..records import Record
+from ..daemon import admission
+from ..state import records, slots
+from ..state.batch import Batch
+from ..state.records import Record
+from ..system import heartbeat
+from .context import Context
 
 
-def send(desk: Desk, batch_id: str, to: str, jobs: int, slot_count: int) -> Record:
-    batch = desk.batch(batch_id)
+def send(context: Context, batch_id: str, to: str, jobs: int, slot_count: int) -> Record:
+    batch = context.batch(batch_id)
     fresh, rows = movable(batch)
     last = sorted(batch.ledger.fresh, reverse=True)[: min(fresh, jobs)]
     for row in [*rows, *filter(None, map(batch.ledger.row, last))][:jobs]:
-        pulse.beat()
+        heartbeat.beat()
         claim = {"kind": "move", "to": to, "at": time.time(), "attempt": row["attempt"], "retries": row["retries"]}
         batch.ledger.publish(f"{row['job']}.{row['turn']}.claim", claim)
     slots.send(batch, slot_count, to)
@@ -27,27 +29,27 @@ def send(desk: Desk, batch_id: str, to: str, jobs: int, slot_count: int) -> Reco
     return {"undelivered": undelivered(batch)}
 
 
-def deliver(desk: Desk, batch_id: str, parcels: List[Record], start: bool) -> None:
-    batch = desk.batch(batch_id)
+def deliver(context: Context, batch_id: str, handovers: List[Record], start: bool) -> None:
+    batch = context.batch(batch_id)
     batch.activate()
-    for parcel in parcels:
-        pulse.beat()
-        batch.ledger.publish(parcel["name"], parcel["record"])
+    for handover in handovers:
+        heartbeat.beat()
+        batch.ledger.publish(handover["name"], handover["record"])
     records.sync(batch.ledger.folder)
     if start:
-        desk.wake(batch)
+        context.wake(batch)
 
 
-def confirm(desk: Desk, batch_id: str, receipts: List[str]) -> None:
-    batch = desk.batch(batch_id)
+def confirm(context: Context, batch_id: str, receipts: List[str]) -> None:
+    batch = context.batch(batch_id)
     for name in receipts:
-        pulse.beat()
+        heartbeat.beat()
         batch.ledger.publish(name, {"at": time.time()})
     batch.retire()
 
 
 def undelivered(batch: Batch) -> List[Record]:
-    parcels = [
+    handovers = [
         {
             "to": row["to"],
             "name": f"{row['job']}.{row['turn'] + 1}.ticket",
@@ -56,7 +58,7 @@ def undelivered(batch: Batch) -> List[Record]:
         }
         for row in batch.ledger.open_rows("moving")
     ]
-    return parcels + slots.undelivered(batch)
+    return handovers + slots.undelivered(batch)
 
 
 def movable(batch: Batch) -> Tuple[int, List[Record]]:

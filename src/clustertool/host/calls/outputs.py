@@ -6,10 +6,11 @@ import os
 import stat
 from typing import Any, BinaryIO, List, Optional, Tuple
 
-from .. import placed, prepared, store, transfer, wire
-from ..batch import Batch
-from ..desk import Desk
-from ..records import Record
+from ..files import placed, prepared, store, transfer
+from ..state.batch import Batch
+from ..state.records import Record
+from ..system import wire
+from .context import Context
 
 # In place of a job's number, for files that no one job can be named as the writer of.
 SHARED = 0
@@ -17,9 +18,9 @@ SHARED = 0
 Written = List[Tuple[str, os.stat_result, Optional[str]]]  # With a link's target.
 
 
-def log(desk: Desk, batch_id: str, job: int, rank: int, attempt: int, offset: int, tail: Optional[int]) -> Record:
+def log(context: Context, batch_id: str, job: int, rank: int, attempt: int, offset: int, tail: Optional[int]) -> Record:
     """The next piece of a log, from `offset` or else its last `tail` lines."""
-    batch = Batch(desk.folder, batch_id)
+    batch = Batch(context.folder, batch_id)
     try:
         with open(batch.log_path(job, attempt, rank), "rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -32,8 +33,8 @@ def log(desk: Desk, batch_id: str, job: int, rank: int, attempt: int, offset: in
         return {"exists": False}
 
 
-def listing(desk: Desk, batch_id: str, jobs: Optional[List[int]]) -> Record:
-    batch = Batch(desk.folder, batch_id)
+def listing(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Record:
+    batch = Batch(context.folder, batch_id)
     found = []
     for job in started(batch):
         if jobs is None or job in jobs or batch.request["count"] == 1:
@@ -43,8 +44,8 @@ def listing(desk: Desk, batch_id: str, jobs: Optional[List[int]]) -> Record:
     return {"jobs": found, "env": batch.request["env"]}
 
 
-def mark_fetched(desk: Desk, batch_id: str, fingerprints: List[Any]) -> None:
-    batch = Batch(desk.folder, batch_id)
+def mark_fetched(context: Context, batch_id: str, fingerprints: List[Any]) -> None:
+    batch = Batch(context.folder, batch_id)
     for job, mark in fingerprints:
         # An empty file, since a full disk is just when people fetch and clean.
         os.close(os.open(_mark_path(batch, job, mark), os.O_WRONLY | os.O_CREAT, 0o600))

@@ -6,14 +6,17 @@ import time
 from collections import Counter
 from typing import Dict, List, Optional
 
-from .. import admission, beacons, gpus, leases, metrics, nvidia, pulse, records, slots
-from ..attempt import guests
-from ..batch import Batch, Gone, submitter_beacon
-from ..desk import Desk
-from ..ledger import ENDED, outcome
-from ..records import Record, Refusal
-from ..search import trial
+from ..daemon import admission
+from ..gpu import gpus, leases, nvidia
+from ..job import metrics
+from ..job.attempt import guests
+from ..state import records, slots, trial
+from ..state.batch import Batch, Gone, submitter_beacon
+from ..state.ledger import ENDED, outcome
+from ..state.records import Record, Refusal
+from ..system import beacons, heartbeat
 from . import moves
+from .context import Context
 
 _PUBLIC = (
     "id",
@@ -36,25 +39,27 @@ _LIVE_METRIC_BYTES = 1 << 18
 
 
 def status(
-    desk: Desk, select: Record, rows: object = False, room: Optional[List[str]] = None, revive: bool = True
+    context: Context, select: Record, rows: object = False, room: Optional[List[str]] = None, revive: bool = True
 ) -> Record:
     """`select` has `ids`, `references` or a `scope`. `rows` asks for all of a sweep's rows, or for some by batch."""
     problems: List[str] = []
     if revive and "ids" not in select:
-        for batch in desk.active():
-            desk.revive(batch)
+        for batch in context.active():
+            context.revive(batch)
     views = []
     patience = time.monotonic() + 0.5
-    for batch_id in _choose(desk, select, problems):
-        pulse.beat()
+    for batch_id in _choose(context, select, problems):
+        heartbeat.beat()
         try:
-            batch = desk.batch(batch_id)
+            batch = context.batch(batch_id)
             if revive:
-                desk.revive(batch)
+                context.revive(batch)
             slurm = (
-                desk.reconcile(start=revive) if batch.is_slurms and batch.deal and not batch.ledger.is_over() else None
+                context.reconcile(start=revive)
+                if batch.is_slurms and batch.deal and not batch.ledger.is_over()
+                else None
             )
-            view = _view(desk, batch, patience if revive and not isinstance(rows, dict) else 0.0)
+            view = _view(context, batch, patience if revive and not isinstance(rows, dict) else 0.0)
             if isinstance(rows, dict):
                 view["asked"] = rows.get(batch_id, [])
                 view["rows"] = _rows(batch, view["asked"])
@@ -64,7 +69,7 @@ def status(
                 problems += [slurm.problem] if slurm.problem and slurm.problem not in problems else []
                 _add_slurms_reasons(batch, view, *slurm.reasons(batch))
             if room and batch_id in room:
-                view["room"] = _room(desk, batch)
+                view["room"] = _room(context, batch)
             views.append(view)
         except Gone:
             pass
@@ -74,26 +79,26 @@ def status(
     return {"batches": views, "problems": problems}
 
 
-def _choose(desk: Desk, select: Record, problems: List[str]) -> List[str]:
+def _choose(context: Context, select: Record, problems: List[str]) -> List[str]:
     if "ids" in select:
         return list(select["ids"])
     if select.get("scope") == "active":
-        return desk.folder.active_ids()
-    every = desk.folder.batch_ids()
+        return context.folder.active_ids()
+    every = context.folder.batch_ids()
     if "references" in select:
-        return _matching(desk, every, select["references"], problems)
+        return _matching(context, every, select["references"], problems)
     if select["scope"] == "all":
         return every
     changed = []
-    root = desk.folder.path("batches")
+    root = context.folder.path("batches")
     for batch_id in every:
         with contextlib.suppress(OSError):
             changed.append((os.stat(f"{root}/{batch_id}/records").st_mtime, batch_id))
     recent = {batch_id for when, batch_id in sorted(changed)[-_MOST_RECENT:] if when > time.time() - _RECENT_SECONDS}
-    return sorted(recent.union(desk.folder.active_ids()))
+    return sorted(recent.union(context.folder.active_ids()))
 
 
-def _matching(desk: Desk, every: List[str], references: List[str], problems: List[str]) -> List[str]:
+def _matching(context: Context, every: List[str], references: List[str], problems: List[str]) -> List[str]:
     """The batches that an id's prefix fits, and the newest and live ones of each name. A number may follow either."""
     heads = {reference.partition(".")[0] for reference in references}
     found = {batch_id for batch_id in every for head in heads if head and batch_id.startswith(head)}
@@ -101,24 +106,28 @@ def _matching(desk: Desk, every: List[str], references: List[str], problems: Lis
         return sorted(found)
     names = {name for reference in references for name in (reference, reference.rpartition(".")[0])}
     newest: Dict[str, Record] = {}
-    active = desk.folder.active_ids()
+    active = context.folder.active_ids()
     for batch_id in every:
-        pulse.beat()
+        heartbeat.beat()
         try:
-            request = records.read(desk.folder.path("batches", batch_id, "request.json"))
+            request = records.read(context.folder.path("batches", batch_id, "request.json"))
         except Refusal as error:
             problems.append(str(error))
             continue
-        if request and request["name"] in names and os.path.exists(desk.folder.path("batches", batch_id, "deal.json")):
+        if (
+            request
+            and request["name"] in names
+            and os.path.exists(context.folder.path("batches", batch_id, "deal.json"))
+        ):
             rival = newest.get(request["name"], request)
             newest[request["name"]] = max(request, rival, key=lambda one: one["submitted_at"])
             found.update([batch_id] if batch_id in active else [])
     return sorted(found.union(request["id"] for request in newest.values()))
 
 
-def _view(desk: Desk, batch: Batch, patience: float) -> Record:
+def _view(context: Context, batch: Batch, patience: float) -> Record:
     ledger = batch.ledger
-    member = None if ledger.is_over() else batch.member(desk.me)
+    member = None if ledger.is_over() else batch.member(context.me)
     counts = Counter(row["state"] for row in ledger.rows.values())
     counts["queued"] += len(ledger.fresh)
     view = {
@@ -196,12 +205,12 @@ def _rows(batch: Batch, jobs: Optional[List[int]]) -> List[Record]:
     return found
 
 
-def _room(desk: Desk, batch: Batch) -> int:
+def _room(context: Context, batch: Batch) -> int:
     """How many of the batch's jobs this host could start now."""
-    member = batch.member(desk.me)
+    member = batch.member(context.me)
     if member is None or admission.hold(batch, member["name"]) or admission.obstacle(batch, member):
         return 0
     need, settings = batch.request["need"], member["settings"]
     if not need["gpus"]:
-        return leases.free_cores(desk.folder.id)
+        return leases.free_cores(context.folder.id)
     return gpus.room(nvidia.discover(settings, member["environment"]), need, settings)

@@ -5,34 +5,35 @@ import os
 import subprocess
 from typing import List
 
-from .. import pulse, records, shell
-from ..batch import Batch
-from ..desk import Desk
-from ..folder import remove_tree
-from ..records import Record
 from ..slurm import clients, formats, orders, script, site
+from ..state import records
+from ..state.batch import Batch
+from ..state.folder import remove_tree
+from ..state.records import Record
+from ..system import heartbeat, shell
 from . import intake
+from .context import Context
 
 
-def describe(desk: Desk, settings: Record, out_dir: str, wants_limits: bool) -> Record:
+def describe(context: Context, settings: Record, out_dir: str, wants_limits: bool) -> Record:
     return dict(site.describe(settings, wants_limits), out_dir=shell.locate(out_dir))
 
 
-def preview(desk: Desk, request: Record) -> Record:
-    root, count = desk.folder.root, request["count"]
+def preview(context: Context, request: Record) -> Record:
+    root, count = context.folder.root, request["count"]
     arguments = script.arguments(request, root, 1, count, script.task_count(request, count))
     return {"arguments": arguments, "script": script.text(request, root, 1)}
 
 
-def try_out(desk: Desk, settings: Record, flags: List[str]) -> None:
+def try_out(context: Context, settings: Record, flags: List[str]) -> None:
     """Fails unless sbatch would take these flags. Nothing is queued."""
     clients.call(settings, ["sbatch", "--test-only", *flags], "#!/bin/bash\ntrue\n")
 
 
-def commit(desk: Desk, batch_id: str, deal: Record) -> Record:
+def commit(context: Context, batch_id: str, deal: Record) -> Record:
     """If sbatch declines, nothing of the batch stays."""
-    intake.commit(desk, batch_id, deal, start=False)
-    batch = desk.batch(batch_id)
+    intake.commit(context, batch_id, deal, start=False)
+    batch = context.batch(batch_id)
     objection = orders.place_new(batch)
     if objection:
         batch.retire()
@@ -45,11 +46,11 @@ def commit(desk: Desk, batch_id: str, deal: Record) -> Record:
     return {"objection": None, "id": order.slurm_id(), "doubt": doubt, "tasks": order.record["tasks"]}
 
 
-def list_gpus(desk: Desk, settings: Record) -> Record:
+def list_gpus(context: Context, settings: Record) -> Record:
     """Slurm's view of each node, and which of its GPUs this user's ct jobs have."""
     jobs = [
         [part["machine"]["name"], index, batch.job_id(row["job"])]
-        for batch in desk.active()
+        for batch in context.active()
         for row in batch.ledger.open_rows("running")
         for part in [*row["parts"], *_guest_parts(batch, row)]
         for index in (part["gpus"] if "slurm" in part else [])
@@ -58,11 +59,11 @@ def list_gpus(desk: Desk, settings: Record) -> Record:
     return {"nodes": formats.from_sinfo(clients.call(settings, formats.SINFO)), "jobs": jobs, "user": user}
 
 
-def check(desk: Desk, settings: Record, target_dir: str, out_dir: str) -> Record:
+def check(context: Context, settings: Record, target_dir: str, out_dir: str) -> Record:
     """For `ct doctor`: the modules that do not load, and the folders that cannot be written to."""
     failed: List[str] = []
     for count in range(1, len(settings["modules"]) + 1):
-        pulse.beat()
+        heartbeat.beat()
         # One module may need those before it.
         wanted = dict(settings, modules=[one for one in settings["modules"][:count] if one not in failed])
         lines = [*shell.preamble(dict(settings, envs=None), prefix=False), *shell.load_modules(wanted)]

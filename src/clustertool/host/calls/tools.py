@@ -4,25 +4,26 @@ import io
 import os
 import zipfile
 
-from .. import pulse, records
-from ..desk import Desk
-from ..folder import remove_tree
-from ..records import Record
+from ..state import records
+from ..state.folder import remove_tree
+from ..state.records import Record
+from ..system import heartbeat
+from .context import Context
 
 
-def has(desk: Desk, name: str) -> Record:
-    path = desk.folder.path("code", name)
+def has(context: Context, name: str) -> Record:
+    path = context.folder.path("code", name)
     if os.path.isdir(path):
         os.utime(path)
     return {"has": os.path.isdir(path)}
 
 
-def install(desk: Desk, name: str) -> None:
-    path, draft = desk.folder.path("code", name), desk.folder.path("trash", records.token())
+def install(context: Context, name: str, payload: bytes) -> None:
+    path, draft = context.folder.path("code", name), context.folder.path("trash", records.token())
     try:
-        with zipfile.ZipFile(io.BytesIO(desk.payload)) as archive:
+        with zipfile.ZipFile(io.BytesIO(payload)) as archive:
             for member in archive.namelist():
-                pulse.beat()
+                heartbeat.beat()
                 archive.extract(member, draft)
         os.rename(draft, path)
     except OSError:

@@ -8,13 +8,15 @@ import os
 import re
 from typing import Dict, List, Optional, Set
 
-from .. import errand, placed, pulse, shell
-from ..batch import Batch, Gone
-from ..desk import Desk
-from ..folder import remove_tree
-from ..records import Record, Refusal
-from ..search import trial
-from ..wandb import jobs, runfile
+from ..files import placed
+from ..job import one_off, wandb_trials
+from ..state import trial
+from ..state.batch import Batch, Gone
+from ..state.folder import remove_tree
+from ..state.records import Record, Refusal
+from ..system import heartbeat, shell
+from ..wandb import runfile
+from .context import Context
 
 # The client writes these itself, from what the run's file holds.
 _DERIVED = re.compile(
@@ -23,54 +25,54 @@ _DERIVED = re.compile(
 _SYNC_SECONDS = 3600
 
 
-def listing(desk: Desk, project: str, folder: Optional[str], batch_id: Optional[str] = None) -> Record:
+def listing(context: Context, project: str, folder: Optional[str], batch_id: Optional[str] = None) -> Record:
     """The runs in a folder of the project, or else those that a batch's jobs wrote."""
     project = shell.locate(project)
     paths = _in_folder(os.path.join(project, os.path.expanduser(folder))) if folder else []
     with contextlib.suppress(Gone):
         if batch_id:
-            batch = Batch(desk.folder, batch_id)
+            batch = Batch(context.folder, batch_id)
             found = placed.walk(batch.path("jobs")) if batch.request["snapshot"] else ()
             paths = [batch.path("jobs", name) for name, _ in found if re.search(r"run-[^/]*/run-[^/]*\.wandb$", name)]
-    runs, live = [], _live(desk)
+    runs, live = [], _live(context)
     for path in paths:
         with contextlib.suppress(OSError):
             runs.append(_describe(path, live))
     return {"runs": runs}
 
 
-def checkpoints(desk: Desk, project: str, pattern: str, runs: List[str]) -> Record:
+def checkpoints(context: Context, project: str, pattern: str, runs: List[str]) -> Record:
     """When each run's checkpoint here was written, and which runs are alive or about to be."""
     found = {}
     for run in runs:
-        pulse.beat()
-        path = jobs.checkpoint(shell.locate(project), pattern, run)
+        heartbeat.beat()
+        path = wandb_trials.checkpoint(shell.locate(project), pattern, run)
         found.update({run: os.path.getmtime(path)} if path else {})
-    return {"saved": found, "live": sorted(_live(desk).intersection(runs))}
+    return {"saved": found, "live": sorted(_live(context).intersection(runs))}
 
 
-def upload(desk: Desk, project: str, settings: Record, variables: Dict[str, str], words: List[str]) -> Record:
+def upload(context: Context, project: str, settings: Record, variables: Dict[str, str], words: List[str]) -> Record:
     command = {"argv": ["wandb", "sync", "--include-online", *words]}
     variables = dict(variables, WANDB_MODE="online", WANDB_X_GRAPHQL_RETRY_MAX="3")
-    status, text = errand.run(settings, shell.locate(project), command, variables, _SYNC_SECONDS)
+    status, text = one_off.run(settings, shell.locate(project), command, variables, _SYNC_SECONDS)
     lines = [line for line in text.splitlines() if line.strip()]
     return {"said": "`wandb sync` did not end" if status is None else "".join(lines[-1:])[:300]}
 
 
-def differing(desk: Desk, path: str, digests: Dict[str, Optional[str]]) -> Record:
+def differing(context: Context, path: str, digests: Dict[str, Optional[str]]) -> Record:
     """The run's files whose MD5, in base64 or hex, is not the server's."""
     names = []
     for name, theirs in digests.items():
         digest = hashlib.md5()
         with open(os.path.join(os.path.dirname(path), "files", name), "rb") as file:
             for block in iter(lambda: file.read(1 << 20), b""):
-                pulse.beat()
+                heartbeat.beat()
                 digest.update(block)
         names += [name] * (theirs not in (digest.hexdigest(), base64.b64encode(digest.digest()).decode()))
     return {"names": names}
 
 
-def remove(desk: Desk, path: str, stamp: List[int]) -> None:
+def remove(context: Context, path: str, stamp: List[int]) -> None:
     """`path` is the run's file, and `stamp` is from the listing."""
     if not os.path.exists(path):  # A host that shares the folder was quicker.
         return
@@ -106,13 +108,13 @@ def _describe(path: str, live: Set[str]) -> Record:
     )
 
 
-def _live(desk: Desk) -> Set[str]:
+def _live(context: Context) -> Set[str]:
     """The runs whose file a process has open, and those of ct's waiting or running jobs, perhaps on other nodes."""
     found = set()
     for link in glob.glob("/proc/[0-9]*/fd/*"):
         with contextlib.suppress(OSError):
             found.update(re.findall(r"/run-([^/]*)\.wandb$", os.readlink(link)))
-    for batch in (batch for batch in desk.active() if batch.request["wandb"]):
+    for batch in (batch for batch in context.active() if batch.request["wandb"]):
         runs = batch.request["wandb"]["runs"]
         for job in batch.ledger.open_jobs | (batch.ledger.fresh if runs else set()):
             found.add((runs[job - 1] if runs else trial.read(batch.job_path(job))).get("run", ""))

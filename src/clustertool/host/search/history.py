@@ -12,11 +12,10 @@ import math
 import os
 from typing import Any, Dict, List, Optional
 
-from .. import records
-from ..batch import Batch
-from ..ledger import EARLY, ENDED
-from ..records import Record
-from . import trial
+from ..state import records, trial
+from ..state.batch import Batch
+from ..state.ledger import EARLY, ENDED
+from ..state.records import Record
 
 LENGTHS = 0  # In place of a rung: how many reports each trial made that ran to its end.
 

@@ -5,8 +5,9 @@ import re
 from shlex import quote
 from typing import Dict, List, Optional
 
-from .. import errand, shell
-from ..records import Record, Refusal
+from ..job import one_off
+from ..state.records import Record, Refusal
+from ..system import shell
 
 _INHERITED = re.compile(
     r"SLURM_(?!CONF$|CONF_SERVER$|JWT$)|(SLURMD|SBATCH|SQUEUE|SACCT|SINFO|SCANCEL|SCONTROL|SRUN|SALLOC|PMIX?)_"
@@ -51,7 +52,7 @@ def call(
     variables = shell.bash_environment(
         lines(settings, words), settings, clean(environment or shell.login_environment())
     )
-    status, out, err = errand.finish(variables, os.fsencode(stdin), seconds)
+    status, out, err = one_off.finish(variables, os.fsencode(stdin), seconds)
     if status is None:
         raise Silent(f"Slurm's controller does not answer ({words[0]} took over {seconds:g} s)")
     said = "; ".join(re.sub(r"^(\w+: )?(error: )?", "", line) for line in err.strip().splitlines()[-3:])[:400]

@@ -9,9 +9,10 @@ import os
 import re
 from typing import Optional
 
-from .. import memory, verdict
-from ..attempt import Attempt
-from ..records import Record
+from ..job.attempt import Attempt
+from ..state import verdict
+from ..state.records import Record
+from ..system import memory
 
 TIME, PREEMPTED, NODE, REQUEUED, CANCELLED, OOM = "time", "preempted", "node", "requeued", "cancelled", "oom"
 BY_STATE = {

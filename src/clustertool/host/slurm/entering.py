@@ -4,9 +4,11 @@ import os
 import subprocess
 from typing import Dict, List
 
-from .. import VERSION, daemons, shell
-from ..batch import Batch
-from ..records import Record
+from .. import VERSION
+from ..job import daemons
+from ..state.batch import Batch
+from ..state.records import Record
+from ..system import shell
 from . import clients
 
 # Whatever the site's defaults: no pinning, no MPI, and one task's end leaves the others alone.

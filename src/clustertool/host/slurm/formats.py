@@ -3,7 +3,7 @@
 import re
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
-from ..records import Record
+from ..state.records import Record
 
 SQUEUE = ["squeue", "--me", "-a", "-h", "-r", "-t", "all", "-O", "JobArrayID:|,State:|,Reason:|,Name:"]
 SACCT = ["sacct", "-nPD", "-o", "JobID,State", "-j"]

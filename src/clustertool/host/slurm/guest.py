@@ -6,11 +6,11 @@ import os
 import signal
 import time
 
-from .. import beacons, processes, shell, supervisor
-from ..attempt import Attempt, beacon_name, guests
-from ..batch import Batch
-from ..calls import insight
-from ..folder import StateFolder
+from ..daemon import supervisor
+from ..job.attempt import Attempt, beacon_name, guests, stacks_of
+from ..state.batch import Batch
+from ..state.folder import StateFolder
+from ..system import beacons, processes, shell
 from . import clients, worker
 
 
@@ -47,4 +47,4 @@ def print_stacks(folder: StateFolder, batch_id: str, job: str) -> None:
         *(batch.ledger.row(int(job)) or {}).get("parts", []),
         *(one["parts"][0] for one in guests(batch) if one["job"] == int(job)),
     ]
-    print(json.dumps(insight.here(batch, int(job), [part for part in parts if beacons.is_held(beacon_name(part))])))
+    print(json.dumps(stacks_of(batch, int(job), [part for part in parts if beacons.is_held(beacon_name(part))])))

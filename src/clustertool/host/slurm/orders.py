@@ -13,9 +13,10 @@ import re
 import time
 from typing import Dict, List, Optional, Tuple
 
-from .. import admission, records
-from ..batch import Batch
-from ..records import Record
+from ..daemon import admission
+from ..state import records
+from ..state.batch import Batch
+from ..state.records import Record
 from . import clients, script
 
 SBATCH_SECONDS = 60

@@ -5,10 +5,11 @@ import os
 import time
 from typing import Dict, List, Optional, Set, Tuple
 
-from .. import admission, records, verdict
-from ..attempt import Attempt
-from ..batch import Batch
-from ..records import Record
+from ..daemon import admission
+from ..job.attempt import Attempt
+from ..state import records, verdict
+from ..state.batch import Batch
+from ..state.records import Record
 from . import clients, endings, formats, orders, reasons
 from .formats import Task
 from .orders import Order

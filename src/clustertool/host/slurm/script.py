@@ -11,8 +11,8 @@ import sys
 from shlex import quote
 from typing import List
 
-from .. import daemons
-from ..records import Record
+from ..job import daemons
+from ..state.records import Record
 
 _BETWEEN_JOBS = 60
 

@@ -5,8 +5,8 @@ import os
 import re
 from typing import Dict, List, Tuple
 
-from .. import processes
-from ..records import Record, Refusal
+from ..state.records import Record, Refusal
+from ..system import processes
 from . import clients, formats
 
 

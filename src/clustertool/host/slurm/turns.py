@@ -5,9 +5,9 @@ import os
 import time
 from typing import Optional, Tuple
 
-from .. import records
-from ..batch import Batch
-from ..records import Record
+from ..state import records
+from ..state.batch import Batch
+from ..state.records import Record
 
 # A holder whose node has died leaves no outcome. Ample, since NFS may show a file's old time for a minute.
 _SILENCE = 180.0

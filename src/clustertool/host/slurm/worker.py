@@ -9,14 +9,18 @@ import sys
 import time
 from typing import Dict, List, Optional
 
-from .. import admission, beacons, leases, machine, prepared, processes, records, shell, space, supervisor, verdict
-from ..attempt import Attempt, beacon_name
-from ..batch import Batch, Gone
-from ..folder import StateFolder
-from ..ledger import outcome
-from ..ranks import layout, network
-from ..records import Record, Refusal
+from ..daemon import admission, supervisor
+from ..files import prepared
+from ..gpu import leases
+from ..job.attempt import Attempt, beacon_name
+from ..job.ranks import layout, network
 from ..search import history
+from ..state import records, space, verdict
+from ..state.batch import Batch, Gone
+from ..state.folder import StateFolder
+from ..state.ledger import outcome
+from ..state.records import Record, Refusal
+from ..system import beacons, machine, processes, shell
 from . import clients, endings, entering, formats, orders, reconcile, script
 from .formats import Task
 from .turns import Turns

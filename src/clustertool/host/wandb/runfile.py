@@ -11,8 +11,8 @@ import struct
 import zlib
 from typing import Any, BinaryIO, Dict, Iterator, List, Tuple
 
-from .. import pulse
-from ..records import Record
+from ..state.records import Record
+from ..system import heartbeat
 
 _BLOCK, _HEADER = 32768, 7
 _LATEST_BYTES = 4 << 20
@@ -52,7 +52,7 @@ def _records(file: BinaryIO, offset: int) -> Iterator[Tuple[int, bytes]]:
     start = file.seek(offset - offset % _BLOCK)
     pieces: List[bytes] = []
     for block in iter(lambda: file.read(_BLOCK), b""):
-        pulse.beat()
+        heartbeat.beat()
         at, start = 0 if start else _HEADER, 1
         while at + _HEADER <= len(block):
             check, length, kind = struct.unpack_from("<IHB", block, at)

@@ -2,7 +2,7 @@
 
 from typing import List, NamedTuple, Optional, Sequence
 
-from ..records import Record
+from ..state.records import Record
 from . import fixes, recorded, rules
 from .decision import Decision, decide
 from .findings import Findings, Place

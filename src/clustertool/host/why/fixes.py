@@ -3,7 +3,7 @@
 import re
 from typing import Callable, Dict, Optional
 
-from ..records import Record
+from ..state.records import Record
 from .decision import Decision
 from .findings import ABRT, BUS, INT, KILL, signal_name
 from .recorded import size

@@ -6,7 +6,7 @@ import os
 import re
 from typing import BinaryIO, Iterator, Optional
 
-from .. import pulse
+from ..system import heartbeat
 
 BLOCK = 1 << 20
 _OVERLAP = 2000
@@ -25,7 +25,7 @@ class Log:
         rest = b""
         with open(0 if self._path == "-" else self._path, "rb", closefd=self._path != "-") as file:
             for chunk in self._text(file):
-                pulse.beat()
+                heartbeat.beat()
                 block = rest + chunk
                 cut = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
                 if len(block) - cut > BLOCK:  # An endless line is cut with an overlap, so that no message is torn.

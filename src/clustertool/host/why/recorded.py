@@ -2,7 +2,7 @@
 
 from typing import Optional, Sequence
 
-from ..records import Record
+from ..state.records import Record
 from . import rules
 from .decision import Decision
 from .findings import BUS, KILL, SIGNALS, Death, Findings, Place, signal_name

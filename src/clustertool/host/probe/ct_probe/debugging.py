@@ -16,7 +16,7 @@ import time
 from types import FrameType, TracebackType
 from typing import Any, Dict, List, Optional
 
-from . import ORDER_SIGNAL, door, tell
+from . import ORDER_SIGNAL, sockets, tell
 
 _LAUNCHER = re.compile(
     r"(.*/)?(torchrun|torch\.distributed\.(run|launch)|accelerate|deepspeed|wandb|conda|mamba|poetry|pipenv|pdm|hatch|pip3?)"
@@ -34,7 +34,7 @@ class Debugger:
         self.arrived = threading.Event()
 
     def start(self) -> None:
-        self._listener = door.listen(door.name(os.environ["CT_RUN_TOKEN"], f"{os.getpid()}/{self.order['kind']}"))
+        self._listener = sockets.listen(sockets.name(os.environ["CT_RUN_TOKEN"], f"{os.getpid()}/{self.order['kind']}"))
         self.in_background(self._admit)
 
     def welcome(self, client: Any) -> None:
@@ -74,7 +74,7 @@ class Debugger:
 
     def _admit(self) -> None:
         while True:
-            client, old = door.accept(self._listener), self.client
+            client, old = sockets.accept(self._listener), self.client
             with contextlib.suppress(OSError):
                 if old:
                     old.shutdown(2)

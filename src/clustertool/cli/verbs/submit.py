@@ -1,0 +1,25 @@
+from argparse import Namespace
+
+from ...cluster import Cluster
+from .. import flags, starting
+from . import logs, wait
+
+EXAMPLE = "ct submit -n baseline -t 4h -- python train.py --lr 3e-4"
+
+
+def configure(parser: flags.Parser) -> None:
+    parser.takes_command = True
+    parser.usage = (
+        "ct submit [flags] [--] COMMAND...\n\nSeveral words are an argument list; a single word is bash text."
+    )
+    starting.configure(parser)
+
+
+def run(args: Namespace, cluster: Cluster) -> int:
+    receipt = cluster.submit(starting.command(args), dry_run=args.dry_run, **starting.options(args))
+    starting.announce(receipt, args, "job")
+    if not args.wait or receipt.id is None:
+        return 0
+    if receipt.total == 1 and not args.json:
+        logs.copy_out(cluster.work.stream_logs(receipt.id, follow=True, attempt=1))
+    return wait.wait_and_report(cluster, [receipt.id], None, args.json)

@@ -1,0 +1,1 @@
+"""The lasting processes, which start jobs and see them through."""

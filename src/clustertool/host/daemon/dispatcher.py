@@ -1,0 +1,234 @@
+"""Start waiting jobs on this machine the moment they can run. It lives only while there are some that it could take."""
+
+import contextlib
+import json
+import math
+import os
+import select
+import socket
+import time
+from typing import Dict, List, Optional, Set, Tuple, Union
+
+from ..files import frozen
+from ..gpu import gpus, leases, nvidia, wants
+from ..gpu.leases import Lease
+from ..gpu.nvidia import Card, Inventory
+from ..job import daemons
+from ..job.attempt import Attempt, beacon_name, new_part
+from ..search import history
+from ..state import records, slots, space
+from ..state.batch import Batch
+from ..state.folder import StateFolder
+from ..state.records import Record, Refusal
+from ..system import beacons, machine, processes
+from . import admission, recovery, supervisor
+
+# Nothing rings when a colleague's process or another host's job ends.
+_POLL = 1.0
+_GPU_POLL = 2.0
+_LONGEST_ROUND = 0.25
+_QUICK_TO_UNPACK = (50, 2 << 20)  # Files and bytes.
+
+
+class Dispatcher:
+    def __init__(self, folder: StateFolder, code: str, host: str, beacon: socket.socket) -> None:
+        self._folder, self._code, self._beacon = folder, code, beacon
+        self._me = machine.identify(host, folder.root)
+        self._batches: Dict[str, Batch] = {}
+        self._notes: Dict[str, str] = {}
+        self._inventories: Dict[str, Tuple[float, Inventory]] = {}
+        self._fresh: Set[str] = set()
+        self._shortages: Dict[str, str] = {}
+        self._served: Dict[str, float] = {}
+        self._wants: Dict[str, Lease] = {}
+        self._unpacker = 0
+
+    def run(self) -> None:
+        processes.set_name(processes.DISPATCHER)
+        while True:
+            for pause in iter(self._serve, None):
+                rung = bool(select.select([self._beacon], [], [], pause)[0])
+                beacons.drain(self._beacon)
+                now = time.monotonic()
+                self._inventories = {
+                    key: (until, inventory)
+                    for key, (until, inventory) in self._inventories.items()
+                    if now < until and (inventory.hung or not rung)
+                }
+            # Let go first and look again second: work that comes in between then finds us or starts another.
+            self._beacon.close()
+            beacon = beacons.hold(daemons.dispatcher_beacon(self._folder, self._code)) if self._waiting() else None
+            if beacon is None:
+                return
+            self._beacon = beacon
+
+    def _serve(self) -> Optional[float]:
+        """Start what can start. Returns the time to the next round, or None if there is nothing to stay for."""
+        self._reap()
+        self._fresh.clear()
+        self._shortages.clear()
+        pending = self._waiting(in_haste=True)
+        for batch_id in set(self._wants) - {batch.id for batch, _ in pending}:
+            leases.release(self._wants.pop(batch_id))
+        if not pending:
+            return None
+        first_start = math.inf
+        while pending:
+            # The batch with the fewest jobs here goes first, so that a long sweep does not shut out a single job.
+            batch, member = min(pending, key=lambda pair: (self._running(*pair), self._since(pair[0])))
+            try:
+                reason = self._start_one(batch, member)
+            except OSError as error:
+                reason = records.explain(error)
+            except Refusal as error:
+                reason = str(error)
+            self._unpack_ahead(batch, member, has_started=not reason)
+            if reason or not batch.has_work_for(member):
+                pending.remove((batch, member))
+                if reason and self._notes.get(batch.id) != reason:
+                    records.write_cache(batch.note_path(member), {"reason": reason})
+                    self._notes[batch.id] = reason
+            if not reason:
+                # What we know of holds and of colleagues is outdated once a job has ended, or time has passed.
+                first_start = min(first_start, time.monotonic())
+                if time.monotonic() - first_start > _LONGEST_ROUND or select.select([self._beacon], [], [], 0)[0]:
+                    return 0.0
+        return _POLL
+
+    def _waiting(self, in_haste: bool = False) -> List[Tuple[Batch, Record]]:
+        try:
+            active = self._folder.active_ids()
+        except FileNotFoundError:
+            return []
+        known, self._batches, found = self._batches, {}, []
+        for batch_id in active:
+            with contextlib.suppress(Refusal, OSError):  # `ps` reports a damaged batch. The others must go on.
+                batch = self._batches[batch_id] = known.get(batch_id) or Batch(self._folder, batch_id)
+                if batch.request["code"] != self._code or batch.is_slurms:
+                    continue
+                batch.refresh(in_haste)
+                member = batch.member(self._me) if batch.deal else None
+                if member:
+                    recovery.recover(batch, self._me)
+                    admission.follow_parent(batch)
+                    history.drop_needless(batch)
+                    # A hold may lift while jobs run.
+                    is_hopeful = self._running(batch, member) or not admission.hold(batch, member["name"])
+                    if batch.has_work_for(member) and is_hopeful:
+                        found.append((batch, member))
+                    else:
+                        frozen.drop_spares(batch, member)
+                batch.retire()
+        return found
+
+    def _start_one(self, batch: Batch, member: Record) -> Optional[str]:
+        """Start the batch's next job, or return why not. None also when another host was quicker."""
+        leases.release(self._wants.pop(batch.id, []))
+        reason = admission.hold(batch, member["name"]) or admission.obstacle(batch, member)
+        if reason:
+            return reason
+        failures = len(admission.failures_in_a_row(batch, member["name"]))
+        row = slots.next_job(batch, member, failures)
+        if row is None and not batch.ledger.open_rows("running"):
+            return f"its -r slots are on other hosts. `ct wait {batch.id}` brings them and the jobs together"
+        if row is None:
+            return f"waiting for one of its own jobs to end (-r {batch.request['max_running']})"
+        row = dict(row, is_probe=failures > 0)
+        # If a job found no room, a like job behind it must not slip into room that has come free this instant.
+        kind = json.dumps([batch.request["need"], batch.request["screen"], member["settings"]], sort_keys=True)
+        if kind not in self._shortages:
+            taken = self._lease(batch, member, batch.job_id(row["job"]))
+            if not isinstance(taken, str):
+                self._claim(batch, member, row, *taken)
+                return None
+            self._shortages[kind] = taken
+        return self._shortages[kind]
+
+    def _lease(self, batch: Batch, member: Record, job: str) -> Union[Tuple[List[Card], Lease], str]:
+        """The job's GPUs or core, or else why it cannot have them."""
+        need: Record = dict(batch.request["need"], since=self._since(batch))
+        settings = member["settings"]
+        if batch.request["screen"]:
+            return [], []
+        if not need["gpus"]:
+            core = leases.take_core(self._folder.id)
+            return ([], core) if core else f"waiting for a free core: all {leases.cores()} run ct jobs"
+        inventory, is_fresh = self._inventory(member, need)
+        taken = gpus.take(inventory, need, settings, job) if is_fresh else None
+        cards = gpus.attainable(inventory, need, settings) if not taken and need["gpus"] > 1 else []
+        # While colleagues keep it from starting anyway, smaller jobs may as well run.
+        if len(cards) >= need["gpus"]:
+            self._wants[batch.id] = wants.hold(cards[: need["gpus"]], need["since"], batch.id)
+        return taken or gpus.shortage(inventory, need, settings)
+
+    def _inventory(self, member: Record, need: Record) -> Tuple[Inventory, bool]:
+        """A recent answer can say no. Only a fresh one, from this very round, can say yes."""
+        settings = member["settings"]
+        key = json.dumps([member["environment"].get("PATH"), settings["path"], settings["commands"], settings["envs"]])
+        if key in self._inventories and (
+            key in self._fresh or not gpus.room(self._inventories[key][1], need, settings)
+        ):
+            return self._inventories[key][1], key in self._fresh
+        inventory = nvidia.discover(settings, member["environment"])
+        # While we wait for a hung call, CPU jobs wait too. So ask seldom.
+        rest = 3 * settings["query_timeout"] if inventory.hung else _GPU_POLL
+        self._inventories[key] = (time.monotonic() + rest, inventory)
+        self._fresh.add(key)
+        return inventory, True
+
+    def _claim(self, batch: Batch, member: Record, row: Record, cards: List[Card], lease: Lease) -> None:
+        part = new_part(0, member["name"], self._me, cards)
+        bell = beacons.hold(beacon_name(part))
+        assert bell
+        try:
+            search = batch.request["space"]
+            if slots.take(batch, row) and batch.claim(row, part, space.values(search, row["job"]) if search else {}):
+                attempt = Attempt(batch, row["job"], row["turn"], 0, bell, lease)
+                if not os.fork():
+                    self._let_go()
+                    supervisor.run(attempt, member)
+                self._served[batch.id] = time.time()
+            else:
+                batch.refresh()
+        finally:
+            leases.release([bell, *lease])
+
+    def _let_go(self) -> None:
+        """Of what a fork must not keep."""
+        leases.release([self._beacon, *(beacon for held in self._wants.values() for beacon in held)])
+
+    def _since(self, batch: Batch) -> float:
+        """Since when the batch has been waiting for its turn."""
+        return float(max(batch.request["submitted_at"], self._served.get(batch.id, 0)))
+
+    def _running(self, batch: Batch, member: Record) -> int:
+        return sum(row["host"] == member["name"] for row in batch.ledger.open_rows("running"))
+
+    def _unpack_ahead(self, batch: Batch, member: Record, has_started: bool) -> None:
+        request = batch.request
+        is_quick = request["project_files"] <= _QUICK_TO_UNPACK[0] and request["project_bytes"] <= _QUICK_TO_UNPACK[1]
+        if self._unpacker or is_quick or not request["snapshot"]:
+            return
+        wanted = min(batch.ledger.waiting(), self._running(batch, member))
+        if not wanted or self._folder.free_bytes() < 4 * wanted * request["project_bytes"]:
+            return
+        if not has_started and len(frozen.spares(batch, member)) >= wanted:
+            return
+        self._unpacker = os.fork()
+        if not self._unpacker:
+            try:
+                self._let_go()
+                time.sleep(supervisor.HEAD_START)  # The job that has just started also takes its spare meanwhile.
+                for _ in range(wanted - len(frozen.spares(batch, member))):
+                    frozen.make_spare(batch, member)
+                batch.refresh()
+                if not batch.ledger.waiting():
+                    frozen.drop_spares(batch, member)
+            finally:
+                os._exit(0)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            for pid, _ in iter(lambda: os.waitpid(-1, os.WNOHANG), (0, 0)):
+                if pid == self._unpacker:
+                    self._unpacker = 0

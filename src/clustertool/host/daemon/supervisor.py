@@ -1,0 +1,268 @@
+"""See one attempt through, from its claim to its outcome.
+
+The guard is the supervisor's parent. Both hold the job's beacons and both are subreapers, so if either is killed the
+other still learns the exit status and ends every process before the GPU is freed.
+"""
+
+import contextlib
+import math
+import os
+import shutil
+import signal
+import socket
+import sys
+import time
+from typing import Callable, NoReturn, Optional, Tuple
+
+from ..files import placed, prepared
+from ..gpu import leases
+from ..job import daemons, hyperband, launch, postmortem, screens, unfinished
+from ..job.attempt import DEFAULT_GRACE, Attempt
+from ..job.family import Family, Orphans
+from ..job.ranks.meeting import CalledOff, Meeting, Spoilt
+from ..job.ranks.ranker import CUT_SHORT
+from ..job.wandb_trials import SERVICE
+from ..slurm import endings
+from ..state import records, verdict
+from ..state.records import Record, Refusal
+from ..system import processes
+from . import admission
+
+# A fork of the dispatcher starts at once, but carries its memory. If the job lasts, start afresh.
+_SLIM_DOWN_AFTER = 3.0
+_OWN_PROGRAM = "/proc/self/exe"
+_STRAGGLER_GRACE = 10.0
+_TOLD_TO_END = "its supervisor was told to end, as at a shutdown or a logout"
+# Housekeeping lets the next job start first.
+HEAD_START = 0.15
+
+
+def run(attempt: Attempt, member: Record, listener: Optional[socket.socket] = None) -> NoReturn:
+    """Call this in a fork. `listener` is where a leader's guests will come."""
+    try:
+        os.setsid()
+        processes.set_name(processes.GUARD)
+        processes.adopt_orphans()
+        supervisor = os.fork()
+        if supervisor:
+            leases.release([listener] if listener else [])
+            _guard(attempt, supervisor, slim_at=time.monotonic() + _SLIM_DOWN_AFTER)
+        else:
+            processes.set_name(processes.SUPERVISOR)
+            _begin(attempt, member, listener)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(0)
+
+
+def resume(role: str, attempt: Attempt, child: int) -> None:
+    processes.set_name(processes.GUARD if role == "guard" else processes.SUPERVISOR)
+    if role == "guard":
+        _guard(attempt, child)
+    elif role == "supervisor":
+        _see_out(attempt, Family(attempt.bell))
+    else:
+        _see_out(attempt, Orphans(attempt.bell, attempt.part["token"], attempt.start()))
+        _hand_back(attempt)
+
+
+def _guard(attempt: Attempt, supervisor: int, slim_at: float = math.inf) -> None:
+    family = Family(attempt.bell)
+    # Wait for the supervisor alone. If it is killed, the job's status must still be there to collect.
+    while not os.waitpid(supervisor, os.WNOHANG)[0]:
+        if time.monotonic() >= slim_at:
+            _slim_down(attempt, "guard", supervisor)
+            slim_at = math.inf
+        family.sleep(slim_at - time.monotonic(), bell=False)
+    if not attempt.has_ended():
+        _see_out(attempt, family)
+    _hand_back(attempt)
+
+
+def _hand_back(attempt: Attempt) -> None:
+    leases.release([attempt.bell, *attempt.lease])
+    with contextlib.suppress(OSError, Refusal):  # The batch may be cleaned from here on.
+        daemons.wake_dispatcher(attempt.batch, attempt.part["machine"]["name"])
+        if attempt.has_succeeded() and attempt.builds_folder:
+            time.sleep(HEAD_START)
+            placed.prune(attempt.home)
+
+
+def _begin(attempt: Attempt, member: Record, listener: Optional[socket.socket]) -> None:
+    family = Family(attempt.bell)
+
+    def is_called_off() -> bool:
+        return bool(attempt.stop_request() or family.told_to_end or attempt.has("ending"))
+
+    meeting = Meeting(attempt.gang, attempt.part_number, is_called_off) if attempt.gang else None
+    failure = None
+    try:
+        if meeting:
+            meeting.gather(listener, attempt.batch.is_slurms, lambda: attempt.read("step"))
+        if prepared.is_due(attempt.batch, member) and not (attempt.is_guest and attempt.batch.is_slurms):
+            failure = _prepare(attempt, member, family, is_called_off)
+        if not failure and not attempt.stop_request():
+            launch.start_job(attempt, member, meeting)
+    except CalledOff:
+        pass
+    except Exception as error:  # Left to the guard, the job would wait again and fail in the same way for ever.
+        failure = f"could not start: {records.explain(error) if isinstance(error, OSError) else error}"
+        attempt.culprit = error.host if isinstance(error, Spoilt) else None
+    if meeting:
+        if failure:
+            meeting.give_up(failure)
+        meeting.close()  # The ranker has the links now.
+    if failure:
+        family.kill()
+        _record(attempt, "failed", failure, blame=None if attempt.culprit else "host")
+    else:
+        _see_out(attempt, family, slim_at=time.monotonic() + _SLIM_DOWN_AFTER)
+
+
+def _prepare(attempt: Attempt, member: Record, family: Family, is_called_off: Callable[[], bool]) -> Optional[str]:
+    """Returns how it failed, if it did."""
+    pid = launch.start_prepare(attempt, member)
+    while family.status(pid) is None and not is_called_off():
+        family.sleep(math.inf)
+    status = family.status(pid)
+    _end_all(attempt, family, _STRAGGLER_GRACE)
+    if status is None:
+        raise CalledOff
+    if status:
+        log = launch.prepare_log(attempt)
+        shutil.copyfile(log, attempt.log)
+        return f"`prepare` failed with {verdict.failure(postmortem.death(attempt, status, None), log)}"
+    prepared.finish(attempt.batch, member)
+    daemons.wake_dispatcher(attempt.batch, member["machine"]["name"])
+    return None
+
+
+def _see_out(attempt: Attempt, family: Family, slim_at: float = math.inf) -> None:
+    start = attempt.start()
+    if start is None:
+        family.kill()
+        _record(attempt, "lost", "interrupted before it started")
+        return
+    cut_short = _watch(attempt, family, start, slim_at)
+    if attempt.is_ranked and not cut_short and attempt.read("ranks").get("is_stopped"):
+        cut_short = "stopped", "stopped on request"  # The request reached a guest first.
+    flaw = None if cut_short or family.status(start["pid"]) != 0 else unfinished.judge(attempt, family)
+    cut_short = cut_short or (("failed", flaw) if flaw and not attempt.is_guest else None)
+    attempt.warnings += unfinished.foreign_gpus(attempt)
+    has_failed = (cut_short[0] != "stopped" if cut_short else family.status(start["pid"]) != 0) and not attempt.is_guest
+    facts = postmortem.facts(attempt) if has_failed and not cut_short else {}
+    follows_leader = attempt.is_guest and family.status(start["pid"]) == CUT_SHORT << 8
+    _end_all(attempt, family, DEFAULT_GRACE if (cut_short and not flaw) or follows_leader else _STRAGGLER_GRACE)
+    status = family.status(start["pid"])
+    code = None if status is None else verdict.exit_code(status)
+    is_full = attempt.batch.folder.free_bytes() < 65536
+    facts = postmortem.keep_facts(attempt, None if cut_short else status, facts) if has_failed else {}
+    if cut_short:
+        _record(attempt, *cut_short, code)
+    elif status is None:
+        _record(attempt, "lost", "its supervisor was killed, so its exit code is unknown")
+    elif status == 0 or attempt.is_guest:
+        gaps = "its log may have gaps, since the disk was full" if is_full else None
+        _record(attempt, "failed" if status else "succeeded", gaps, code)
+    else:
+        attempt.cause, reason = postmortem.conclude(attempt, facts)
+        if is_full:
+            reason += f" (the disk that holds {attempt.batch.folder.root} is full. Free space, then `ct retry`)"
+        _record(attempt, "failed", reason, code, "early" if time.time() - start["at"] < admission.AT_ONCE else None)
+
+
+def _watch(attempt: Attempt, family: Family, start: Record, slim_at: float) -> Optional[Tuple[str, str]]:
+    """Wait for the job's first process to end. If the job must be cut short, return its state and reason."""
+    limit = attempt.batch.request["time_limit"]
+    is_ours_to_time = limit and not attempt.part.get("slurm", {}).get("keeps_time")
+    # The leader must be the first to find that the time is up.
+    deadline = start["uptime"] + limit + 2 * attempt.is_guest if is_ours_to_time else math.inf
+    warning = attempt.batch.is_slurms and attempt.batch.request["slurm"]["signal"]
+    warn_at = deadline - warning[1] if warning else math.inf
+    is_judged = (attempt.batch.request["metric"] or {}).get("hyperband") and not attempt.is_guest
+    is_judged = (
+        is_judged and attempt.number == 1
+    )  # A later one may go on from a checkpoint, with its reports miscounted.
+    judge = hyperband.Judge(attempt) if is_judged else None
+    while family.status(start["pid"]) is None and processes.is_alive(start["pid"], start["born"]):
+        if attempt.stop_request():
+            return "stopped", "stopped on request"
+        if attempt.batch.is_slurms and not family.told_to_end and attempt.has("ending"):
+            time.sleep(0.2)  # Where Slurm sends TERM to every process, ours is on its way.
+            return "lost", "its Slurm job was told to end"
+        if family.told_to_end:
+            return "lost", _TOLD_TO_END
+        if time.monotonic() >= deadline:
+            return "failed", f"{verdict.TIME_LIMIT} of {limit:g} s"
+        lag = judge and judge.look()
+        if lag:
+            return "stopped", lag
+        if warning and (time.monotonic() >= warn_at or attempt.has("warn")):
+            # Launchers such as torchrun and bash would die of it.
+            number = getattr(signal, "SIG" + warning[0])
+            own = family.members() - ({start["pid"]} if attempt.is_ranked else set())
+            listeners = processes.listeners(own, number) or list(own if number == signal.SIGTERM else ())
+            if listeners and attempt.note("warned"):
+                processes.send(listeners, number)
+            warning, warn_at = None, math.inf
+        if time.monotonic() >= slim_at:
+            _slim_down(attempt, "supervisor")
+            slim_at = math.inf
+        family.sleep(min(min(deadline, warn_at, slim_at) - time.monotonic(), judge.pause() if judge else math.inf))
+    if family.told_to_end and family.status(start["pid"]) == 0:  # The job may have had the same signal.
+        return "lost", _TOLD_TO_END
+    if judge and family.status(start["pid"]) == 0 and not unfinished.outside_signal(attempt):
+        judge.finish()
+    return None
+
+
+def _end_all(attempt: Attempt, family: Family, grace: float) -> None:
+    if family.reap():
+        family.sleep(0.01)  # As a rule only the log's copier is left, and about to end. That spares a scan of /proc.
+    spared = screens.NAMES if attempt.batch.request["screen"] else ()
+    # A second TERM would interrupt the checkpoint that Slurm's has set off. W&B's service ends with its
+    # script, once it has written out the run.
+    if not family.send(
+        0 if family.told_to_end and endings.has_signalled(attempt) else signal.SIGTERM, (*spared, SERVICE)
+    ):
+        return
+    since = time.monotonic()
+    while family.members():
+        # Read it each time, since a second `stop` may shorten the grace.
+        left = since + (attempt.stop_request() or {}).get("grace", grace) - time.monotonic()
+        if left <= 0:
+            break
+        family.sleep(min(left, 0.1 + (time.monotonic() - since) / 10))
+    if spared and family.send(signal.SIGKILL, spared):
+        time.sleep(0.5)  # Left to end by itself, screen removes its socket.
+    family.kill()
+
+
+def _record(
+    attempt: Attempt, state: str, reason: Optional[str], exit_code: Optional[int] = None, blame: Optional[str] = None
+) -> None:
+    # Once the outcome is out, the next attempt may fill the folder again. A guest that never started may have lost the
+    # job to one that runs there now.
+    if state != "succeeded" and attempt.builds_folder and (not attempt.is_guest or attempt.start()):
+        with contextlib.suppress(OSError, Refusal):
+            placed.prune(attempt.home)
+    while True:
+        try:
+            if attempt.batch.is_slurms and not attempt.is_guest:
+                return endings.record(attempt, state, reason, exit_code, blame)
+            return attempt.record_end(state, reason, exit_code, blame)
+        except OSError:
+            if not os.path.isdir(attempt.batch.path()):
+                return None
+            time.sleep(5)  # A full disk. The outcome exists nowhere else, so keep it.
+
+
+def _slim_down(attempt: Attempt, role: str, child: int = 0) -> None:
+    beacons = [attempt.bell, *attempt.lease]
+    for beacon in beacons:
+        beacon.set_inheritable(True)
+    with contextlib.suppress(OSError):  # If the interpreter has gone, stay as we are.
+        # The kernel names a process after the path that it executes. Until `resume`, that must not be `python3`.
+        program = _OWN_PROGRAM if os.path.samefile(_OWN_PROGRAM, sys.executable) else sys.executable
+        os.execv(program, attempt.command_line(role, child))

@@ -1,0 +1,1 @@
+"""Ways into a running job: stacks, terminals and cuda-gdb."""

@@ -1,0 +1,52 @@
+"""The copy of the code in which a host runs `prepare`, once for a batch. Its jobs get what that made."""
+
+import contextlib
+import os
+from typing import List
+
+from ..state import records
+from ..state.batch import Batch, file_name
+from ..state.records import Record
+from . import placed
+
+
+def home(batch: Batch, member: Record) -> str:
+    return batch.path("prepared", file_name(member["name"]))
+
+
+def is_due(batch: Batch, member: Record) -> bool:
+    if not member["settings"]["prepare"]:
+        return False
+    with contextlib.suppress(OSError):  # NFS would remember that the record was absent.
+        os.close(os.open(batch.path("prepared"), os.O_RDONLY))
+    return not os.path.exists(home(batch, member) + ".json")
+
+
+def made(batch: Batch, member: Record) -> List[str]:
+    return list((records.read(home(batch, member) + ".json") or {}).get("made", []))
+
+
+def finish(batch: Batch, member: Record) -> None:
+    """Note the topmost paths that `prepare` made or changed."""
+    root = home(batch, member)
+    listed, found = placed.load(root), []
+    folders = [path for path, how in placed.still_there(root).items() if how == placed.FOLDER]
+    for folder in ["", *folders] if batch.request["snapshot"] else []:
+        for entry in os.scandir(os.path.join(root, "work", folder)):
+            path = os.path.join(folder, entry.name)
+            is_ours = placed.is_unchanged(entry.path, entry.stat(follow_symlinks=False), listed.get(path))
+            if not is_ours and entry.name != "__pycache__":
+                found.append(path)
+    os.makedirs(os.path.dirname(root), exist_ok=True)
+    records.publish(root + ".json", {"made": found})
+
+
+def written_since(batch: Batch) -> placed.Found:
+    """What jobs wrote through their links into these copies. Paths start at the batch's folder."""
+    for member in batch.members():
+        for path in made(batch, member):
+            folder = os.path.join(home(batch, member), "work", path)
+            if not os.path.islink(folder) and not placed.is_environment(folder):
+                finished = os.stat(home(batch, member) + ".json").st_mtime_ns
+                found = placed.walk(batch.path(), os.path.relpath(folder, batch.path()) + "/")
+                yield from ((name, status) for name, status in found if status.st_ctime_ns > finished)

@@ -1,0 +1,135 @@
+"""Frozen code. A file is stored once, read-only, under the hash of its content; a snapshot lists a project's files.
+
+A snapshot has `folders`, `files` ([path, key, size, mode, mtime in ns]), `links` ([path, target]) and the rules
+that kept the rest out.
+"""
+
+import fcntl
+import os
+from typing import Any, BinaryIO, Callable, List, Optional, Set
+
+from ..state import records
+from ..state.folder import StateFolder
+from ..state.records import Record, Refusal
+from ..system import heartbeat
+from . import transfer
+
+
+def new_hash() -> Any:
+    import hashlib  # It loads OpenSSL, which a supervisor should not have to carry.
+
+    return hashlib.blake2b(digest_size=20)
+
+
+def hash_of_file(path: str) -> str:
+    digest = new_hash()
+    with open(path, "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            heartbeat.beat()
+            digest.update(block)
+    return str(digest.hexdigest())
+
+
+def key_of(digest: Any, executable: bool) -> str:
+    return str(digest.hexdigest()) + "x" * executable
+
+
+def file_path(folder: StateFolder, key: str) -> str:
+    return folder.path("files", key[:1], key)
+
+
+def snapshot_path(folder: StateFolder, name: str) -> str:
+    return folder.path("snapshots", name + ".json")
+
+
+def missing(folder: StateFolder, snapshot: Record) -> List[str]:
+    lacking = set()
+    for _, key, size, _, _ in snapshot["files"]:
+        heartbeat.beat()
+        try:
+            # A power cut can leave a file short.
+            if os.stat(file_path(folder, key)).st_size != size:
+                lacking.add(key)
+        except FileNotFoundError:
+            lacking.add(key)
+    return sorted(lacking)
+
+
+def lock(folder: StateFolder, exclusive: bool) -> Optional[BinaryIO]:
+    """Submits share this lock until their request is stored. A sweep-up needs it alone, and does not wait."""
+    file = open(folder.path("files", "lock"), "a+b")  # noqa: SIM115
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+    except BlockingIOError:
+        file.close()
+        return None
+    except OSError:
+        pass  # Lustre may be mounted without locks.
+    return file
+
+
+def sweep_up(folder: StateFolder, snapshots: Set[str]) -> None:
+    """Delete all but these snapshots and their files. The caller holds the lock alone."""
+    keys: Set[str] = set()
+    for name in os.listdir(folder.path("snapshots")):
+        if name[: -len(".json")] in snapshots:
+            keys.update(file[1] for file in (records.read(folder.path("snapshots", name)) or {"files": []})["files"])
+        else:
+            records.discard(folder.path("snapshots", name))
+    for parent, _, names in os.walk(folder.path("files")):
+        for name in set(names) - keys - {"lock"}:
+            heartbeat.beat()
+            records.discard(os.path.join(parent, name))
+
+
+class Receiver:
+    """Writes files that arrive in pieces, as in transfer.py."""
+
+    def __init__(self, folder: StateFolder) -> None:
+        self._folder = folder
+        self.drafts = transfer.Drafts()
+        self._digest: Any = None
+        self.before_replacing: Callable[[str, List[int]], None] = lambda path, form: None
+
+    def write(self, pieces: List[Record], data: bytes) -> None:
+        """Each piece also has a `key` in the store, or else a `path`."""
+        view = memoryview(data)
+        try:
+            for piece in pieces:
+                heartbeat.beat()
+                self._write(piece, view[: piece["length"]])
+                view = view[piece["length"] :]
+            # All writes first and all syncs second is many times faster than taking turns.
+            for key in (piece["key"] for piece in pieces if "facts" in piece and "key" in piece):
+                heartbeat.beat()
+                records.sync(file_path(self._folder, key))
+        except BaseException as error:
+            self.drafts.abandon()
+            if isinstance(error, OSError) and "path" in piece:
+                advice = "Free space on that disk" if error.errno in transfer.FULL else "Mend that"
+                raise Refusal(f"cannot write {piece['path']}: {error.strerror}. {advice}, and copy again") from None
+            raise
+
+    def _write(self, piece: Record, data: memoryview) -> None:
+        if "problem" in piece:
+            self.drafts.abandon()
+            return
+        key = piece.get("key")
+        target = file_path(self._folder, key) if key else piece["path"]
+        if piece["first"]:
+            self.drafts.begin(target)
+            self._digest = key and new_hash()
+        self.drafts.write(data)
+        if key:
+            self._digest.update(data)
+        if "facts" not in piece:
+            return
+        if key:
+            if key_of(self._digest, key.endswith("x")) != key:
+                raise Refusal(f"{piece['name']} changed while it was being sent. Submit again, or ignore that file")
+            self.drafts.close(0o500 if key.endswith("x") else 0o400)
+        else:
+            size, mode, mtime, _ = piece["facts"]
+            self.drafts.close(mode, mtime)
+            self.before_replacing(target, [size, mtime])
+        self.drafts.move(target)

@@ -1,0 +1,205 @@
+"""Move files between the laptop and a host, either way, so that each arrives as one whole version or not at all.
+
+A message is a list of pieces and their bytes. A piece has the `file`'s number, a `length`, and whether it is the
+`first`, which may come again. A file ends with its `facts` ([size, mode, mtime, settled ctime]) or a `problem`.
+"""
+
+import contextlib
+import errno
+import glob
+import os
+import re
+import stat
+import time
+import zlib
+from typing import BinaryIO, Iterator, List, Optional, Sequence, Set, Tuple
+
+from ..state import records
+from ..state.records import Record
+from ..system import heartbeat
+from ..system.wire import CHUNK
+
+DRAFT = ".ct-draft-"
+GONE, UNSTEADY = "it is gone", "it was being written all the while"
+FULL = (errno.ENOSPC, errno.EDQUOT)
+
+_BLOCK = 1 << 20
+_MOST_PIECES = 2000
+_PAUSES = (0.0, 0.2, 0.8, 1.5)  # Before each round of tries.
+_RECENT_SECONDS = 2.0  # Some file systems keep whole seconds, so a change this soon after another may not show.
+_TICK_SECONDS = 0.02
+_LOG = re.compile(r"(?i).*(\.(log|out|err|jsonl|wandb)|tfevents[^/]*)")
+_USELESS_IN_PART = re.compile(
+    r"(?i).*\.(pt|pth|ckpt|safetensors|keras|bin|pkl|pickle|np[yz]|onnx|msgpack|tar|gz|zip|json|ya?ml|py)"
+)
+
+Piece = Tuple[Record, bytes]
+
+
+class _Changed(Exception):
+    """What was read is no whole version of the file."""
+
+
+def messages(paths: Sequence[str], sizes: Optional[Sequence[int]] = None) -> Iterator[Tuple[List[Record], bytes]]:
+    """With `sizes`, just that much is read, unchecked: the receiver knows the hashes."""
+    pieces: List[Record] = []
+    data = bytearray()
+    for piece, block in _pieces(paths, sizes):
+        pieces.append(dict(piece, length=len(block)))
+        data += block
+        if len(data) >= CHUNK or len(pieces) >= _MOST_PIECES:
+            yield pieces, bytes(data)
+            pieces, data = [], bytearray()
+    if pieces:
+        yield pieces, bytes(data)
+
+
+def settled_ctime(status: os.stat_result) -> Optional[int]:
+    """While this stays the same, so does the content. None for a file that changed too lately to tell."""
+    return status.st_ctime_ns if time.time() - status.st_ctime > _RECENT_SECONDS else None
+
+
+def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]]) -> Iterator[Piece]:
+    pending = list(range(len(paths)))
+    for pause in _PAUSES:
+        time.sleep(pause if pending else 0)
+        trying, pending, writers = pending, [], _Writers()
+        for number in trying:
+            try:
+                with open(
+                    paths[number], "rb", 0, opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)
+                ) as file:
+                    for piece, block in _version(file, paths[number], sizes[number] if sizes else None, writers):
+                        yield dict(piece, file=number), block
+            except _Changed:
+                pending.append(number)
+            except OSError as error:
+                if error.errno == errno.ESTALE:  # Another NFS client has replaced it.
+                    pending.append(number)
+                else:
+                    yield {"file": number, "problem": GONE if error.errno == errno.ENOENT else error.strerror}, b""
+    yield from (({"file": number, "problem": UNSTEADY}, b"") for number in pending)
+
+
+def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers") -> Iterator[Piece]:
+    """The file stays open, so one that is replaced meanwhile is read to its end. Of a log, the start will do."""
+    before = os.fstat(file.fileno())
+    ctime = settled_ctime(before)
+    wanted = before.st_size if size is None else size
+    done, checksum, is_log = 0, 0, False
+    while True:
+        heartbeat.beat()
+        block = file.read(min(_BLOCK, wanted - done))
+        piece: Record = {"first": not done}
+        is_log = is_log if done else _is_log(path, block)
+        done += len(block)
+        is_last = done == wanted or not block
+        if size is None:
+            checksum = zlib.crc32(block, checksum)
+            is_open = is_last and not (ctime and (is_log or not _USELESS_IN_PART.fullmatch(path))) and writers.has(file)
+            has_changed = _has_changed(before, os.fstat(file.fileno()))
+            if (is_last and done < wanted) or ((has_changed or is_open) and not is_log):
+                raise _Changed
+            if is_last and (has_changed or not ctime) and _checksum(file, done) != checksum:
+                raise _Changed
+            piece["growing"] = has_changed or is_open
+        if is_last:
+            yield dict(piece, facts=[done, before.st_mode & 0o777, before.st_mtime_ns, ctime]), block
+            return
+        yield piece, block
+
+
+def _is_log(path: str, start: bytes) -> bool:
+    is_text = b"\0" not in start and (b"\n" in start or b"\r" in start)
+    return bool(_LOG.fullmatch(path) or (is_text and not _USELESS_IN_PART.fullmatch(path)))
+
+
+def _has_changed(before: os.stat_result, now: os.stat_result) -> bool:
+    """Being replaced changes a file's ctime and its count of links, and not its content."""
+    is_touched = before.st_ctime_ns != now.st_ctime_ns and before.st_nlink == now.st_nlink
+    return is_touched or (before.st_size, before.st_mtime_ns) != (now.st_size, now.st_mtime_ns)
+
+
+def _checksum(file: BinaryIO, size: int) -> int:
+    checksum = 0
+    for offset in range(0, size, _BLOCK):
+        heartbeat.beat()
+        checksum = zlib.crc32(os.pread(file.fileno(), min(_BLOCK, size - offset), offset), checksum)
+    return checksum
+
+
+class _Writers:
+    """The files that the user's processes on this machine have open for writing. A writer may pause half way."""
+
+    def __init__(self) -> None:
+        self._paths: Set[str] = set()
+        self._seen_at = 0.0
+
+    def has(self, file: BinaryIO) -> bool:
+        changed_at = os.fstat(file.fileno()).st_ctime
+        if not self._seen_at or self._seen_at - _TICK_SECONDS < changed_at < time.time() + _TICK_SECONDS:
+            self._seen_at, self._paths = time.time(), set()
+            for link in glob.iglob("/proc/[0-9]*/fd/*"):
+                with contextlib.suppress(OSError):
+                    if os.lstat(link).st_mode & stat.S_IWUSR:
+                        self._paths.add(os.readlink(link))
+        return bool(self._paths) and os.readlink(f"/proc/self/fd/{file.fileno()}") in self._paths
+
+
+class Drafts:
+    """Writes one file at a time under a name of its own, beside where it will lie."""
+
+    def __init__(self) -> None:
+        self.path = ""
+        self._file: Optional[BinaryIO] = None
+        self._tidied: Set[str] = set()
+        self._stem = f"{DRAFT}{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-"
+
+    def begin(self, target: str) -> None:
+        self.abandon()
+        folder = os.path.dirname(target)
+        os.makedirs(folder, exist_ok=True)
+        if folder not in self._tidied:
+            self._tidied.add(folder)
+            self._tidy(folder)
+        self.path = os.path.join(folder, f"{self._stem}{os.getpid()}-{records.token()}")
+        self._file = os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+
+    def write(self, data: memoryview) -> None:
+        assert self._file
+        self._file.write(data)
+
+    def close(self, mode: int, mtime: Optional[int] = None, is_durable: bool = False) -> None:
+        assert self._file
+        self._file.close()
+        if is_durable:
+            records.sync(self.path)
+        os.chmod(self.path, mode)
+        if mtime is not None:
+            os.utime(self.path, ns=(mtime, mtime))
+
+    def move(self, target: str) -> None:
+        os.rename(self.path, target)
+        self._file = None
+
+    def abandon(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):
+                self._file.close()
+            records.discard(self.path)
+            self._file = None
+
+    def _tidy(self, folder: str) -> None:
+        """Remove the drafts of this machine's processes that were killed."""
+        for name in os.listdir(folder):
+            pid = name[len(self._stem) :].partition("-")[0]
+            if name.startswith(self._stem) and pid.isdecimal() and not _is_alive(int(pid)):
+                records.discard(os.path.join(folder, name))
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except ProcessLookupError:
+        return False
+    return not os.path.exists(f"/proc/{pid}") or os.path.exists(f"/proc/{pid}/cwd")  # A zombie has none.

@@ -1,0 +1,158 @@
+"""Which GPUs a job may have: what nvidia-smi sees, what ct has leased, and what the job asks for."""
+
+import math
+import os
+from typing import List, Optional, Tuple
+
+from ..state.records import Record
+from ..system import processes
+from . import leases, wants
+from .leases import Holder, Lease
+from .nvidia import Card, Inventory
+
+
+def suitable(cards: List[Card], need: Record, settings: Record) -> List[Card]:
+    """The cards that could ever serve this job."""
+    return [
+        card
+        for card in cards
+        if card.number not in settings["blacklist"]
+        and (settings["only_gpus"] is None or card.number in settings["only_gpus"])
+        # A "24 GB" card reports anything from 22.5 to 24 GiB.
+        and (card.total or 0) * 2**20 >= need["gpu_memory_gb"] * 10**9
+        and (not need["gpu_types"] or any(_plain(kind) in _plain(card.name) for kind in need["gpu_types"]))
+        and (card.kind != "slice" or need["gpus"] == 1)
+    ]
+
+
+def outside_use(card: Card, present: List[Holder], settings: Record) -> str:
+    """`free`, `busy` or `unknown`, leaving ct's own jobs out of account."""
+    if card.kind == "doubtful":
+        return "unknown"
+    if present or (card.kind == "slice" and card.pids):
+        # In a container the pids are the outer host's. Allow one such for each job, and take any more for strangers.
+        unseen = [pid for pid in card.pids if pid is None or processes.owner(pid) is None]
+        strangers = [pid for pid in card.pids if pid and pid not in unseen and not processes.belongs_to_a_job(pid)]
+        return "busy" if strangers or len(unseen) > len(present) else "free"
+    if card.pids:
+        return "busy"
+    if card.used is None:
+        return "unknown" if card.kind == "whole" else "free"
+    return "busy" if card.used > settings["free_memory_mib"] else "free"
+
+
+def vacancies(inventory: Inventory, need: Record, settings: Record) -> List[Tuple[Card, int]]:
+    """The cards that this job could take now, each with its number of free seats, the emptiest first."""
+    found = []
+    for card in _unwanted(inventory, need, settings):
+        present = leases.holders(card.uuid)
+        use = outside_use(card, present, settings)
+        seats = leases.vacancies(present, _sharing(card, need))
+        if seats and (use == "free" or (use == "busy" and need["force_gpus"])):
+            found.append((len(present), use != "free", card, seats))
+    return [(card, seats) for _, _, card, seats in sorted(found, key=lambda entry: entry[:2])]
+
+
+def attainable(inventory: Inventory, need: Record, settings: Record) -> List[Card]:
+    """The cards that this job could take now, and then those that only its own user's jobs keep from it."""
+    free = [card for card, _ in vacancies(inventory, need, settings)]
+    held = ((card, leases.holders(card.uuid)) for card in _unwanted(inventory, need, settings) if card not in free)
+    own = [(card, present) for card, present in held if {holder.uid for holder in present} == {os.getuid()}]
+    return free + [
+        card for card, present in own if need["force_gpus"] or outside_use(card, present, settings) == "free"
+    ]
+
+
+def jobs_that_fit(seats: List[int], gpus_per_job: int) -> int:
+    """A job's seats must be on different cards."""
+    jobs = sum(seats) // gpus_per_job
+    while sum(min(count, jobs) for count in seats) < jobs * gpus_per_job:
+        jobs -= 1
+    return jobs
+
+
+def capacity(inventory: Inventory, need: Record, settings: Record) -> int:
+    """How many such jobs the host could run at once if it had nothing else to do."""
+    return jobs_that_fit([_sharing(card, need) for card in suitable(inventory.cards, need, settings)], need["gpus"])
+
+
+def room(inventory: Inventory, need: Record, settings: Record) -> int:
+    """How many such jobs could start now."""
+    return jobs_that_fit([seats for _, seats in vacancies(inventory, need, settings)], need["gpus"])
+
+
+def take(inventory: Inventory, need: Record, settings: Record, job: str) -> Optional[Tuple[List[Card], Lease]]:
+    """Lease all the GPUs that the job needs, or none."""
+    offers = vacancies(inventory, need, settings)
+    cards: List[Card] = []
+    lease: Lease = []
+    for card, _ in offers if len(offers) >= need["gpus"] else []:
+        seat = leases.take_gpu(card.uuid, _sharing(card, need), job)
+        if seat:
+            cards.append(card)
+            lease += seat
+        if len(cards) == need["gpus"]:
+            return sorted(cards, key=lambda card: card.number), lease
+    leases.release(lease)
+    return None
+
+
+def shortage(inventory: Inventory, need: Record, settings: Record) -> str:
+    """Why the job cannot have its GPUs."""
+    if inventory.error:
+        return inventory.error
+    cards = suitable(inventory.cards, need, settings)
+    if len(cards) < need["gpus"]:
+        return f"it needs {need['gpus']} suitable GPU(s), and the host has {len(cards)}"
+    free = {card.uuid for card, _ in vacancies(inventory, need, settings)}
+    taken, kept = [], wants.older_than(need.get("since", math.inf), cards)
+    for row in (describe(card, inventory, settings) for card in cards if card.uuid not in free):
+        users = f" ({', '.join(row['users'])})" if row["users"] else ""
+        is_kept = row["state"] == "free" and row["uuid"] in kept
+        taken.append(f"GPU {row['index']} is " + (f"kept for {kept[row['uuid']]}" if is_kept else row["state"] + users))
+    wanted = "a free GPU" if need["gpus"] == 1 else f"{need['gpus']} free GPUs"
+    return f"waiting for {wanted}" + (": " + ", ".join(taken) if taken else "")
+
+
+def describe(card: Card, inventory: Inventory, settings: Record) -> Record:
+    """A row of `ct gpus`."""
+    present = leases.holders(card.uuid)
+    if present:
+        state = "leased"
+    elif card.number in settings["blacklist"]:
+        state = "blacklisted"
+    else:
+        state = outside_use(card, present, settings)
+        if state == "free" and inventory.error:
+            state = "unknown"
+    uids = [holder.uid for holder in present]
+    if card.kind != "slice" or state == "busy":
+        uids += [processes.owner(pid) for pid in card.pids if pid]
+    jobs = [holder.job for holder in present if holder.job]
+    return {
+        "index": card.number,
+        "uuid": card.uuid,
+        "name": card.name,
+        "memory_total_mib": card.total,
+        "memory_used_mib": None if card.kind == "slice" else card.used,
+        "utilization": card.utilization,
+        "state": state,
+        "users": sorted({processes.user_name(uid) for uid in uids if uid is not None}),
+        "job": jobs[0] if jobs else None,
+        "jobs": jobs,
+    }
+
+
+def _unwanted(inventory: Inventory, need: Record, settings: Record) -> List[Card]:
+    wanted = wants.older_than(need.get("since", math.inf), inventory.cards)
+    return [
+        card for card in suitable(inventory.cards, need, settings) if card.uuid not in wanted and not inventory.error
+    ]
+
+
+def _sharing(card: Card, need: Record) -> int:
+    return 1 if card.exclusive else int(need["per_gpu"])
+
+
+def _plain(name: str) -> str:
+    return "".join(letter for letter in name.lower() if letter.isalnum())

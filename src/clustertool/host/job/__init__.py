@@ -1,0 +1,1 @@
+"""One attempt of a job: its command, surroundings, processes, metrics and death."""

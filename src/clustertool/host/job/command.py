@@ -1,0 +1,71 @@
+"""A job's command line, with a sweep's macros filled in."""
+
+import json
+import re
+from shlex import quote
+from typing import Any, Callable, Dict, List
+
+from ..state.records import Record
+from . import overrides
+
+ENV = "/usr/bin/env"
+ENVVAR = re.compile(r"\$\{envvar:([A-Za-z_][A-Za-z0-9_]*)\}")
+
+_PER_VALUE: Dict[str, Callable[[str, Any], List[str]]] = {
+    "${args}": lambda name, value: [f"--{name}={value}"],
+    "${args_no_equals}": lambda name, value: [f"--{name}", f"{value}"],
+    "${args_no_boolean_flags}": lambda name, value: (
+        [f"--{name}"] * value if isinstance(value, bool) else [f"--{name}={value}"]
+    ),
+    "${args_no_hyphens}": lambda name, value: [f"{name}={value}"],
+    "${args_hydra}": lambda name, value: [f"{name}={value}"],
+    "${args_append_hydra}": lambda name, value: [f"+{name}={value}"],
+    "${args_override_hydra}": lambda name, value: [f"++{name}={value}"],
+}
+FOR_HYDRA = ("${args_hydra}", "${args_append_hydra}", "${args_override_hydra}")
+MACROS = ("${env}", "${interpreter}", "${program}", "${args_json}", "${args_json_file}", *_PER_VALUE)
+
+
+def words(command: Record, params: Record, python: List[str], params_file: str, for_bash: bool = False) -> List[str]:
+    """`command` holds an `argv`, or a `template` and its `program`. With `for_bash`, each word comes quoted.
+
+    A command without `hydra_grammar`, as a W&B server's or an earlier release's is, spells every value with `str`.
+    """
+    protect = quote if for_bash else str
+    if "argv" in command:
+        return [protect(word) for word in command["argv"]]
+    fixed = {
+        "${env}": [ENV],
+        "${interpreter}": python,
+        "${program}": [command["program"]],
+        "${args_json_file}": [params_file],
+    }
+    result: List[str] = []
+    for item in command["template"]:
+        if item in FOR_HYDRA and command.get("hydra_grammar"):
+            is_multirun = overrides.is_multirun(command["template"])
+            spelt = {name: overrides.spell(value, is_multirun) for name, value in params.items()}
+            result += [protect(word) for pair in spelt.items() for word in _PER_VALUE[item](*pair)]
+        elif item in _PER_VALUE:
+            result += [protect(word) for name, value in params.items() for word in _PER_VALUE[item](name, value)]
+        elif item == "${args_json}":
+            result.append(protect(json.dumps(params)))
+        elif item in fixed:
+            result += map(protect, fixed[item])
+        elif for_bash:
+            # Every second piece is a variable's name. As in W&B, one that is not set stands for itself.
+            pieces = ENVVAR.split(item)
+            result.append("".join(f'"${{{text}-{text}}}"' if i % 2 else quote(text) for i, text in enumerate(pieces)))
+        else:
+            result.append(item)
+    return result
+
+
+def as_bash(command: Record, params: Record, python: List[str], params_file: str, commands: Dict[str, str]) -> str:
+    if "shell" in command:
+        return "eval " + quote(command["shell"])
+    line = words(command, params, python, params_file, for_bash=True)
+    first = 1 if line[0] == ENV and len(line) > 1 else 0
+    if line[first] in commands:
+        line = [ENV, commands[line[first]], *line[first + 1 :]]
+    return "exec -- " + " ".join(line)

@@ -1,0 +1,60 @@
+"""Start the host code's lasting processes, apart from the login that asked for them."""
+
+import os
+import subprocess
+import sys
+from typing import List, Sequence
+
+from ..state.batch import Batch
+from ..state.folder import StateFolder
+from ..system import beacons
+
+_ENTRY = "import sys; sys.path.insert(0, sys.argv[1]); from cthost.entry import main; main(*sys.argv[2:])"
+
+
+def command_line(root: str, code: str, role: str, *arguments: object) -> List[str]:
+    """`code` is a version of the host code.
+
+    A batch is dispatched by the version that stored it, which any later one may have to start. So the dispatcher's
+    command line never changes.
+    """
+    python = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _ENTRY, os.path.join(root, "code", code)]
+    return [*python, role, root, *map(str, arguments)]
+
+
+def spawn(folder: StateFolder, arguments: List[str], descriptors: Sequence[int]) -> None:
+    from ..system import logind  # A supervisor seldom gets here, and should stay small.
+
+    try:
+        errors = os.open(folder.path("errors.log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    except OSError:
+        errors = os.open(os.devnull, os.O_WRONLY)
+    try:
+        subprocess.Popen(
+            [*logind.shelter(), *arguments],
+            env={name: value for name, value in os.environ.items() if not name.startswith("CT_")},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            cwd="/",
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+    finally:
+        os.close(errors)
+
+
+def dispatcher_beacon(folder: StateFolder, code: str) -> str:
+    return f"dispatcher/{folder.id}/{code}"
+
+
+def wake_dispatcher(batch: Batch, host: str) -> None:
+    code = batch.request["code"]
+    name = dispatcher_beacon(batch.folder, code)
+    while not batch.is_slurms and not beacons.ring(name):
+        beacon = beacons.hold(name)
+        if beacon:
+            with beacon:
+                arguments = command_line(batch.folder.root, code, "dispatcher", code, host, beacon.fileno())
+                spawn(batch.folder, arguments, [beacon.fileno()])
+            return

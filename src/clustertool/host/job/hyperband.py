@@ -1,0 +1,61 @@
+"""Stop a trial that is behind the others, by W&B's rule. Each trial's supervisor judges its own."""
+
+import contextlib
+import time
+from typing import Callable, List, Optional
+
+from ..search import history
+from ..state.ledger import EARLY
+from ..state.records import Record
+from .attempt import Attempt
+from .metrics import Reports
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 5.0
+
+
+def behind_at(rule: Record, losses: List[float], at_rung: Callable[[int], List[float]]) -> Optional[int]:
+    """The rung at which a trial with these reports is to stop, if any."""
+    rung = max((one for one in rule["rungs"] if one <= len(losses)), default=None)
+    rivals = sorted(at_rung(rung)) if rung else []
+    if not rung or not rivals:
+        return None
+    own = losses[rung - 1] if rule["strict"] else min(losses)
+    return int(rung) if own > rivals[int(1.0 / rule["eta"] * len(rivals))] else None
+
+
+class Judge:
+    def __init__(self, attempt: Attempt) -> None:
+        self._batch, self._job, self._metric = attempt.batch, attempt.job, attempt.batch.request["metric"]
+        self._reports = Reports(attempt.metrics_file, attempt.log, self._metric["name"])
+        self._count = 0
+        self._began = self._judged = time.monotonic()
+
+    def pause(self) -> float:
+        """Looking late costs a trial a hundredth of its time."""
+        return min(max((time.monotonic() - self._began) / 100, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+
+    def look(self) -> Optional[str]:
+        """Record the rungs that the trial has passed. Returns why it is to stop, if it is."""
+        rule, values = self._metric["hyperband"], self._reports.values()
+        passed = [rung for rung in rule["rungs"] if self._count < rung <= len(values)]
+        self._count = len(values)
+        # The others' results may yet turn against it.
+        if not passed and time.monotonic() < self._judged + 10 * self.pause():
+            return None
+        self._judged = time.monotonic()
+        losses = [history.loss(self._metric, value) or 0.0 for value in values]
+        with contextlib.suppress(OSError):
+            for rung in passed:
+                history.note_rung(self._batch, rung, self._job, losses[rung - 1])
+            last = behind_at(rule, losses, lambda rung: history.at_rung(self._batch, rung))
+            # A trial that has got as far as those that succeeded is only saving its work.
+            if last and len(values) not in history.at_rung(self._batch, history.LENGTHS):
+                return f"{EARLY} by hyperband: {self._metric['name']} was {values[last - 1]:.6g} at report {last}"
+        return None
+
+    def finish(self) -> None:
+        """For a trial that has succeeded."""
+        time.sleep(0.01)  # For the log's copier.
+        self.look()
+        with contextlib.suppress(OSError):
+            history.note_rung(self._batch, history.LENGTHS, self._job, self._count)

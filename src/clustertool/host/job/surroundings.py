@@ -1,0 +1,86 @@
+"""The bash text that sets a job's folder, interpreter and variables, and then runs its command."""
+
+import os
+import shlex
+from typing import Dict, List, Optional, Tuple
+
+from ..state.records import Record
+from ..system import shell
+from . import command
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+CODE = os.path.dirname(_PACKAGE)
+
+# The project's own modules must not stand in for those that the sampler imports.
+_SAMPLER = (
+    "import os, sys; sys.path[:] = [sys.argv[1]] + [one for one in sys.path if one not in ('', os.getcwd())]; "
+    "from cthost.job.sampler import main; main(*sys.argv[2:])"
+)
+_PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
+_ANY_PYTHON = '"$(type -P python || echo python3)"'
+_SOURCE_FOLDERS = ("src", "lib", "python")
+
+
+def interpreter(member: Record, work: str) -> Tuple[List[str], Optional[str]]:
+    """The job's Python, and the folder that must lead PATH so that its `torchrun` and `ninja` are found."""
+    words = [shell.expand(word, member["environment"]) for word in shlex.split(member["settings"]["python"] or "")]
+    if not words and os.path.exists(os.path.join(work, ".venv/bin/python")):
+        words = [".venv/bin/python"]
+    if not words or "/" not in words[0]:
+        return words or ["python3"], None
+    # Resolve the folder alone: a venv's Python is a link, and is no venv's once that is followed.
+    folder, name = os.path.split(os.path.join(work, words[0]))
+    folder = os.path.realpath(folder)
+    return [os.path.join(folder, name), *words[1:]], folder
+
+
+def import_roots(snapshot: Record, work: str) -> List[str]:
+    """Where the project's packages lie. On PYTHONPATH, they win over an editable install of a stale copy."""
+    files = {file[0] for file in snapshot["files"]}
+    roots = []
+    for root in sorted({""} | {os.path.dirname(path) for path in files if os.path.basename(path) in _PACKAGING}):
+        for folder in [root, *(os.path.join(root, name) for name in _SOURCE_FOLDERS)]:
+            if not folder or (folder in snapshot["folders"] and folder + "/__init__.py" not in files):
+                roots.append(os.path.normpath(os.path.join(work, folder)))
+    return roots
+
+
+def script(member: Record, work: str, roots: List[str], variables: Dict[str, str]) -> List[str]:
+    """All but the command. `variables` win over the config's."""
+    leading = interpreter(member, work)[1]
+    alias = "python=" + _commands(member, work)["python"]
+    lines = [*shell.preamble(member["settings"], modules=True), "alias " + shlex.quote(alias)]
+    lines += [f"cd -- {shlex.quote(work)} || exit", 'export PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}"']
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    if leading:
+        lines.append(f'export PATH={shlex.quote(leading)}:"$PATH"')
+    return lines + [_put_first(":".join(roots))] * bool(roots)
+
+
+def probe() -> str:
+    return '[ "$CT_PROBE" = 0 ] || ' + _put_first(os.path.join(_PACKAGE, "probe"))
+
+
+def command_line(member: Record, work: str, what: Record) -> str:
+    """`what` has the `command`, its `params` and its `params_file`."""
+    python = interpreter(member, work)[0]
+    return command.as_bash(what["command"], what["params"], python, what["params_file"], _commands(member, work))
+
+
+def sampled_line(member: Record, work: str, arguments: List[str]) -> str:
+    """Bash that has sampler.py draw the values, and keeps the command line that comes back."""
+    template = ["${interpreter}", "-c", _SAMPLER, CODE, *arguments]
+    sampler = command_line(
+        member, work, {"command": {"template": template, "program": None}, "params": {}, "params_file": ""}
+    )
+    return f"ct_line=$(export CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1; {sampler} 3>&1 >&2) || exit"
+
+
+def _commands(member: Record, work: str) -> Dict[str, str]:
+    # `python` always means something: the configured one, or else `python3` on a host that has no other.
+    own = member["settings"]["python"] and " ".join(map(shlex.quote, interpreter(member, work)[0]))
+    return {"python": own or _ANY_PYTHON, **member["settings"]["commands"]}
+
+
+def _put_first(folders: str) -> str:
+    return f'export PYTHONPATH={shlex.quote(folders)}"${{PYTHONPATH:+:$PYTHONPATH}}"'

@@ -1,0 +1,131 @@
+"""Whether a job that exited with 0 had really finished, and what else could make its result mislead."""
+
+import collections
+import contextlib
+import os
+import re
+import signal
+import time
+from typing import Any, Dict, List, Optional
+
+from ..debug import stacks
+from ..state import verdict
+from ..system import processes
+from ..system.processes import Process
+from .attempt import Attempt, stacks_path
+from .family import Family
+
+_BOOT_TIME_CLOCK = 7
+_JUST_STARTED, _PATIENCE = 1.0, 2.0
+_LOG_BYTES = 1 << 18
+# For a Python that the probe does not reach.
+_LIGHTNING = re.compile(rb"\[rank: \d+\] Received SIGTERM")
+_HELPER = re.compile(
+    r"(?i)(ct-log|cat|sleep|tail|tee|yes|ssh(-agent)?|socat|xvfb|nvidia-smi|[hnv]*top|\w*stat|wandb(-\w+)?|raylet)( |$)"
+    r"|.*(tensorboard|\bserve|server|monitor|helper|daemon|service|watch|heartbeat|debugpy)"
+    r"|.*(multiprocessing|compile_worker|wandb$)"
+)
+_TRAINS = re.compile(rb"libtorch|jaxlib|libtensorflow|libcuda")
+
+Told = Dict[str, Dict[int, Any]]
+
+
+def outside_signal(attempt: Attempt, kind: str = "signal") -> Optional[int]:
+    """One that the program handled, and that neither it nor ct had sent."""
+    request, told = attempt.batch.request, _told(attempt)
+    if request["console"] or request["debug"] or request["screen"] or attempt.has("warned"):
+        return None
+    for pid, (number, script) in told[kind].items():
+        if number not in (told["sent"].get(pid), told["sent"].get(0)) and not _HELPER.match(script):
+            return int(number)
+    if kind == "signal" and not (told["sent"] or told["own_signal"]):
+        with contextlib.suppress(OSError), open(attempt.log, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
+            return signal.SIGTERM if _LIGHTNING.search(file.read().rpartition(b"`Trainer.fit` stopped")[2]) else None
+    return None
+
+
+def judge(attempt: Attempt, family: Family) -> Optional[str]:
+    """Why the job has not finished. Call this before its remaining processes are ended."""
+    number = outside_signal(attempt)
+    if number:
+        name = signal.Signals(number).name
+        return f"{verdict.SIGNALLED} {name} from outside, and exited with 0 before its end. `ct retry` runs it again"
+    if outside_signal(attempt, "background_signal"):
+        attempt.warnings.append("a Python that it started with & was told to end, and may not have finished")
+    if attempt.batch.request["console"] or attempt.batch.request["screen"]:
+        return None
+    ended_at, left = time.clock_gettime(_BOOT_TIME_CLOCK), _left_behind(family)
+    if not left:
+        return None
+    deadline = time.monotonic() + _PATIENCE
+    while left and time.monotonic() < deadline:
+        family.sleep(0.1)
+        left = _left_behind(family)
+    told = _told(attempt)
+    runs = [one for one in left if _is_a_run(one, told["began"], ended_at)]
+    if runs:
+        problem = f"{verdict.NO_WAIT} while `{_name(runs[0])}` still ran, which ct then ended"
+        return f"{problem}. Put `wait` after the commands that it starts with &"
+    names = sorted({_name(one) for one in left if not one.is_fork})
+    attempt.warnings += [f"it left `{name}` running, which ct then ended" for name in names[:3]]
+    return None
+
+
+def foreign_gpus(attempt: Attempt) -> List[str]:
+    if not _told(attempt)["devices"]:
+        return []
+    return ["it set CUDA_VISIBLE_DEVICES to GPUs that it did not hold, which another job may have been using"]
+
+
+def _told(attempt: Attempt) -> Told:
+    with contextlib.suppress(OSError):
+        return stacks.told(stacks_path(attempt.batch, attempt.job, attempt.part))
+    return collections.defaultdict(dict)
+
+
+def _left_behind(family: Family) -> List[Process]:
+    """Less the known helpers, their children, and the workers that a Python forked."""
+    if family.reap():
+        family.sleep(0.01)  # As a rule only the log's copier is left, and about to end. That spares a scan of /proc.
+    table = [one for one in map(processes.inspect, sorted(family.members())) if one]
+    helpers = {one.pid for one in table if _HELPER.match(_name(one)) or (one.is_fork and _is_python(one))}
+    helpers |= processes.descendants(helpers, table)
+    return [one for one in table if one.pid not in helpers and _words(one)]
+
+
+def _is_a_run(process: Process, pythons: Dict[int, int], ended_at: float) -> bool:
+    """It was started with &, and it is a training, a script, or the last thing that the job did."""
+    is_a_shells = process.pid in pythons and not processes.variable(process.pid, "CT_BELOW_PYTHON")
+    if not (is_a_shells or pythons.get(process.pid) or processes.handles(process.pid, signal.SIGINT, ("SigIgn:",))):
+        return False
+    with contextlib.suppress(OSError), open(f"/proc/{process.pid}/maps", "rb") as file:
+        if _TRAINS.search(file.read()) or (_is_python(process) and _name(process).endswith(".py")):
+            return True
+    is_young = ended_at - process.born / os.sysconf("SC_CLK_TCK") < _JUST_STARTED
+    is_the_jobs = process.parent == os.getpid()
+    later = (pid for pid, is_background in pythons.items() if pid > process.pid and not is_background)
+    return is_young and is_the_jobs and all(map(processes.inspect, later))
+
+
+def _is_python(process: Process) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.basename(os.readlink(f"/proc/{process.pid}/exe")).startswith("python")
+    return False
+
+
+def _name(process: Process) -> str:
+    """The program, and its script or module. Further words could hold a secret."""
+    program, *rest = _words(process) or [process.name]
+    scripts = [word for word in rest[:3] if re.fullmatch(r"[\w./-]+\.(py|sh)|.*/bin/[\w.-]+|serve\w*", word)]
+    scripts = scripts or [word for before, word in zip(rest, rest[1:3]) if before == "-m"]
+    scripts = scripts or [
+        word for word in re.findall(r"multiprocessing|wandb", " ".join(rest[:4])) if _is_python(process)
+    ]
+    return " ".join(os.path.basename(word)[:60] for word in [program, *scripts[:2]])
+
+
+def _words(process: Process) -> List[str]:
+    with contextlib.suppress(OSError), open(f"/proc/{process.pid}/cmdline", "rb") as file:
+        return os.fsdecode(file.read()).split("\0")[:-1]
+    return []

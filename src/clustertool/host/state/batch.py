@@ -1,0 +1,151 @@
+"""A batch: the jobs of one `submit` or `sweep`, as one state folder keeps them.
+
+request.json    what to run               deal.json    which folder has which jobs; nothing starts without it
+members/        each host's settings      records/     see ledger.py
+jobs/N/         a job's logs and files    prepared/, spare/    see workdir.py
+history/        see search/history.py     guests/      see ranks/
+facts/          see postmortem.py and stacks.py
+"""
+
+import errno
+import os
+import re
+import time
+from typing import Iterator, List, Optional, Set
+
+from ..system import heartbeat, machine
+from . import records
+from .folder import StateFolder
+from .ledger import Ledger
+from .records import Record, Refusal
+
+
+class Gone(Refusal):
+    """The batch is not in this folder."""
+
+
+def submitter_beacon(batch_id: str) -> str:
+    """Held from `stage` until the deal is stored, or the laptop hangs up."""
+    return f"submit/{batch_id}"
+
+
+def log_name(attempt: int, rank: int = 0) -> str:
+    return f"attempt-{attempt}.rank-{rank}.log"
+
+
+def metrics_name(attempt: int) -> str:
+    return f"attempt-{attempt}.metrics.jsonl"
+
+
+class Batch:
+    def __init__(self, folder: StateFolder, batch_id: str) -> None:
+        self.folder, self.id = folder, batch_id
+        request = records.read(self.path("request.json"))
+        if request is None:
+            raise Gone(f"{batch_id} is not on this host. It may have been cleaned")
+        self.request = request
+        self.is_slurms = bool(request["slurm"])
+        self.only: Optional[Set[int]] = None  # Set before the first `refresh`, it limits the ledger to these jobs.
+        self.deal: Optional[Record] = None
+        self.ledger = Ledger(self.path(), range(0), request["retries"])
+        self._members: List[Record] = []
+
+    def path(self, *names: str) -> str:
+        return self.folder.path("batches", self.id, *names)
+
+    def job_path(self, job: int, *names: str) -> str:
+        return self.path("jobs", str(job), *names)
+
+    def log_path(self, job: int, attempt: int, rank: int = 0) -> str:
+        return self.job_path(job, "logs", log_name(attempt, rank))
+
+    def metrics_path(self, job: int, attempt: int) -> str:
+        return self.job_path(job, "logs", metrics_name(attempt))
+
+    def note_path(self, member: Record) -> str:
+        """Where the dispatcher says why the batch waits."""
+        return self.path(f"waiting.{file_name(member['name'])}.json")
+
+    def job_id(self, job: int) -> str:
+        return f"{self.id}.{job}" if self.request["is_sweep"] else self.id
+
+    def refresh(self, in_haste: bool = False) -> None:
+        if self.deal is None:
+            self.deal = records.read(self.path("deal.json"))
+            if self.deal:
+                share = range(*self.deal["jobs"].get(self.folder.id, (0, 0)))
+                self.ledger = Ledger(self.path(), share, self.request["retries"], self.only)
+                self._members = []
+        try:
+            self.ledger.refresh(in_haste)
+        except FileNotFoundError:
+            raise Gone(f"{self.id} has been cleaned") from None
+
+    def members(self) -> List[Record]:
+        """The hosts of this folder that may run the batch."""
+        if not self._members:
+            names = sorted(name for name in os.listdir(self.path("members")) if not name.startswith("."))
+            found = [records.read(self.path("members", name)) for name in names]
+            self._members = [one for one in found if one and (not self.deal or one["name"] in self.deal["members"])]
+        return self._members
+
+    def member(self, me: Record) -> Optional[Record]:
+        """Any login node can answer for Slurm."""
+        return next((one for one in self.members() if self.is_slurms or machine.same(one["machine"], me)), None)
+
+    def claim(self, row: Record, part: Record, params: Record, gang: Optional[Record] = None) -> bool:
+        """Take a waiting job, to run it. If another was quicker, the ledger then knows."""
+        claim = {"kind": "run", "at": time.time(), "attempt": row["attempt"], "retries": row["retries"]}
+        claim.update(gang=gang, parts=[part], releases=self.ledger.releases, is_probe=row.get("is_probe", False))
+        return self.ledger.publish(f"{row['job']}.{row['turn']}.claim", dict(claim, params=params, past=row["past"]))
+
+    def admit_guest(self, row: Record, part: Record, params: Record, gang: Record) -> int:
+        """A guest's records decide nothing, and lie apart. Returns their serial number."""
+        serial = int(records.token()[:12], 16)
+        claim = {key: row[key] for key in ("job", "turn", "attempt", "past")}
+        claim.update(serial=serial, retries=0, parts=[part], params=params, gang=gang)
+        os.makedirs(self.path("guests"), exist_ok=True)
+        records.publish(self.path("guests", f"{row['job']}.{serial}.claim"), claim)
+        return serial
+
+    def cancel(self, rows: List[Record], source: str) -> None:
+        """The claims are links to one record, which is quick for a large sweep and needs no space."""
+        names = [f"{row['job']}.{row['turn']}.claim" for row in rows]
+        for name in names:
+            heartbeat.beat()
+            try:
+                records.link(source, self.ledger.path(name))
+            except OSError as error:
+                if error.errno != errno.EMLINK:
+                    raise
+                records.replace(source, records.read(source) or {})
+                records.link(source, self.ledger.path(name))
+        if names:
+            records.sync(self.ledger.folder)
+        self.ledger.notice(names)
+
+    def queue(self, member: Record) -> Iterator[Record]:
+        """The waiting jobs that this host may take. A deal with `homes` names each job's hosts."""
+        homes = self.deal and self.deal.get("homes")
+        return (row for row in self.ledger.queue() if not homes or member["name"] in homes[row["job"] - 1])
+
+    def has_work_for(self, member: Record) -> bool:
+        """Whether its dispatcher has any. Only the laptop can start a gang."""
+        if self.deal and self.deal.get("is_gang"):
+            return False
+        return any(self.queue(member)) if self.deal and "homes" in self.deal else bool(self.ledger.waiting())
+
+    def activate(self) -> None:
+        """Call this before adding work and again after, since `retire` may come in between."""
+        os.close(os.open(self.folder.path("active", self.id), os.O_WRONLY | os.O_CREAT, 0o600))
+
+    def retire(self) -> None:
+        if self.deal and self.ledger.is_over():
+            records.discard(self.folder.path("active", self.id))
+            self.refresh()
+            if not self.ledger.is_over():
+                self.activate()
+
+
+def file_name(host: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", lambda match: f"%{ord(match.group()):x}", host)

@@ -1,0 +1,138 @@
+"""Records: small JSON files that are written once, appear whole, and carry a format version."""
+
+import contextlib
+import errno
+import json
+import os
+from typing import Any, Dict, Optional
+
+from ..system import wire
+
+FORMAT = 1
+
+Record = wire.Record
+
+_RESERVED_BYTES = 16384
+
+
+class Refusal(Exception):
+    """A failure whose message is meant for the user."""
+
+
+class Unreadable(Refusal):
+    """A record is damaged, or comes from a later release."""
+
+
+class _Stored(Dict[str, Any]):
+    """A record that lacks a field is damaged too."""
+
+    __slots__ = ("path",)
+    path: str
+
+    def __missing__(self, key: str) -> Any:
+        raise Unreadable(f'{self.path} is damaged: it has no "{key}". It was left as it is')
+
+
+def token() -> str:
+    return os.urandom(8).hex()
+
+
+def read(path: str) -> Optional[Record]:
+    try:
+        with open(path, "rb") as file:
+            record = json.loads(file.read().decode("ascii"))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError:
+        record = None
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise Unreadable(f"{path} is damaged. It was left as it is")
+    if record["format"] > FORMAT:
+        raise Unreadable(f"{path} was written by a later release of ct. Upgrade ct to read it")
+    stored = _Stored(record)
+    stored.path = path
+    return stored
+
+
+def read_cache(path: str) -> Record:
+    """A cache that cannot be read is an empty one."""
+    try:
+        return read(path) or {}
+    except (Unreadable, OSError):
+        return {}
+
+
+def publish(path: str, record: Record, reserved: Optional[str] = None) -> bool:
+    """Create the record unless it exists. Of any number of callers, on any hosts, exactly one gets True."""
+    draft = reserved or _draft_name(path)
+    try:
+        _write(draft, record, durable=True)
+        return link(draft, path)
+    finally:
+        discard(draft)
+
+
+def link(source: str, path: str) -> bool:
+    try:
+        os.link(source, path)
+    except FileExistsError:
+        # NFS repeats a request whose reply was lost, and then reports our own link as being in the way.
+        return os.path.samefile(source, path)
+    return True
+
+
+def replace(path: str, record: Record) -> None:
+    """Write a record that a later one may replace."""
+    draft = _draft_name(path)
+    try:
+        _write(draft, record, durable=False)
+        os.rename(draft, path)
+    except BaseException:
+        discard(draft)
+        raise
+
+
+def write_cache(path: str, record: Record) -> None:
+    with contextlib.suppress(OSError):
+        replace(path, record)
+
+
+def reserve(path: str) -> None:
+    """Set disk space aside for a record that must be written even if the disk fills up."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(b" " * _RESERVED_BYTES)
+
+
+def sync(path: str) -> None:
+    """Make a file, or a folder's entries, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # Some network file systems cannot.
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def discard(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def explain(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f'the disk is full ({error.strerror}). Free space with `ct clean`, or move "state_dir" in the config'
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
+def _draft_name(path: str) -> str:
+    return os.path.join(os.path.dirname(path), ".draft-" + token())
+
+
+def _write(path: str, record: Record, durable: bool) -> None:
+    data = json.dumps(dict(record, format=FORMAT), separators=(",", ":")).encode("ascii")
+    # No truncation: a reserved file must keep its blocks, and JSON ignores the spaces that remain.
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(data)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())

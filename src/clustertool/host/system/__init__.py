@@ -1,0 +1,1 @@
+"""What Linux offers: processes, sockets, memory, logins, bash, and the frames of a session."""

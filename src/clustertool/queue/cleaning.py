@@ -1,0 +1,131 @@
+"""Delete ended work from the hosts, keeping whatever has not been fetched."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from ..errors import HostError
+from ..remote import calls, fanout
+from ..remote.session import Session
+from ..sync import fetched
+from ..sync.mirror import some
+from .repair import session_per_folder
+from .survey import Survey
+from .work import Work
+
+Result = TypeVar("Result")
+
+_ABANDONED_AFTER = 24 * 3600
+
+
+class Cleaned(NamedTuple):
+    """`kept` says why the work is still there. `bytes` counts its output."""
+
+    id: str
+    name: str
+    bytes: int
+    kept: str | None
+
+
+def clean(survey: Survey, works: list[Work], force: bool, dry_run: bool, is_named: bool) -> list[Cleaned]:
+    reachable = survey.answered()
+    awaited = {
+        work.request["after"]["batch"]: work.id
+        for work in survey.works().values()
+        if work.request["after"] and work.counts()["queued"]
+    }
+    kept = {work.id: reason for work in works if (reason := _objection(work, survey, awaited, force))}
+    by_folder = {work.id: session_per_folder(work, reachable).values() for work in works}
+    sizes = dict.fromkeys(by_folder, 0)
+
+    def on_each_host(call: Callable[[Session, str], Result], may_fail: bool = False) -> list[tuple[str, Result]]:
+        def run(session: Session) -> list[tuple[str, Result]]:
+            replies = []
+            for key in (key for key in by_folder if session in by_folder[key] and key not in spared):
+                try:
+                    replies.append((key, call(session, key)))
+                except HostError as error:
+                    if not (may_fail and type(error) is HostError):
+                        kept[key] = str(error)
+            return replies
+
+        spared = set(kept)
+        return [reply for replies in fanout.each(reachable, run)[0].values() for reply in replies]
+
+    unverified: set[str] = set()
+    # Ask every host before any deletes, so that a sweep goes whole or not at all.
+    for key, reply in on_each_host(lambda session, key: session.call(calls.cleanup.inspect, key), may_fail=force):
+        sizes[key] += reply["bytes"]
+        if reply["unfetched"] and not force:
+            kept[key] = f"it has output that was not fetched. Run `ct fetch {key}` first, or add --force"
+        unverified |= {key} if reply["unverified"] else set()
+    for key in [] if force else by_folder.keys() - kept.keys():
+        damage, doubt = _look_at_copies(key, key in unverified)
+        if damage or (doubt and not is_named):
+            way_out = "--force" if damage else f"`ct clean {key}`"
+            kept[key] = f"{damage or doubt}. `ct fetch {key}` brings a checked copy; {way_out} removes it all the same"
+        elif doubt:
+            survey.fleet.notify(f"{key}: {doubt}")
+    if not dry_run:
+        on_each_host(lambda session, key: session.call(calls.cleanup.remove, key, force))
+        survey.errors.update(
+            fanout.each({one.folder: one for one in reachable}.values(), lambda one: one.call(calls.cleanup.sweep_up))[
+                1
+            ]
+        )
+        survey.fleet.forget(set(by_folder) - set(kept))
+        for key in set(by_folder) - set(kept):
+            fetched.forget(key)
+    return [Cleaned(work.id, work.request["name"], sizes[work.id], kept.get(work.id)) for work in works]
+
+
+def _look_at_copies(work_id: str, is_unverified: bool) -> tuple[str | None, str | None]:
+    """What is wrong with the fetched copy here, and else why ct cannot tell. A copy may have been moved on purpose."""
+    findings: dict[str, tuple[str | None, str | None]] = {}
+    for target_id, folder in fetched.copies_of(work_id):
+        changed, gone = folder.damage()
+        found: tuple[str | None, str | None] = None, None
+        if is_unverified and folder.owner == target_id:
+            found = f"an earlier release of ct fetched it to {folder.path}, and did not check the files", None
+        elif folder.owner != target_id:
+            found = None, f"its copy in {folder.path} is gone"
+        elif changed or gone:
+            found = (
+                (f"{some(changed)} has changed since it was fetched", None)
+                if changed
+                else (None, f"{some(gone)} is gone")
+            )
+        if not any(found) or target_id not in findings:  # One good copy is enough.
+            findings[target_id] = found
+    if findings.get(work_id) == (None, None):
+        return None, None
+    otherwise = "an earlier release of ct fetched it, and did not check the files" if is_unverified else None
+    return min(findings.values(), key=lambda found: (not found[0], not found[1]), default=(None, otherwise))
+
+
+def _objection(work: Work, survey: Survey, awaited: dict[str, str], force: bool) -> str | None:
+    if work.deal is None:
+        if work.is_being_submitted:
+            return "it is still being submitted"
+        # A host that we did not hear may hold the deal, and with it the work.
+        silent = sorted(set(work.request["hosts"] or []) - {one.host.name for one in survey.answered()})
+        is_old = time.time() - work.request["submitted_at"] > _ABANDONED_AFTER
+        is_abandoned = (
+            not silent if work.request["hosts"] else is_old and not (survey.errors or survey.fleet.is_narrowed)
+        )
+        where = f"on {', '.join(silent)}, which was not heard" if silent else "on a host that was not heard"
+        return (
+            None if is_abandoned or force else f"its submit was cut short, but it may run {where}. --force removes it"
+        )
+    if work.unheard():
+        # Leaving a host out by name, and forcing, is how to give it up for good.
+        is_given_up = force and survey.fleet.is_narrowed and not survey.errors
+        if not is_given_up or work.counts().keys() & {"queued", "running"}:
+            hosts = ",".join(work.unheard())
+            return f"part of it is on {hosts}, which was not heard. To give that up: --force -m '~{hosts}'"
+        return None
+    if not work.has_ended() and not (force and work.is_given_up() and not survey.fleet.is_narrowed):
+        return f"it has not ended. `ct stop {work.id}` ends it"
+    if work.id in awaited:
+        return f"{awaited[work.id]} waits for it"
+    return None

@@ -1,0 +1,131 @@
+"""Bring a job's or sweep's logs and files to the laptop, and write down what they came from."""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+from ..config import secrets
+from ..errors import Error, FileError, HostError
+from ..host.calls.outputs import SHARED
+from ..host.files import transfer
+from ..host.job import metrics
+from ..host.state.batch import log_name, metrics_name
+from ..remote import calls, fanout
+from ..remote.session import Reply
+from ..sync import fetched
+from ..sync.fetched import FetchFolder, Received
+from ..sync.mirror import by_cause, some
+from . import manifest
+from .gangs import is_gang
+from .job import Job
+from .manifest import Curves, Manifest
+from .repair import session_per_folder
+from .survey import Survey
+from .work import Target
+
+_MOST_POINTS = 1000
+
+
+class Fetched(NamedTuple):
+    folder: str
+    files: int
+    bytes: int
+    errors: list[HostError]
+
+
+def fetch(survey: Survey, target: Target, folder: str, dry_run: bool) -> Fetched:
+    fetch = _Fetch(survey, target)
+    if dry_run:
+        fetched.check(folder, target.id)
+        listings, errors = fanout.each(fetch.by_folder, fetch.listing)
+        sizes = [file[1] for listing in listings.values() for entry in listing["jobs"] for file in entry["files"]]
+        return Fetched(folder, len(sizes), sum(sizes), list(errors.values()))
+    try:
+        with fetched.claim(folder, target.id, survey.fleet.notify) as place:
+            return fetch.into(place)
+    except OSError as error:
+        problem = f"cannot write to {folder}: {error.strerror}"
+        raise Error(f"{problem}. Nothing is lost; mend that, and fetch again") from None
+
+
+class _Fetch:
+    def __init__(self, survey: Survey, target: Target) -> None:
+        self._fleet, self._target, self._work = survey.fleet, target, target.work
+        self.by_folder = session_per_folder(target.work, survey.answered())
+        self._listings: dict[str, Reply] = {}
+
+    def listing(self, source: str) -> Reply:
+        reply = self.by_folder[source].call(calls.outputs.listing, batch_id=self._work.id, jobs=self._target.numbers)
+        return self._listings.setdefault(source, reply)
+
+    def into(self, place: FetchFolder) -> Fetched:
+        def bring(source: str) -> Received:
+            entries = self.listing(source)["jobs"]
+            return place.bring(
+                self.by_folder[source], entries, {one["job"]: self._home(source, one["job"]) for one in entries}
+            )
+
+        received, failures = fanout.each(self.by_folder, bring)
+        errors = [*failures.values(), *(error for one in received for error in self._report(one, received[one]))]
+        if not errors and not self._work.unheard():
+            place.forget_the_rest()
+        self._write_manifest(place.path)
+        place.save()
+        # Only now may `clean` take the hosts' copies.
+        errors += fanout.each(received, lambda source: self._mark(source, received[source]))[1].values()
+        files, size = (
+            sum(column) for column in zip((0, 0), *(result[:2] for result in received.values()), strict=True)
+        )
+        return Fetched(place.path, files, size, errors)
+
+    def _home(self, source: str, number: int) -> str:
+        host = self._work.hosts_of(source)[0]
+        if number == SHARED:
+            return f"shared-on-{host}"
+        path = str(number) if self._target.is_sweep else ""
+        # A job that has moved on leaves its earlier attempts behind. Their files must not replace the latest's.
+        aside = f"{'on' if is_gang(self._work) else 'earlier-on'}-{host}"
+        return path if self._work.locate(number)[0] == source else os.path.join(path, aside)
+
+    def _report(self, source: str, result: Received) -> list[HostError]:
+        host, missed = self.by_folder[source].host.name, result.missed
+        if result.set_aside:
+            self._fleet.notify(f"what was made or changed here is kept as {some(result.set_aside)}")
+        gone = [] if self._target.has_ended() else [path for path in missed if missed[path] == transfer.GONE]
+        if gone:
+            self._fleet.notify(f"{host}: the job removed {some(gone)} before it could be read")
+        missed = {path: cause for path, cause in missed.items() if path not in gone}
+        return [HostError(host, f"did not bring {text}") for text in by_cause(missed)]
+
+    def _mark(self, source: str, result: Received) -> None:
+        """The manifest must have a job's outcome before its records may go."""
+        marks = []
+        for entry in self._listings[source]["jobs"]:
+            job = self._target if entry["job"] == SHARED else Target(self._work, [entry["job"]])
+            if entry["job"] in result.whole and job.has_ended():
+                marks.append([entry["job"], entry["fingerprint"]])
+        self.by_folder[source].call(calls.outputs.mark_fetched, batch_id=self._work.id, fingerprints=marks)
+
+    def _write_manifest(self, folder: str) -> None:
+        """What an earlier fetch wrote of a job stays, if its host was not heard or has lost it."""
+        now = Manifest.of(self._target)
+        earlier = now._replace(jobs=[])
+        with contextlib.suppress(FileError):
+            earlier = manifest.read(folder) if os.path.exists(os.path.join(folder, manifest.NAME)) else earlier
+        jobs = {job.number: job for job in [*now.jobs, *earlier.jobs]}
+        jobs |= {job.number: job for job in now.jobs if self._work.locate(job.number)[0] not in self._work.gone}
+        env = {name: value for listing in self._listings.values() for name, value in listing["env"].items()}
+        known = [value for name, value in env.items() if secrets.is_secret(name, value)]
+        known += [value for path in self._fleet.config.files for value in secrets.in_file(path)]
+        ordered = [jobs[number] for number in sorted(jobs)]
+        curves = {job.id: found for job in ordered if (found := self._curves(folder, job))}
+        manifest.write(folder, now._replace(jobs=ordered, env=sorted({*env, *earlier.env}), curves=curves), known)
+
+    def _curves(self, folder: str, job: Job) -> Curves:
+        """Each metric's is from the latest attempt that reported it."""
+        logs = os.path.join(folder, str(job.number) if self._target.is_sweep else "", "logs")
+        found: dict[str, list[float]] = {}
+        for attempt in range(1, job.attempt + 1):
+            paths = (os.path.join(logs, name(attempt)) for name in (metrics_name, log_name))
+            found |= metrics.every_curve(next(paths), next(paths), self._target.metric[0])
+        return {name: metrics.thin(values, _MOST_POINTS) for name, values in found.items()}

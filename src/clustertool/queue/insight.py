@@ -1,0 +1,124 @@
+"""Why jobs died, and where a running one's ranks are."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from ..errors import Error, HostError, UsageError
+from ..host.state.verdict import ending_of
+from ..remote import calls, fanout
+from .job import Job
+from .repair import session_per_folder
+from .survey import Survey
+from .work import Target, Work
+
+Verdict = dict[str, Any]
+
+_MOST_GROUPS = 10
+_TORCHS_WAITING = re.compile(r"torch/(distributed/|autograd/|nn/parallel/|cuda/|_tensor|amp/)")
+# NCCL's collectives return at once. The rank waits later, in whichever line next needs the GPU to catch up.
+_NEEDS_THE_GPU = re.compile(r"\.(item|tolist|cpu|cuda|to|synchronize)\(")
+
+
+def why(survey: Survey, target: Target) -> Verdict:
+    """For a sweep, the verdict on its commonest failure, and `groups`, each with its `jobs`."""
+    jobs = target.jobs()
+    if not target.is_sweep:
+        if not jobs:
+            raise Error(f"{target.id} is out of reach. {'; '.join(map(str, survey.errors.values()))}")
+        return _explain(survey, target.work, jobs[0])
+    groups: dict[object, list[Job]] = {}
+    for job in (job for job in jobs if job.state in ("failed", "lost")):
+        groups.setdefault((job.cause, re.sub(r"\d+(\.\d+)?|'.*'|\".*\"|/\S+", "", job.reason or "")), []).append(job)
+    verdicts = [
+        (_explain(survey, target.work, group[0]) if place < _MOST_GROUPS else _bare(group[0].cause, group[0].reason))
+        | {"jobs": [job.id for job in group]}
+        for place, group in enumerate(sorted(groups.values(), key=len, reverse=True))
+    ]
+    top = verdicts[0] if verdicts else _bare("none", f"no {target.noun} has failed")
+    return {key: value for key, value in top.items() if key != "jobs"} | {"groups": verdicts}
+
+
+def stacks(survey: Survey, target: Target) -> tuple[list[dict[str, Any]], list[HostError]]:
+    job = one_running(target)
+    hosts = [one for group in target.work.sessions.values() for one in group if job.node or one.host.name in job.hosts]
+    replies, errors = fanout.each(
+        hosts[:1] if job.node else hosts,
+        lambda one: one.call(calls.insight.take_stacks, batch_id=target.work.id, job=job.number),
+    )
+    ranks = [rank for reply in replies.values() for rank in reply["ranks"]]
+    if not ranks:
+        advice = (
+            "It may still be starting. ct sees no Python that runs with -I, -E, -S, its own PYTHONPATH or CT_PROBE=0"
+        )
+        raise Error("; ".join(map(str, errors.values())) or f"{job.id} has no Python process to ask. {advice}")
+    seen = {rank["rank"] for rank in ranks} - {None}
+    if seen and not errors and (gone := sorted(set(range(job.ranks)) - seen)):
+        survey.fleet.notify(f"rank {', '.join(map(str, gone))} has exited, or has no Python yet")
+    return sorted(ranks, key=lambda rank: (rank["rank"] is None, rank["rank"] or 0)), list(errors.values())
+
+
+def one_running(target: Target) -> Job:
+    jobs = target.jobs()
+    running = [job for job in jobs if job.state == "running"]
+    if len(running) > 1:
+        raise UsageError(f"{target.id} has {len(running)} running trials. Name one, such as {running[0].id}")
+    if not running:
+        state = jobs[0].state if len(jobs) == 1 else "not running"
+        advice = f"`ct why {target.id}` tells how it ended" if target.has_ended() else "Try again once it runs"
+        raise UsageError(f"{target.id} is {state}. {advice}")
+    return running[0]
+
+
+def stragglers(ranks: list[dict[str, Any]]) -> list[int]:
+    """Those outside torch's waiting while others are inside, or else those that differ from a majority."""
+    known = {rank["rank"]: rank["frames"] for rank in ranks if rank["rank"] is not None}
+    for waits, most in [(_surely_waits, len(known) - 1), (_may_wait, len(known) / 2)]:
+        outside = [rank for rank, frames in known.items() if not (frames and waits(frames[0]))]
+        if 0 < len(outside) <= most:
+            return outside
+    places = {rank: place_of(frames) for rank, frames in known.items()}
+    common, count = Counter(places.values()).most_common(1)[0] if places else ((), 0)
+    return [rank for rank, place in places.items() if place != common] if count > len(places) / 2 else []
+
+
+def place_of(frames: list[dict[str, Any]]) -> tuple[object, ...]:
+    """The same on every host, wherever its folders lie."""
+    return tuple((frame["file"].rpartition("/")[2], frame["line"], frame["function"]) for frame in frames)
+
+
+def _surely_waits(frame: dict[str, Any]) -> bool:
+    return "torch/distributed/" in frame["file"]
+
+
+def _may_wait(frame: dict[str, Any]) -> bool:
+    return bool(_TORCHS_WAITING.search(frame["file"]) or _NEEDS_THE_GPU.search(frame.get("code") or ""))
+
+
+def _explain(survey: Survey, work: Work, job: Job) -> Verdict:
+    has_failed = job.state in ("failed", "lost")
+    if not has_failed and (job.has_ended or job.attempt == 1):
+        hint = f". `ct stacks {job.id}` shows where" if job.state == "running" else f": {job.reason}" * bool(job.reason)
+        return _bare("none", f"{job.id} {'is' if job.state != 'succeeded' else 'has'} {job.state}{hint}")
+    session = session_per_folder(work, survey.answered()).get(work.locate(job.number)[0])
+    if session is None:
+        return _bare(job.cause or "unknown", job.reason)
+    ending = ending_of(job.reason) if has_failed else None
+    known = {"failed": True, **({"ending": ending} if ending and ending != "network-interface" else {})}
+    verdict = session.call(
+        calls.insight.explain, batch_id=work.id, job=job.number, attempt=job.attempt - (not has_failed), known=known
+    )
+    if has_failed and job.exit_code == 0 and ending == "killed" and ". " in (job.reason or ""):
+        summary, _, fix = (job.reason or "").rpartition(". ")
+        return verdict | {"cause": ending, "summary": summary, "fix": fix + ".", "host": job.node or job.host}
+    if has_failed and not job.started_at:  # Only ct itself knows what kept it from starting.
+        return (
+            verdict
+            | {"cause": job.cause, "summary": job.reason}
+            | ({"fix": job.reason.rpartition(". ")[2]} if job.reason and ". " in job.reason else {})
+        )
+    return verdict | {"host": verdict["host"] or job.node or job.host}
+
+
+def _bare(cause: str | None, summary: str | None) -> Verdict:
+    return {"cause": cause, "rank": None, "host": None, "summary": summary, "evidence": [], "fix": ""}

@@ -1,0 +1,102 @@
+"""What to run, and what became of it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..host.state.ledger import ENDED
+
+if TYPE_CHECKING:
+    from ..sync.tools import Tool
+
+MOST_JOBS = 100_000
+
+
+class SlurmOptions(NamedTuple):
+    """`excluded` are nodes. `signal` is a name such as USR1, and how many seconds before the time limit it comes."""
+
+    partitions: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    cpus_per_gpu: int | None = None
+    memory_gb: float | None = None  # For each GPU.
+    pack: int = 1
+    signal: tuple[str, int] | None = None
+    requeues: int = 0
+
+
+class Spec(NamedTuple):
+    """`command` has an `argv`, `shell` text, or a sweep's `template` and `program`.
+
+    A `total` of 0 means one for each free GPU. `defaults` are variables that yield to the host's own. `homes` names the
+    hosts that may run each job, and `tools` are packages to bring. `wandb`, `debug` and `console` are as
+    host/job/wandb_trials.py, host/probe/ct_probe/debugging.py and host/debug/console.py say.
+    """
+
+    command: dict[str, Any]
+    name: str | None = None
+    total: int = 1
+    space: dict[str, Any] | None = None
+    metric: dict[str, Any] | None = None
+    gpus: int | None = None
+    per_gpu: int = 1
+    force_gpus: bool = False
+    gpu_memory_gb: float = 0
+    gpu_types: Sequence[str] = ()
+    max_running: int | None = None
+    time_limit: float | None = None
+    retries: int = 0
+    env: Mapping[str, str] = {}
+    after: str | None = None
+    in_place: bool = False
+    slurm: SlurmOptions = SlurmOptions()
+    ranks: int | None = None
+    nodes: int | None = None
+    defaults: Mapping[str, str] = {}
+    homes: Sequence[Sequence[str]] = ()
+    wandb: dict[str, Any] | None = None
+    debug: dict[str, Any] | None = None
+    console: dict[str, Any] | None = None
+    tools: Sequence["Tool"] = ()
+
+
+class Job(NamedTuple):
+    """Times are seconds since the epoch. `number` is the job's place in its sweep, from 1.
+
+    `warnings` say why its result may not be what it seems. `from_host` has the paths that its host `added`, each with a
+    digest, and the links among them whose content `changed` while it ran.
+    """
+
+    id: str
+    name: str
+    sweep: str | None
+    number: int
+    host: str | None
+    state: str
+    exit_code: int | None
+    reason: str | None
+    gpus: list[int]
+    attempt: int
+    command: str
+    params: dict[str, Any]
+    metrics: dict[str, Any]
+    submitted_at: float
+    started_at: float | None
+    ended_at: float | None
+    git: dict[str, Any] | None
+    node: str | None
+    slurm_id: str | None
+    stopped_early: bool
+    hosts: list[str]
+    ranks: int
+    cause: str | None
+    warnings: Sequence[str] = ()
+    from_host: dict[str, Any] | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
+    def seconds(self) -> float | None:
+        """How long the latest attempt has run."""
+        return round((self.ended_at or time.time()) - self.started_at, 3) if self.started_at else None

@@ -1,0 +1,136 @@
+"""What a job or sweep was and what came of it, in a form that needs no host. docs/manual.md describes the file."""
+
+import json
+import math
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ..config import secrets
+from ..errors import FileError, UsageError
+from ..host.files import transfer
+from . import ranking
+from .job import Job
+from .work import Target
+
+FORMAT = 1
+NAME, TABLE = "ct-manifest.json", "ct-results.txt"
+
+Curves = dict[str, list[list[float]]]  # By metric: pairs of a report's number and its value.
+
+_NOT_FINITE = "$float"
+
+
+class Manifest(NamedTuple):
+    """`total` is how many jobs there are, heard of or not. `env` has names alone. `curves` are by a job's id."""
+
+    id: str
+    sweep: str
+    name: str
+    total: int
+    metric: str | None
+    goal: str | None
+    parameters: list[str]
+    jobs: list[Job]
+    env: Iterable[str] = ()
+    curves: Mapping[str, Curves] = {}
+
+    @classmethod
+    def of(cls, target: Target) -> "Manifest":
+        space = target.work.request["space"] or {}
+        parameters = [".".join(parameter["path"]) for parameter in space.get("parameters", [])]
+        total = len(target.numbers) if target.numbers else target.work.count
+        return cls(target.id, target.work.id, target.name, total, *target.metric, parameters, target.jobs())
+
+
+def is_folder(word: str) -> bool:
+    """Whether a word that stands for results means a folder. Work may have a "/" in its name, too."""
+    return word in (".", "..") or ("/" in word and (os.path.exists(word) or word[0] in "./" or word[-1] == "/"))
+
+
+def read(folder: str) -> Manifest:
+    path = os.path.join(folder, NAME)
+    if not os.path.isfile(path):
+        raise UsageError(f"{folder} has no {NAME}. Name a folder that `ct fetch` filled, or fetch into it again")
+    try:
+        with open(path, "rb") as file:
+            record = json.load(file, object_hook=lambda one: float(one[_NOT_FINITE]) if _NOT_FINITE in one else one)
+        if record["format"] > FORMAT:
+            raise FileError(path, None, "a later release of ct wrote it. Upgrade ct to read it")
+        record["jobs"] = [_job(job) for job in record["jobs"]]
+        return Manifest(*(record[key] for key in Manifest._fields))
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise FileError(path, None, f"it is damaged ({cause}). `ct fetch` writes it anew") from None
+
+
+def write(folder: str, manifest: Manifest, known_secrets: list[str]) -> None:
+    jobs = [Job(**_map(job._asdict(), lambda key, value: _hidden(key, value, known_secrets))) for job in manifest.jobs]
+    manifest = manifest._replace(jobs=jobs)
+    head = {"format": FORMAT, **manifest._asdict()}
+    del head["jobs"], head["curves"]
+    # One line for each job and each job's curves, for grep and diff.
+    lines = [json.dumps(head)[:-1] + ', "jobs": [']
+    lines += [",\n".join(json.dumps(_map(job._asdict(), _as_json)) for job in jobs), '], "curves": {']
+    lines += [",\n".join(json.dumps({key: one})[1:-1] for key, one in manifest.curves.items()), "}}"]
+    for name, text in {NAME: lines, TABLE: _table(manifest)}.items():
+        drafts, path = transfer.Drafts(), os.path.join(folder, name)
+        try:
+            drafts.begin(path)
+            drafts.write(memoryview("".join(line + "\n" for line in text).encode(errors="backslashreplace")))
+            drafts.close(os.stat(folder).st_mode & 0o644, is_durable=True)
+            drafts.move(path)
+        finally:
+            drafts.abandon()
+
+
+def _job(fields: dict[str, Any]) -> Job:
+    job = Job(**{key: fields[key] for key in Job._fields if key in fields})
+    kinds = {"id": str, "state": str, "number": int, "params": dict, "metrics": dict, "from_host": dict | None}
+    for key, kind in kinds.items():
+        if not isinstance(getattr(job, key), kind):
+            raise TypeError(f'a job has a wrong "{key}"')
+    return job
+
+
+def _map(value: Any, change: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _map(one, change, name) for name, one in value.items()}
+    return [_map(one, change, key) for one in value] if isinstance(value, list) else change(key, value)
+
+
+def _hidden(key: str, value: Any, known: list[str]) -> Any:
+    if not isinstance(value, str):
+        return value
+    return secrets.HIDDEN if secrets.is_secret(key, value) else secrets.hide(value, known)
+
+
+def _as_json(_: str, value: Any) -> Any:
+    return {_NOT_FINITE: str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _table(manifest: Manifest) -> Iterator[str]:
+    jobs = ranking.best_first(manifest.jobs, manifest.metric, manifest.goal)
+    yield _cell(f"{manifest.name} ({manifest.id})")
+    for job in jobs[:1]:
+        git = job.git or {}
+        yield "submitted: " + time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(job.submitted_at))
+        yield f"commit: {git.get('commit') or 'none'}" + ", with changes that were not committed" * bool(
+            git.get("dirty")
+        )
+    yield from map(_cell, [*filter(None, [ranking.direction(manifest.metric, manifest.goal)]), *ranking.cautions(jobs)])
+    if len(jobs) < manifest.total:
+        yield f"{manifest.total - len(jobs):,} of its jobs are left out, since their hosts were not heard"
+    rows = [
+        row | {"  command": job.command} for row, job in zip(ranking.rows(jobs, manifest.metric), jobs, strict=True)
+    ]
+    lines = [[_cell(one).strip() for one in line] for line in [*rows[:1], *(row.values() for row in rows)]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    yield ""
+    yield from ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _cell(value: Any) -> str:
+    text = "-" if value is None else str(value)
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)

@@ -1,0 +1,117 @@
+"""The files that a job will read from its host though the user may mean the laptop's: those that its command names,
+and those that git tracks and `sync.exclude` keeps back."""
+
+import contextlib
+import itertools
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from ..host.files import store
+from ..remote.session import Reply
+from ..sync.mirror import some
+from ..sync.tree import Tree
+from .job import Spec
+
+_MOST_WORDS, _MOST_FILES = 2000, 200
+_LIKE_A_FILE = re.compile(r"[^/~$-][^$*\s]*\.[A-Za-z]\w*")
+
+
+def words_of(spec: Spec) -> list[str]:
+    """Whatever in the command, its variables or a sweep's values could be a path."""
+    command = spec.wandb["command"] if spec.wandb else spec.command
+    words = [*command.get("argv", []), *command.get("template", []), command.get("program"), *spec.env.values()]
+    for text in [command.get("shell", ""), *(word for word in words if isinstance(word, str) and " " in word)]:
+        with contextlib.suppress(ValueError):
+            words += shlex.split(text)
+    texts = itertools.islice(_texts([words, (spec.space or {}).get("parameters", [])]), _MOST_WORDS)
+    parts = (part for text in texts for part in [text, text.partition("=")[2], *re.split(r"[=,:;<>|&()\[\]'\"]", text)])
+    return list(dict.fromkeys(os.path.normpath(part) for part in parts if 0 < len(part) < 1000 and "\0" not in part))
+
+
+class Named:
+    def __init__(self, words: list[str], tree: Tree, in_place: bool, extra: list[str]) -> None:
+        self._tree, self._hashes = tree, dict[str, str]()
+        self.outside: list[str] = []
+        self.asked: dict[str, list[int] | None] = {}  # The size and mtime of the laptop's.
+        self._named: set[str] = set()
+        copied = tuple(os.path.normpath(os.path.join(tree.root, os.path.expanduser(one))) + "/" for one in extra)
+        for word in (word for word in words if word not in tree.files and word not in tree.folders and word != "."):
+            full = self._local(word)
+            if word.split("/")[0] == ".." and not in_place:
+                self.outside += [word] if os.path.isfile(full) else []
+            elif (full + "/").startswith(copied) or os.path.relpath(os.path.realpath(full), tree.root) in self._sent(
+                word
+            ):
+                continue
+            elif os.path.isdir(full) and word[0] not in "/~":
+                self._ask([f"{word}/{name}" for name in _few_files(full)])
+            elif _LIKE_A_FILE.fullmatch(word) or (os.path.isfile(full) and not self._is_the_systems(word)):
+                self._named.add(word)
+        self._ask([*sorted(self._named)[:_MOST_FILES], *tree.kept_back[:_MOST_FILES]])
+
+    def differing(self, reply: Reply) -> dict[str, str]:
+        """For each file that is not surely the laptop's on that host, how."""
+        found: dict[str, str] = {}
+        for path, ours in self.asked.items():
+            theirs = reply["compared"].get(path)
+            if theirs is None:
+                found |= {path: "is not there"} if ours and path in self._named else {}
+            elif ours is None:
+                found[path] = "is only there"
+            elif theirs == "unsure":
+                found[path] = "has another date there, and is too large to compare"
+            elif theirs == "differs" or (theirs != "same" and theirs != self._hash(path)):
+                found[path] = "is another file there"
+        return found
+
+    def remarks(self, differing: dict[str, dict[str, str]]) -> Iterator[str]:
+        """`differing` is by host."""
+        if self.outside:
+            yield f"{some(self.outside)} is outside the project, so the job will not find it. Run ct further up"
+        hosts: dict[tuple[str, str], list[str]] = {}
+        for host, found in differing.items():
+            for how in dict.fromkeys(found.values()):
+                hosts.setdefault((some([path for path in found if found[path] == how]), how), []).append(host)
+        for (paths, how), names in hosts.items():
+            advice = "" if how == "is only there" else '. To send this machine\'s, list it in "sync.extra"'
+            yield f"{paths} is not sent, so the job reads it on {', '.join(names)}, and it {how}{advice}"
+
+    def _ask(self, paths: list[str]) -> None:
+        for path in paths:
+            status = os.stat(self._local(path)) if os.path.isfile(self._local(path)) else None
+            self.asked[path] = [status.st_size, status.st_mtime_ns] if status else None
+
+    def _local(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self._tree.root, os.path.expanduser(path)))
+
+    def _sent(self, word: str) -> dict[str, Any]:
+        """What the word could reach through a link in the frozen copy."""
+        return {} if word[0] in "/~" else self._tree.files
+
+    def _is_the_systems(self, word: str) -> bool:
+        """Such as /usr/bin/python3, of which each host rightly has its own."""
+        return word[0] in "/~" and bool(re.match(r"/(usr|bin|sbin|etc|proc|sys|lib)/|.*/bin/[^/.]*[\d.]*$", word))
+
+    def _hash(self, path: str) -> str | None:
+        with contextlib.suppress(OSError):
+            self._hashes[path] = self._hashes.get(path) or store.hash_of_file(self._local(path))
+        return self._hashes.get(path)
+
+
+def _few_files(folder: str) -> list[str]:
+    """A small folder may be one model or config. A large one is data, which belongs on the hosts."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        first = list(itertools.islice(entries, _MOST_FILES))
+        return [entry.name for entry in first if entry.is_file()] if len(first) < _MOST_FILES else []
+    return []
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        inner = [one for key, one in value.items() if key != "path"] if isinstance(value, dict) else value
+        yield from (text for one in inner for text in _texts(one))

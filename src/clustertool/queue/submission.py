@@ -1,0 +1,248 @@
+"""Store new work on the hosts, and set it going."""
+
+import contextlib
+import os
+import threading
+from typing import Any, NamedTuple
+
+from ..errors import Error, HostError, UsageError
+from ..remote import calls, fanout
+from ..remote.session import Reply, Session
+from ..sync import mirror, snapshot, tree, upload
+from ..sync.git import state_of
+from ..sync.origins import Origins
+from . import advice, named, requests
+from .deal import Offer, deal, deal_fixed
+from .fleet import Fleet
+from .job import Spec
+from .placement import Candidate, Placement
+from .work import Target
+
+
+class Receipt(NamedTuple):
+    """`shares` counts the jobs of each host, or of each group of hosts that share a queue. A dry run has no id."""
+
+    id: str | None
+    name: str
+    total: int
+    gpus: int
+    shares: dict[str, int]
+    files: int
+    bytes: int
+    slurm: dict[str, Any] | None = None
+    ranks: int | None = None
+    nodes: int = 1
+
+
+class Submission:
+    placement_type = Placement
+
+    def __init__(self, fleet: Fleet, spec: Spec, project: str, parent: Target | None) -> None:
+        tree.check_not_home(project)
+        self._fleet, self._spec, self._project = fleet, spec, project
+        sessions = self._sessions()
+        self._after = self._dependency(parent) if parent else None
+        if parent and self._after:
+            sessions = self._near_parent(sessions, parent, self._after)
+        has_nothing_to_send = spec.in_place and all(session.host.is_local for session in sessions)
+        words, sync = named.words_of(spec), fleet.config.sync
+        self._tree = (
+            None
+            if has_nothing_to_send
+            else tree.scan(project, sync, has_limits=True, named=None if spec.in_place else words)
+        )
+        self._named = named.Named(words, self._tree, spec.in_place, sync.extra) if self._tree else None
+        self._places = {one: one.host.place_of(project) for one in sessions}
+        self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
+        self._snapshot = None if spec.in_place or not self._tree else snapshot.take(self._tree, fleet.config.sync)
+        self._deleted = self._tree.once_tracked() if self._tree and self._snapshot else []
+        git = self._tree.git_state() if self._tree else state_of(project)
+        self._request = requests.new(spec, self._placement.need, project, self._snapshot, git)
+        self._request.update(after=self._after)
+        self._name: str = self._request["name"]
+        is_all_local = all(session.host.is_local for session in sessions)
+        self._copies = [] if is_all_local else mirror.extras(project, fleet.config.sync, fleet.notify)
+        if self._tree and spec.in_place:
+            self._copies.append(mirror.Source(self._tree, deletes=True, gathered=Origins(project)))
+        self._candidates = self._placement.candidates()
+        self._request["ranks"] = self._placement.ranks
+        differing = {path for found in list(self._placement.differing.values()) for path in found}
+        if git and self._tree and not differing.isdisjoint(self._tree.kept_back):
+            git["dirty"] = True  # What runs is not that commit.
+        if not spec.total:
+            offers = [candidate.offer for candidate in self._candidates]
+            total = sum(offer.spare for offer in offers) or sum(offer.capacity for offer in offers) or 1
+            self._spec, self._request["count"] = spec._replace(total=total), total
+        for text in self._tree.remarks() if self._tree and not is_all_local else []:
+            fleet.notify(text)
+        for text in advice.on_scripts(spec, words, project, fleet.uses_slurm):
+            fleet.notify(text)
+        self._locks = {candidate.session.folder: threading.Lock() for candidate in self._candidates}
+
+    def preview(self) -> Receipt:
+        chosen = self._worth_staging(self._candidates)
+        return self._receipt(None, chosen, self._deal(chosen))
+
+    def send(self) -> Receipt:
+        request = self._request
+        request["hosts"] = [candidate.session.host.name for candidate in self._candidates]
+        try:
+            staged = self._stage_all(request)
+            dealt = self._deal(staged)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("Nothing was started. `ct clean` removes what was sent") from None
+        try:
+            return self._start(staged, dealt)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"It may have started: see `ct ps {request['id']}`") from None
+
+    def _start(self, staged: list[Candidate], dealt: dict[str, Any]) -> Receipt:
+        request = self._request
+        sessions = [candidate.session for candidate in staged]
+        self._fleet.remember(request["id"], self._name, sessions)
+        # From the first commit on, the work exists: any later ct call brings the deal to the remaining hosts.
+        done, errors = fanout.each(sessions, lambda session: self._commit(session, dealt))
+        if not done:
+            causes = "; ".join(map(str, errors.values()))
+            raise Error(
+                f"{causes}. The work may have been stored: check `ct ps {request['id']}` before you submit again"
+            )
+        for error in errors.values():
+            self._fleet.notify(f"{error}. Its share starts once `ct ps` or `ct wait` reaches it")
+        return self._receipt(request["id"], staged, dealt)
+
+    def _sessions(self) -> list[Session]:
+        return self._fleet.chosen()
+
+    def _commit(self, session: Session, dealt: dict[str, Any]) -> None:
+        session.call(calls.intake.commit, batch_id=self._request["id"], deal=dealt, start=True)
+
+    def _dependency(self, parent: Target) -> dict[str, Any] | None:
+        states = parent.outcomes()
+        if states == {"succeeded"}:
+            return None
+        if states & {"failed", "stopped", "lost"}:
+            raise UsageError(f"--after: {parent.id} did not succeed, so this would never start. `ct retry` it first")
+        jobs = (parent.numbers[0], parent.numbers[0] + 1) if parent.numbers else (1, parent.work.count + 1)
+        return {"id": parent.id, "batch": parent.work.id, "jobs": jobs, "is_here": False}
+
+    def _near_parent(self, sessions: list[Session], parent: Target, after: dict[str, Any]) -> list[Session]:
+        """Only the parent's state folder sees it end while the laptop is closed."""
+        folders = {parent.work.locate(number)[0] for number in range(*after["jobs"])}
+        may_span = self._spec.nodes or self._spec.ranks
+        near = [one for one in sessions if len(folders) == 1 and one.hello and one.folder in folders]
+        near = [] if may_span and len(near) < len(sessions) else near
+        after["is_here"] = bool(near)
+        if not near:
+            self._fleet.notify(
+                f"{parent.id} is not on one of the chosen hosts alone, so only `ct wait` or `ct ps` starts this"
+            )
+        return near or sessions
+
+    def _worth_staging(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Every host gets the code, so that waiting jobs can move there. One job that can start now needs only one."""
+        offers = _offers(candidates)
+        best = max(offers, key=lambda folder: offers[folder].spare)
+        if self._spec.total == 1 and offers[best].spare and not self._spec.homes:
+            return [candidate for candidate in candidates if candidate.session.folder == best]
+        return candidates
+
+    def _stage_all(self, request: dict[str, Any]) -> list[Candidate]:
+        candidates, failures = self._candidates, []
+        while candidates:
+            chosen = self._worth_staging(candidates)
+            done, errors = fanout.each([one.session for one in chosen], lambda session: self._stage(session, request))
+            for session, error in errors.items():
+                failures.append(error)
+                if type(error) is HostError and all(other.folder != session.folder for other in done):
+                    with contextlib.suppress(HostError):
+                        session.call(calls.intake.abandon, batch_id=request["id"])
+            if done:
+                for error in failures:
+                    self._fleet.notify(f"{error}. Going on without that host")
+                for text in advice.on_additions({session.host.name: reply for session, reply in done.items()}):
+                    self._fleet.notify(text)
+                return [candidate for candidate in chosen if candidate.session in done]
+            candidates = [candidate for candidate in candidates if candidate.session not in errors]
+        raise Error("; ".join(map(str, failures)) + ". Nothing was started")
+
+    def _stage(self, session: Session, request: dict[str, Any]) -> Reply:
+        host, deleted = session.host, self._deleted
+        carrier = self._fleet.session(self._fleet.config.carrier(host))
+        with self._locks[session.folder]:  # Of the hosts that share a home, the first gets the files.
+            if self._snapshot and self._tree:
+                deleted = deleted + self._tree.gone(
+                    upload.freeze(session, carrier, self._snapshot, self._places[session])
+                )
+            for tool in self._spec.tools:
+                tool.bring(session)
+            for source in [] if host.is_local else self._copies:
+                copied = source.update(carrier, host.place_of(source.tree.root))
+                for remark in copied.remarks():
+                    self._fleet.notify(f"{host.name}: {remark}")
+                if problem := copied.problem():
+                    raise HostError(host.name, problem)
+        member = {"name": host.name, "project": self._places[session], "is_laptop": host.is_local}
+        member |= {"settings": self._placement.settings(session), "deleted": sorted(set(deleted))}
+        return session.call(calls.intake.stage, request=request, member=member)
+
+    def _deal(self, candidates: list[Candidate]) -> dict[str, Any]:
+        spec, sessions = self._spec, [candidate.session for candidate in candidates]
+        if not spec.homes:
+            dealt = requests.deal(*deal(spec.total, spec.max_running, _offers(candidates)), sessions)
+            return dealt | {"is_gang": self._placement.is_gang}
+        folders = {session.host.name: session.folder for session in sessions}
+        homes = [[name for name in names if name in folders] for names in spec.homes]
+        if not all(homes):
+            raise Error(
+                f"a job needs {', '.join(spec.homes[homes.index([])])}, which cannot take it. Nothing was started"
+            )
+        if self._placement.is_gang:
+            raise UsageError("a run resumes on its checkpoint's host, which has too few GPUs. Lower -mgpu")
+        jobs, slots = deal_fixed([folders[names[0]] for names in homes], spec.max_running)
+        return requests.deal(jobs, slots, sessions) | {"homes": homes}
+
+    def _receipt(self, batch_id: str | None, candidates: list[Candidate], dealt: dict[str, Any]) -> Receipt:
+        self._warn(candidates, dealt)
+        shares = {
+            "+".join(one.session.host.name for one in candidates if one.session.folder == folder): end - start
+            for folder, (start, end) in dealt["jobs"].items()
+        }
+        if dealt.get("is_gang"):
+            hosts = ", ".join(candidate.session.host.name for candidate in candidates)
+            shares = {f"{self._request['ranks']['nodes']} of {hosts}": self._spec.total}
+        sizes = [status.st_size for status in self._tree.files.values()] if self._tree else []
+        return Receipt(
+            batch_id, self._name, self._spec.total, self._placement.need["gpus"], shares, len(sizes), sum(sizes)
+        )._replace(ranks=self._spec.ranks, nodes=(self._placement.ranks or {}).get("nodes", 1))
+
+    def _warn(self, candidates: list[Candidate], dealt: dict[str, Any]) -> None:
+        names, differing = [one.session.host.name for one in candidates], self._placement.differing
+        for text in self._named.remarks({one: differing.get(one, {}) for one in names}) if self._named else []:
+            self._fleet.notify(text)
+        absent = {}
+        for session, _, _, paths in candidates:
+            settings = self._placement.settings(session)
+            covered = {os.path.relpath(source.tree.root, self._project) + "/" for source in self._copies}
+            covered |= (
+                {".venv/"}
+                if settings["prepare"] or settings["python"] or settings["prefix_command"] or settings["modules"]
+                else set()
+            )
+            absent[session.host.name] = [path for path in paths if path not in covered]
+        for text in advice.on_missing(absent, self._places[candidates[0].session].replace("/./", "/")):
+            self._fleet.notify(text)
+        if not any(candidate.offer.room for candidate in candidates):
+            for candidate in candidates:
+                if candidate.shortage and candidate.session.folder in dealt["jobs"]:
+                    self._fleet.notify(f"{candidate.session.host.name}: {candidate.shortage}")
+
+
+def _offers(candidates: list[Candidate]) -> dict[str, Offer]:
+    offers: dict[str, Offer] = {}
+    for session, offer, _, _ in candidates:
+        known = offers.get(session.folder, Offer(0, 0, 0))
+        offers[session.folder] = Offer(
+            known.capacity + offer.capacity, known.room + offer.room, max(known.backlog, offer.backlog)
+        )
+    return offers

@@ -1,0 +1,281 @@
+"""One submit or sweep, pieced together from what each state folder says about it."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ..host.job import command
+from ..host.state import space
+from ..host.state.ledger import EARLY, ENDED, outcome
+from ..host.state.verdict import ending_of
+from ..remote.session import Session
+from .job import Job
+
+View = dict[str, Any]
+
+
+class Work:
+    def __init__(self, request: dict[str, Any], deal: dict[str, Any] | None) -> None:
+        self.request, self.deal = request, deal
+        self.id: str = request["id"]
+        self.count: int = request["count"]
+        self.members: dict[str, dict[str, Any]] = deal["members"] if deal else {}
+        self.views: dict[str, View] = {}  # By state folder.
+        self.sessions: dict[str, list[Session]] = {}  # By state folder: the hosts that told us of it.
+        self.reasons: dict[str, str] = {}  # By host.
+        self.guests: set[int] = set()  # The jobs that have a guest alive on some host.
+        self.is_being_submitted = False
+        self.gone: set[str] = set()  # State folders that surely no longer have it.
+        self.silent: set[str] = set()  # Of the hosts that have work left, those that we did not hear.
+
+    def add(self, session: Session, view: View) -> None:
+        known = self.views.get(session.folder)
+        if known is None or _worth(view) >= _worth(known):
+            self.views[session.folder] = view
+        self.sessions.setdefault(session.folder, []).append(session)
+        self.guests.update(view.get("guests", []))
+        self.is_being_submitted |= view.get("is_being_submitted", False)
+        self.reasons.update(view.get("reasons", {}))
+
+    def folders(self) -> set[str]:
+        return {member["folder"] for member in self.members.values()}
+
+    def hosts_of(self, folder: str) -> list[str]:
+        return [name for name, member in self.members.items() if member["folder"] == folder]
+
+    def unheard(self) -> list[str]:
+        """The hosts whose part of the work is unknown."""
+        return [
+            name for folder in sorted(self.folders() - set(self.views) - self.gone) for name in self.hosts_of(folder)
+        ]
+
+    def counts(self) -> Counter[str]:
+        """Jobs by state. Those that no answer accounts for are `unknown`."""
+        counts: Counter[str] = Counter()
+        for folder, view in self.views.items():
+            counts.update({state: view["counts"].get(state, 0) for state in ("queued", "running", *ENDED)})
+            counts["queued"] += sum(
+                _is_job(handover) and handover["to"] not in self.gone for handover in view["undelivered"]
+            )
+            if not view["deal"] and self.deal:
+                counts["queued"] += len(range(*self.deal["jobs"].get(folder, (0, 0))))
+        rest = self.count - counts.total()
+        counts["unknown" if self.unheard() else "lost" if self.gone else "queued"] += max(rest, 0)
+        return +counts
+
+    def has_ended(self) -> bool:
+        return set(self.counts()) <= set(ENDED)
+
+    def ended_at(self) -> float:
+        return max([self.request["submitted_at"], *(view["ended_at"] or 0 for view in self.views.values())])
+
+    def holds(self) -> dict[str, str]:
+        return {name: reason for view in self.views.values() for name, reason in view["held"].items()}
+
+    def is_given_up(self) -> bool:
+        """All that has not ended was told to stop, on hosts that cannot be heard."""
+        running_on = {host for view in self.views.values() for host in view["running_on"]}
+        is_told = all(view["all_told_to_stop"] for view in self.views.values())
+        return set(self.counts()) <= {"running", *ENDED} and is_told and running_on <= self.silent
+
+    def waiting_reason(self, folders: Iterable[str]) -> str:
+        reasons = {**self.reasons, **self.holds()}
+        by_reason: dict[str, list[str]] = {}
+        for name in (name for folder in folders for name in self.hosts_of(folder)):
+            otherwise = "it was not heard" if name in self.silent else "about to start, if there is room"
+            by_reason.setdefault(reasons.get(name, otherwise), []).append(name)
+        return "; ".join(f"{', '.join(names)}: {reason}" for reason, names in by_reason.items())
+
+    @property
+    def logs_per_job(self) -> int:
+        ranks = self.request["ranks"]
+        return int(ranks["count"] or ranks["nodes"]) if ranks else 1
+
+    def job_id(self, number: int) -> str:
+        return f"{self.id}.{number}" if self.request["is_sweep"] else self.id
+
+    def jobs(self, numbers: Iterable[int] | None = None) -> list[Job]:
+        """Jobs whose state is unknown are left out. The views must have come with rows."""
+        found = (self.job(number) for number in (range(1, self.count + 1) if numbers is None else numbers))
+        return [job for job in found if job]
+
+    def locate(self, number: int) -> tuple[str, dict[str, Any]]:
+        """The state folder that has the job now, and its row there. A job that has no records yet has a bare one."""
+        folder, row = self._rows.get(number, ("", {"state": "moved", "attempt": 1}))
+        if row["state"] not in ("moving", "moved"):
+            return folder, row
+        assert self.deal
+        folder = row.get("to") or next(name for name, (low, end) in self.deal["jobs"].items() if low <= number < end)
+        return folder, {"state": "queued", "attempt": row["attempt"], "turn": 0}
+
+    def first_attempt(self, number: int) -> int:
+        """Where the job's log begins. After a requeue on Slurm, it goes on from the attempt before."""
+        row = self.locate(number)[1]
+        return int(row.get("past", {}).get("since", row["attempt"]))
+
+    def job(self, number: int) -> Job | None:
+        folder, row = self.locate(number)
+        if folder in self.gone:
+            row = dict(row, state="lost", reason=f"its records are no longer on {', '.join(self.hosts_of(folder))}")
+        elif folder not in self.views or number not in self._asked.get(folder, [number]):
+            return None
+        host, reason = row.get("host"), row.get("reason")
+        if row["state"] == "queued":
+            hosts, reason = self.hosts_of(folder), self._waiting_reasons[folder]
+            reason = self.views[folder].get("own_reasons", {}).get(str(number), reason)
+            homes = self.deal and self.deal.get("homes")
+            hosts = homes[number - 1] if homes else hosts
+            host = hosts[0] if len(hosts) == 1 else None
+        elif row["state"] == "running" and host in self.silent:
+            reason = f"{host} was not heard, so this is what it last recorded"
+        elif row["state"] == "running" and not row["started_at"]:
+            reason = "starting: its folder is being filled, or `prepare` runs"
+        why = row.get("past", {}).get("why")
+        if why and why != reason:
+            reason = "; ".join(filter(None, [reason, f"attempt {max(1, row['attempt'] - 1)}: {why}"]))
+        request = self.request
+        params = (
+            row["params"] if "params" in row else space.values(request["space"], number) if request["space"] else {}
+        )
+        return Job(
+            id=self.job_id(number),
+            name=request["name"],
+            sweep=self.id if request["is_sweep"] else None,
+            number=number,
+            host=host,
+            state=row["state"],
+            exit_code=row.get("exit_code"),
+            reason=reason,
+            gpus=row.get("gpus", []),
+            attempt=row["attempt"],
+            command=command_text(request["command"], params),
+            params=params,
+            metrics=row.get("metrics", {}),
+            submitted_at=request["submitted_at"],
+            started_at=row.get("started_at"),
+            ended_at=row.get("ended_at"),
+            git=request["git"],
+            node=row.get("node"),
+            slurm_id=row.get("slurm_id"),
+            hosts=row.get("hosts", []),
+            ranks=self.logs_per_job,
+            cause=(ending_of(row.get("reason")) or row.get("cause") or "unknown")
+            if row["state"] in ("failed", "lost")
+            else None,
+            stopped_early=outcome(row["state"], row.get("reason")) != row["state"],
+            warnings=row.get("warnings", []),
+            from_host=row.get("from_host"),
+        )
+
+    @cached_property
+    def _asked(self) -> dict[str, set[int]]:
+        """For views that came with only some of their rows."""
+        return {folder: set(view["asked"]) for folder, view in self.views.items() if "asked" in view}
+
+    @cached_property
+    def _waiting_reasons(self) -> dict[str, str]:
+        return {folder: self.waiting_reason([folder]) for folder in self.views}
+
+    @cached_property
+    def _rows(self) -> dict[int, tuple[str, dict[str, Any]]]:
+        newest: dict[int, tuple[str, dict[str, Any]]] = {}
+        for folder, view in self.views.items():
+            for row in view["rows"]:
+                if row["job"] not in newest or newest[row["job"]][1]["turn"] < row["turn"]:
+                    newest[row["job"]] = folder, row
+        return newest
+
+
+class Target(NamedTuple):
+    """What an ID stands for: some jobs of a work, or with None all of them."""
+
+    work: Work
+    numbers: list[int] | None = None
+
+    @property
+    def id(self) -> str:
+        return self.work.job_id(self.numbers[0]) if self.numbers and len(self.numbers) == 1 else self.work.id
+
+    @property
+    def is_sweep(self) -> bool:
+        return self.numbers is None and bool(self.work.request["is_sweep"])
+
+    @property
+    def name(self) -> str:
+        return str(self.work.request["name"])
+
+    @property
+    def noun(self) -> str:
+        return "trial" if self.work.request["space"] or self.work.request["metric"] else "job"
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.work.request["snapshot"] is None
+
+    @property
+    def hosts(self) -> list[str]:
+        return list(self.work.members)
+
+    @property
+    def metric(self) -> tuple[str | None, str | None]:
+        """Its name and goal."""
+        metric = self.work.request["metric"] or {}
+        return metric.get("name"), metric.get("goal")
+
+    @property
+    def times(self) -> tuple[float, float]:
+        """When it was submitted, and when a job of it last ended."""
+        return self.work.request["submitted_at"], self.work.ended_at()
+
+    def waiting_reason(self) -> str | None:
+        if not self.counts()["queued"]:
+            return None
+        views = self.work.views
+        return self.work.waiting_reason(
+            key for key in views if views[key]["counts"].get("queued") or views[key]["held"]
+        )
+
+    def jobs(self) -> list[Job]:
+        return self.work.jobs(self.numbers)
+
+    def counts(self) -> Counter[str]:
+        if self.numbers is None:
+            return self.work.counts()
+        return Counter(job.state if job else "unknown" for job in map(self.work.job, self.numbers))
+
+    def has_guests(self) -> bool:
+        """A job's processes on its other hosts may outlast its outcome by their grace."""
+        return bool(self.work.guests & set(self.numbers or self.work.guests))
+
+    def details(self) -> Counter[str]:
+        """The counts, with the trials that the sweep itself stopped set apart."""
+        if self.numbers is None:
+            early = sum(view["early"] for view in self.work.views.values())
+        else:
+            early = sum(job.stopped_early for job in self.jobs())
+        return self.counts() - Counter(stopped=early) + Counter({EARLY: early})
+
+    def outcomes(self) -> set[str]:
+        """The states, as `wait` and `--after` take them."""
+        return {"succeeded" if state == EARLY else state for state in self.details()}
+
+    def has_ended(self) -> bool:
+        return set(self.counts()) <= set(ENDED)
+
+
+def command_text(what: dict[str, Any], params: dict[str, Any]) -> str:
+    if "shell" in what:
+        return str(what["shell"])
+    words = command.words(what, params, ["python"], "params.json")
+    return shlex.join(words[1:] if "template" in what and words[:1] == [command.ENV] else words)
+
+
+def _worth(view: View) -> tuple[int, bool]:
+    """Of the hosts that share a folder, believe the one that has seen the most records."""
+    return view["progress"], "asked" not in view
+
+
+def _is_job(handover: dict[str, Any]) -> bool:
+    return str(handover["name"]).endswith(".ticket")
