@@ -27,9 +27,9 @@ def refusal(read, *arguments):
 LARGE = {
     "a million values": (lambda: str(list(range(10**6))), "limit of 1,000 kB. Give a long list as `min` and `max`"),
     # The parser would complain of the end, if it came so far.
-    "many short values": (lambda: "[" + "1," * 400_000 + "}", "line 5: here the file passes the limit of 20,000 keys"),
+    "many short values": (lambda: "[" + "1," * 400_000 + "}", "it passes the limit of 120,000 keys"),
     "a long text, aliased": (lambda: f"[&a {'x' * 2000}{', *a' * 600}]", "1,000 kB, once its aliases are expanded"),
-    "a list, aliased": (lambda: f"[&a {[0] * 200}{', *a' * 200}]", "20,000 keys and values, once its aliases"),
+    "a list, aliased": (lambda: f"[&a {[0] * 400}{', *a' * 400}]", "120,000 keys and values, once its aliases"),
     "brackets": (lambda: "[" * 500_000, "past 40 levels"),
     "aliases in a chain": (lambda: "[&0 [], " + ", ".join(f"&{n + 1} [*{n}]" for n in range(99)) + "]", "40 levels"),
 }
@@ -42,9 +42,9 @@ def test_a_sweep_file_is_refused_by_the_limit_that_it_passes(tmp_path, case):
     assert message in refusal(file.read, "s.yaml")
 
 
-def test_a_sweep_file_at_the_limit_is_read(tmp_path):
-    (tmp_path / "s.yaml").write_text(HEAD + str(list(range(20_000 - 11))))
-    assert file.read("s.yaml").total == 20_000 - 11
+def test_a_sweep_file_with_a_long_list_is_read(tmp_path):
+    (tmp_path / "s.yaml").write_text(HEAD + str(list(range(30_000))))
+    assert file.read("s.yaml").total == 30_000
 
 
 def test_a_dict_in_the_place_of_a_sweep_file_is_refused_without_being_printed():

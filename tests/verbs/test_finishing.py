@@ -63,6 +63,44 @@ def test_any_program_that_handles_term_from_outside_is_retried(site):
     assert site.job(job_id)["attempt"] == 2
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python3 t.py & wait",
+        "timeout 10h python3 t.py",
+        "cp t.py watch_server.py; python3 watch_server.py",
+        "python3 -c \"import subprocess; subprocess.run(['python3', 't.py'])\"",
+        "python3 -c \"import os, subprocess as s; os.killpg(s.Popen(['sleep', '9'], start_new_session=True).pid, 15)\""
+        "; python3 t.py",
+    ],
+)
+def test_term_from_outside_fails_the_job_however_its_python_was_started(local, command):
+    local.write("t.py", GRACEFUL)
+    job_id = local.submit(command)
+    terminate(local, job_id)
+    assert "SIGTERM from outside" in local.ct("wait", job_id, code=1).stderr
+
+
+def test_a_program_that_outlives_a_hangup_succeeds(local):
+    local.write("t.py", "import os, signal\nsignal.signal(1, lambda *_: None)\nos.system(f'kill -HUP {os.getpid()}')")
+    assert "may not have finished" in local.ct("submit", "--wait", "python3", "t.py").stderr
+
+
+@pytest.mark.parametrize(
+    "ending, warning", [("os.kill(os.getpid(), 9)", "was killed"), ("1/0", "crashed"), ("os._exit(0)", None)]
+)
+def test_a_death_that_a_pipe_hides_is_remarked(local, ending, warning):
+    local.write("t.py", GRACEFUL)
+    job = local.job(local.ct("submit", "--wait", f"python3 t.py '{ending}' | tee log").stdout.split()[0])
+    assert job["warnings"] == [f"t.py {warning}, and the shell around it went on to exit with 0"] * bool(warning)
+
+
+def test_a_run_that_fails_with_nobody_waiting_is_remarked(local):
+    assert (
+        "did not wait for" in local.ct("submit", "--wait", "python3 -c 'import time; time.sleep(.3); exit(1)' &").stderr
+    )
+
+
 def test_one_rank_that_is_terminated_on_another_host_fails_the_job(alice):
     alice.write("t.py", GRACEFUL)
     job_id = alice.submit(
@@ -93,6 +131,7 @@ def test_a_job_that_ends_by_its_own_choice_succeeds(local, command):
     [
         "for seed in 1 2; do python3 t.py & done",
         "NAP=600 ./job.sh &",
+        "cp t.py fl_server.py; python3 fl_server.py &",
         "(cd .; nohup python3 t.py > log 2>&1) &",
         "python3 t.py & python3 t.py 'time.sleep(1.5)'",
     ],
@@ -108,6 +147,7 @@ def test_a_script_that_does_not_wait_for_its_runs_has_failed(site, script):
     [
         ("python3 t.py 'time.sleep(0.3)' & wait", False),
         ("(while true; do sleep 1; done) & python3 t.py pass", False),
+        ("cp t.py u.py; python3 t.py & python3 u.py pass", True),
         ("tail -f /dev/null & sleep 600 & true", False),
         ("python3 -c 'import os, time; os.fork() or time.sleep(600)'", False),
         ("python3 -c \"import subprocess; subprocess.Popen(['python3', 't.py'])\"", True),
@@ -146,6 +186,11 @@ def test_gpus_that_a_job_chooses_itself_and_sbatch_lines_are_remarked(site):
         ("loss: 1, 234 left", 1),
         ("loss=0.5,100,3", 0.5),
         ("loss=1,234,", 1234),
+        ("loss: 0,25", 0.25),
+        ("loss: 0,125 |", 0.125),
+        ("loss: 1'234.5", 1234.5),
+        ("loss: 1.2k", 1200),
+        ("loss: 5MB", 5),
     ],
 )
 def test_a_printed_number_is_read_whole(tmp_path, text, value):

@@ -31,7 +31,7 @@ def test_a_fetched_folder_gives_the_same_results_with_no_host_and_holds_no_secre
     site.write("train.py", TRAIN)
     site.write("s.yaml", SWEEP)
     site.configure(envs="HF_TOKEN=first-secret")
-    sweep = site.ct("sweep", "s.yaml", "--env", "MY_TOKEN=second-secret").stdout.strip()
+    sweep = site.ct("sweep", "s.yaml", "--env", "MY_TOKEN=second-secret", "--env", "SEED=3").stdout.strip()
     site.ct("wait", sweep, code=1)
     queries = [[], ["--json"], ["--csv", "--sort", "seed"], ["--group-over", "seed", "--where", "lr>1", "--reverse"]]
     before = [site.ct("results", sweep, *query).stdout for query in queries]
@@ -50,7 +50,7 @@ def test_a_fetched_folder_gives_the_same_results_with_no_host_and_holds_no_secre
     (site.home / ".cluster.json").write_text(config)
     text, table = (folder / "ct-manifest.json").read_text(), (folder / "ct-results.txt").read_text()
     manifest = json.loads(text, parse_constant=pytest.fail)
-    assert "-secret" not in text + table and manifest["env"] == ["MY_TOKEN"]
+    assert "-secret" not in text + table and manifest["env"] == {"MY_TOKEN": None, "SEED": "3"}
     assert manifest["curves"][f"{sweep}.1"] == {"loss": [[1, 11], [2, 10], [3, 9]], "size": [[1, 0], [2, 1], [3, 2]]}
     assert "loss: higher is better" in table and table.splitlines()[-4].split()[:3] == [
         f"{sweep}.3",

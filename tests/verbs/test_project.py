@@ -55,6 +55,19 @@ def test_a_tracked_file_in_an_ignored_folder_is_sent_and_the_hosts_data_joins_it
     assert user.host.run("cat project/src/data/load.py").stdout == "new"
 
 
+def test_a_recursive_listing_sees_the_hosts_data_beside_a_tracked_file(user):
+    user.write(".gitignore", "data/\n")
+    user.write("data/download.sh", "")
+    git(user, "git init -q; git add -f data")
+    user.host.write("project/data/train/cat/1.jpg", "")
+    count = "python3 -c \"import os; print(sum(len(names) for _, _, names in os.walk('data')))\""
+    assert ran(user, count)[0] == "2\n"
+    user.host.run("cd project/data/train/cat; seq 5000 | xargs touch")
+    assert "linked on gpu1: data/train. os.walk" in ran(user, count)[1]
+    user.ct("copy")
+    assert ran(user, count)[0] == "5002\n"
+
+
 def test_an_ignored_folder_with_only_a_placeholder_stays_the_hosts_own(user):
     user.write(".gitignore", "data/\nout/\n")
     git(user, "git init -q; mkdir data out; touch data/.gitkeep out/.gitkeep; git add -f data out")
@@ -122,6 +135,9 @@ def test_a_named_file_is_the_laptops_or_ct_says_that_it_is_not(user):
     for name, how in [("best", "is another file there"), ("here", "is not there"), ("there", "is only there")]:
         assert f"{name}.ckpt is not sent, so the job reads it on gpu1, and it {how}" in said
     assert "same.ckpt" not in said and "../outside.yaml is outside the project" in said
+    user.write("ev.sh", "cat $PWD/best.ckpt # here.ckpt")
+    for command in ("cat b*.ckpt", "bash ev.sh"):
+        assert "ct: best.ckpt is not sent" in user.ct("submit", "--dry-run", command).stderr
     user.write("s.yaml", "program: job.sh\nmethod: grid\nparameters: {init: {values: [same.ckpt, best.ckpt]}}")
     assert "best.ckpt is not sent" in user.ct("sweep", "s.yaml", "--dry-run").stderr
 
@@ -132,6 +148,12 @@ def test_a_fetched_file_that_the_command_names_is_sent(user):
     user.ct("fetch", job_id)
     work = f"ct-runs/{job_id}/work"
     assert ran(user, f"cat {work}/last.ckpt; cd ct-runs/*/work; ls")[0] == "weights\ne3.ckpt\nlast.ckpt\n"
+
+
+def test_the_users_files_in_a_fetch_folder_are_still_sent(user):
+    user.write("exp/c.yaml", "")
+    user.ct("fetch", ran(user, "touch made")[2]["id"], "exp")
+    assert ran(user, "ls -A exp")[0] == "c.yaml\n"
 
 
 def test_results_tells_when_hosts_gave_different_files_or_trials_shared_a_folder(alice):
@@ -145,7 +167,7 @@ def test_results_tells_when_hosts_gave_different_files_or_trials_shared_a_folder
     alice.release()
     alice.ct("wait", sweep)
     said = alice.ct("results", sweep).stderr
-    assert "same files from their hosts: data differs between gpu1, gpu2, gpu3" in said
+    assert "same files from their hosts: data differs between gpu1 / gpu2 / gpu3" in said
     assert said.count("cache was written to meanwhile") == 3 and len(alice.json("results", sweep)["warnings"]) == 4
 
 
@@ -159,6 +181,9 @@ def test_a_subfolder_heeds_the_projects_config_and_every_ignore_file(alice):
         alice.write(f"exp/{name}", "")
     log, said, job = ran(alice, "ls -A", cwd=alice.project / "exp")
     assert (log, job["host"]) == ("run.sh\n", "gpu3") and "using ../cluster.json" in said
+    alice.write("exp/local/cluster.json", '{"k": 8, "path": "another program"}')
+    alice.write("exp/local/deep/a", "")
+    assert "using ../../../cluster.json" in alice.ct("gpus", cwd=alice.project / "exp/local/deep").stderr
     alice.write("exp/cluster.json", '{"hosts": ["gpu2"]}')
     assert "the config in .. is not read" in alice.ct("gpus", cwd=alice.project / "exp").stderr
 
@@ -252,6 +277,7 @@ print(json.dumps({path[2:]: open(path).read() for path in paths}))"""
         '// "apikey": "@"',
         "train.py --api-key @ --lr 1",
         "logger.password=@",
+        "hf_token_read=@",
         "pip install git+https://me:@@example.org/x",
     ],
 )
@@ -264,7 +290,12 @@ def test_what_only_looks_like_a_secret_is_none():
     text = (
         "TOKENIZERS_PARALLELISM=false HF_TOKEN=$(cat t) HF_TOKEN_PATH=/a/token --max_tokens 100000 MAX_TOKENS=100000 "
     )
-    assert secrets.in_text(text + '--eos_token=<|endoftext|> token_mixing=attention --token word "apikey": ""') == []
+    assert (
+        secrets.in_text(
+            text + '--eos_token=<|endoftext|> TOKEN_MIXER=mlp pool_token=first_token --token word "apikey": ""'
+        )
+        == []
+    )
 
 
 def test_copy_keeps_what_doctor_calls_a_secret_at_home_and_keeps_folders_modes(user):

@@ -138,6 +138,17 @@ def test_clean_looks_at_the_copy_before_it_deletes_the_original(local):
     assert "is gone" in local.ct("clean", job_id).stderr
 
 
+def test_an_older_copy_does_not_vouch_for_a_damaged_one(local):
+    job_id = local.submit("HOLD=go ./job.sh; echo weights > m.pt")
+    local.started()
+    local.ct("fetch", job_id, "early")
+    local.release()
+    local.ct("wait", job_id)
+    local.ct("fetch", job_id, "late")
+    (local.project / "late/work/m.pt").write_text("")
+    assert "has changed" in local.ct("clean", job_id, code=1).stderr
+
+
 def test_a_file_that_differs_in_content_alone_is_brought_again(local):
     job_id = ended(local, "echo right > m.pt")
     local.ct("fetch", job_id, "out")

@@ -1,7 +1,9 @@
 """Find the config files, merge them, and work out each host's settings."""
 
+import contextlib
 import os
 import re
+import stat
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -45,7 +47,9 @@ class Sync(NamedTuple):
     extra: list[str]
     no_link: list[str]
     max_size_mb: float
-    outer_exclude: tuple[str, Sequence[str]] = ("", ())  # The way from a config above down to here, and its patterns.
+    above: str = ""  # The way down from a config in a folder above. Its patterns start there.
+    outer_exclude: Sequence[str] = ()
+    outer_no_link: Sequence[str] = ()
 
 
 class Config:
@@ -160,27 +164,31 @@ def _below_home(path: str) -> str | None:
 
 def load(folder: str) -> Config:
     """Read the files that apply in this folder. Later ones win."""
-    folders = _up_to_the_top(folder)
-    nearest, *passed_over = [one for one in folders if one == folder or _has_config(one)]
-    if passed_over and not any(os.path.lexists(os.path.join(folder, name)) for name in _NAMES):
-        nearest = passed_over.pop(0)
+    folders = _upwards(folder)
+    configured = [one for one in folders if _has_config(one, one == folder)]
+    # A repository is a project of its own.
+    top = next((one for one in folders if os.path.lexists(os.path.join(one, ".git"))), folders[-1])
+    folders = folders[: folders.index(top) + 1]
+    nearest = next((one for one in configured if one in folders), folder)
     files = {os.path.expanduser("~/.cluster.json"): "~/.cluster.json"}
     files |= {os.path.join(nearest, name): os.path.relpath(os.path.join(nearest, name), folder) for name in _NAMES}
     values: dict[str, Any] = {}
     notes: list[str] = []
-    trees, own, outer = {}, {}, []
+    outer: dict[str, list[str]] = {"exclude": [], "no_link": []}
+    trees, own = {}, {}
     for path, shown in files.items():
         if os.path.lexists(path):
             trees[shown] = jsonc.read_config(path, shown, notes.append)
             later = own[path] = schema.check(trees[shown], schema.CONFIG, shown)
             if shown.startswith("../"):
-                outer += later.get("sync", {}).pop("exclude", [])
+                outer = {key: outer[key] + later.get("sync", {}).pop(key, []) for key in outer}
                 notes.append(_bring_down(later, shown, nearest))
             if "exclude" in later.get("sync", {}):
                 later["sync"]["exclude"][:0] = values.get("sync", {}).get("exclude", [])
             values = _merge(values, later)
+    why = "there is a nearer one" if nearest in configured else "this folder is in a repository of its own"
     notes += [
-        f"the config in {os.path.relpath(one, folder)} is not read, since there is a nearer one" for one in passed_over
+        f"the config in {os.path.relpath(one, folder)} is not read: {why}" for one in configured if one != nearest
     ]
     for shown, tree in trees.items():
         for name, node in tree.value.get("slurm", jsonc.Node({}, 0)).value.items():
@@ -188,30 +196,36 @@ def load(folder: str) -> Config:
                 raise FileError(shown, node.line, f'"slurm.{name}" needs a "target_dir", such as "$SCRATCH"')
     config = Config(values, _stray_hosts(trees), own)
     config.notes, config.folders = notes, folders[::-1]
-    config.sync = config.sync._replace(outer_exclude=(os.path.relpath(folder, nearest) + "/", outer))
+    config.sync = config.sync._replace(
+        above=os.path.relpath(folder, nearest) + "/", outer_exclude=outer["exclude"], outer_no_link=outer["no_link"]
+    )
     return config
 
 
-def _up_to_the_top(folder: str) -> list[str]:
-    """As far as the repository's top, and never to the home folder or to another user's."""
-    folders, home = [folder], os.path.realpath(os.path.expanduser("~"))
-    while folders[-1] != home and not os.path.lexists(os.path.join(folders[-1], ".git")):
-        above = os.path.dirname(folders[-1])
-        if (
-            above in (home, "/", "")
-            or os.stat(above).st_uid != os.stat(folder).st_uid
-            or os.stat(above).st_mode & 0o002
-        ):
+def _upwards(folder: str) -> list[str]:
+    """Never as far as the home folder, or one that is another user's or everyone's."""
+    folders, home, owner = [folder], os.path.realpath(os.path.expanduser("~")), os.stat(folder).st_uid
+    while folders[-1] != home and (above := os.path.dirname(folders[-1])) not in (home, "/", ""):
+        if os.stat(above).st_uid != owner or os.stat(above).st_mode & stat.S_IWOTH:
             break
         folders.append(above)
     return folders
 
 
-def _has_config(folder: str) -> bool:
+def _has_config(folder: str, is_surely_ours: bool) -> bool:
     """Other programs use the name cluster.json too."""
-    paths = (os.path.join(folder, name) for name in _NAMES)
-    texts = (read_text(path, path) for path in paths if os.path.isfile(path))
-    return any(f'"{key}"' in text.lower() for text in texts for key in schema.CONFIG)
+    for path in (os.path.join(folder, name) for name in _NAMES if os.path.lexists(os.path.join(folder, name))):
+        if is_surely_ours:
+            return True
+        try:
+            keys = jsonc.read_config(path, path, lambda _: None).value
+        except FileError:  # A broken one of ours must be reported.
+            with contextlib.suppress(FileError):
+                return '"hosts"' in read_text(path, path)
+            continue
+        if isinstance(keys, dict) and 2 * sum(key.lower() in schema.CONFIG for key in keys) > len(keys):
+            return True
+    return False
 
 
 def _bring_down(values: dict[str, Any], shown: str, folder: str) -> str:

@@ -7,25 +7,32 @@ from collections.abc import Iterable, Iterator
 
 HIDDEN = "[secret]"
 
-_WORDS = r"(TOKEN(?!IZ|S)|SECRET|PASSW(OR)?D|API[_-]?KEY|(ACCESS|SECRET|PRIVATE)[_-]KEY)"
-# A variable may have the word anywhere. A flag or a key such as token_dropout may not.
-_NAME = re.compile(rf"[A-Z\d_]*{_WORDS}[A-Z\d_]*|.*(?i:{_WORDS})")
-_HARMLESS_NAME = re.compile(r"(?i).*_(file|path|dir)|(.*[_.-])?(pad|eos|bos|unk|sep|cls|mask|start|end|stop)[_-]token")
-_HARMLESS_VALUE = re.compile(r"(?i)[$`~].*|true|false|null|none|[\d.]{1,4}")
+_SERVICE = r"(hf|huggingface|hub|auth|access|api|bearer|refresh|session|github|gh|gitlab|wandb|comet|neptune|slack|bot)"
+_WORDS = r"(SECRET|PASSW(OR)?D|API[_-]?KEY|(ACCESS|SECRET|PRIVATE)[_-]KEY)"
+# A variable may have the word anywhere. A flag or a key such as secret_size may not. Most tokens are a model's.
+_NAME = re.compile(
+    rf"[A-Z\d_]*({_WORDS}[A-Z\d_]*|TOKEN|_PASS)|.*(?i:{_WORDS})|(?i:(.*[_.-])?{_SERVICE}[_-]?token([_-].*)?)"
+)
+_HARMLESS_NAME = re.compile(r"(?i).*_(file|path|dir)|(.*_)?(pad|eos|bos|unk|sep|cls|mask|start|end|stop)_token")
+_HARMLESS_VALUE = re.compile(r"(?i)\$[({]?\w+[)}]?|\$\(.*|[`~].*|true|false|null|none|[\d.]{1,4}")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w=+-]{16,}")
+# Whatever follows these keys in a config, however broken it is.
+_KEYS = re.compile(r'"(apikey|password|otp_secret)"(?!\s*:\s*"")')
 _SETTING = re.compile(
     r"""(?=(?<![\w.-])(?:(?P<name>[\w.-]{1,80})(?:=|"\s*:\s*(?="))|--(?P<flag>[\w.-]{1,80}) +(?!-))"""
     r"""(?:\\?"(?P<double>[^"\\\n]+)|'(?P<single>[^'\n]+)|(?P<bare>[^\s"'\\;&]+)))"""
 )
 _SHAPES = re.compile(
     r"\b(hf_[A-Za-z\d]{30,}|sk-[\w-]{30,}|gh[pousr]_\w{30,})|://[^/\s:@]+:([^/\s@$]+)@|wandb login (\w{40,})"
+    r"|\b(?:Bearer|Basic) ([\w.~+/=-]{16,})"
 )
-_SHORTEST_TOKEN = 8
+_SHORTEST = 8
 
 
 def is_secret(name: str, value: str) -> bool:
-    if not value or not _NAME.fullmatch(name) or _HARMLESS_NAME.fullmatch(name) or _HARMLESS_VALUE.fullmatch(value):
+    if not value or _HARMLESS_NAME.fullmatch(name) or _HARMLESS_VALUE.fullmatch(value):
         return False
-    return not name.endswith("token") or len(value) >= _SHORTEST_TOKEN
+    return bool(_NAME.fullmatch(name) or (re.search(r"(?i)token(?!iz)|[_.-]key$", name) and _RANDOM.fullmatch(value)))
 
 
 def in_text(text: str) -> list[str]:
@@ -34,11 +41,13 @@ def in_text(text: str) -> list[str]:
 
 
 def in_file(path: str) -> list[str]:
-    """A config that is commented out or broken gives its secret away just the same."""
-    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-        data = (file.read(1 << 20) or b"").replace(b"\0", b"")  # The zeros of UTF-16 and UTF-32.
-        return in_text(data.decode(errors="replace"))
-    return []
+    return in_text(_text(path))
+
+
+def is_in_config(path: str) -> bool:
+    """One that is commented out or broken gives its secret away just the same."""
+    text = _text(path)
+    return bool(_KEYS.search(text) or in_text(text))
 
 
 def hide(text: str, known: Iterable[str]) -> str:
@@ -46,7 +55,7 @@ def hide(text: str, known: Iterable[str]) -> str:
     for start, end in sorted(_spans(text), reverse=True):
         text = text[:start] + HIDDEN + text[end:]
     for secret in known:
-        text = text.replace(secret, HIDDEN) if len(secret) >= _SHORTEST_TOKEN else text
+        text = text.replace(secret, HIDDEN) if len(secret) >= _SHORTEST else text
     return text
 
 
@@ -60,3 +69,9 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
         if start >= reached:
             yield start, end
             reached = end
+
+
+def _text(path: str) -> str:
+    with contextlib.suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        return (file.read(1 << 20) or b"").replace(b"\0", b"").decode(errors="replace")  # UTF-16 has zeros.
+    return ""

@@ -48,7 +48,7 @@ def check_config(config: Config) -> Iterator[Finding]:
     if not config.files:
         yield Finding("config", NOTE, "there is no config, so jobs run on this machine", "Run `ct init`")
     for path in config.files:
-        if secrets.in_file(path) and os.stat(path).st_mode & (stat.S_IRGRP | stat.S_IROTH):
+        if secrets.is_in_config(path) and os.stat(path).st_mode & (stat.S_IRGRP | stat.S_IROTH):
             text = f"{path} holds a secret, and others can read it"
             yield Finding("secrets", FAULT, text, f"Run `chmod 600 {shlex.quote(path)}`")
         else:

@@ -13,6 +13,8 @@ _ADDITIONS = {
     'To give each job its own, list it in "sync.no_link"',
     "code": "Python code that is not sent, and that jobs get from the project folder on {hosts}: {paths}. "
     "To run this machine's, `git add -f` it, and see that it is not excluded",
+    "unlisted": "too large to rebuild beside the files that git tracks there, and so linked on {hosts}: {paths}. "
+    "os.walk and rglob pass over such a link. `ct copy` makes the host's folder the same, and then it is linked whole",
     "deleted": "deleted here, so jobs do not get it from {hosts}: {paths}. "
     'If they need it from there, list it in "sync.exclude"',
 }
@@ -30,7 +32,7 @@ def on_missing(absent: Mapping[str, list[str]], project: str) -> Iterator[str]:
 def on_additions(staged: Mapping[str, Mapping[str, list[str]]]) -> Iterator[str]:
     """`staged` has each host's reply to `intake.stage`."""
     for key, text in _ADDITIONS.items():
-        for paths, hosts in _grouped({host: reply[key] for host, reply in staged.items()}):
+        for paths, hosts in _grouped({host: reply.get(key, []) for host, reply in staged.items()}):
             yield text.format(hosts=hosts, paths=paths)
 
 

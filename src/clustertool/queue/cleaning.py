@@ -53,14 +53,16 @@ def clean(survey: Survey, works: list[Work], force: bool, dry_run: bool, is_name
         return [reply for replies in fanout.each(reachable, run)[0].values() for reply in replies]
 
     unverified: set[str] = set()
+    marks: dict[str, set[str]] = {key: set() for key in by_folder}
     # Ask every host before any deletes, so that a sweep goes whole or not at all.
     for key, reply in on_each_host(lambda session, key: session.call(calls.cleanup.inspect, key), may_fail=force):
         sizes[key] += reply["bytes"]
+        marks[key].update(reply["marks"])
         if reply["unfetched"] and not force:
             kept[key] = f"it has output that was not fetched. Run `ct fetch {key}` first, or add --force"
         unverified |= {key} if reply["unverified"] else set()
     for key in [] if force else by_folder.keys() - kept.keys():
-        damage, doubt = _look_at_copies(key, key in unverified)
+        damage, doubt = _look_at_copies(key, marks[key], key in unverified)
         if damage or (doubt and not is_named):
             way_out = "--force" if damage else f"`ct clean {key}`"
             kept[key] = f"{damage or doubt}. `ct fetch {key}` brings a checked copy; {way_out} removes it all the same"
@@ -79,28 +81,21 @@ def clean(survey: Survey, works: list[Work], force: bool, dry_run: bool, is_name
     return [Cleaned(work.id, work.request["name"], sizes[work.id], kept.get(work.id)) for work in works]
 
 
-def _look_at_copies(work_id: str, is_unverified: bool) -> tuple[str | None, str | None]:
+def _look_at_copies(work_id: str, marks: set[str], is_unverified: bool) -> tuple[str | None, str | None]:
     """What is wrong with the fetched copy here, and else why ct cannot tell. A copy may have been moved on purpose."""
-    findings: dict[str, tuple[str | None, str | None]] = {}
-    for target_id, folder in fetched.copies_of(work_id):
-        changed, gone = folder.damage()
-        found: tuple[str | None, str | None] = None, None
-        if is_unverified and folder.owner == target_id:
-            found = f"an earlier release of ct fetched it to {folder.path}, and did not check the files", None
-        elif folder.owner != target_id:
-            found = None, f"its copy in {folder.path} is gone"
-        elif changed or gone:
-            found = (
-                (f"{some(changed)} has changed since it was fetched", None)
-                if changed
-                else (None, f"{some(gone)} is gone")
-            )
-        if not any(found) or target_id not in findings:  # One good copy is enough.
-            findings[target_id] = found
-    if findings.get(work_id) == (None, None):
-        return None, None
-    otherwise = "an earlier release of ct fetched it, and did not check the files" if is_unverified else None
-    return min(findings.values(), key=lambda found: (not found[0], not found[1]), default=(None, otherwise))
+    copies = fetched.copies_of(work_id)
+    damages = {folder: folder.damage() for folder in copies if folder.marks & marks}
+    lacking = marks.difference(*(folder.marks for folder in damages if not any(damages[folder])))
+    changed, gone = (
+        [one for copy in damages if copy.marks & lacking for one in damages[copy][kind]] for kind in (0, 1)
+    )
+    if changed:
+        return f"{some(changed)} has changed since it was fetched", None
+    if is_unverified:
+        text = "an earlier release of ct fetched it, and did not check the files"
+        return (text, None) if any(folder.owner for folder in copies) else (None, text)
+    gone += [folder.path for folder in copies if lacking and not folder.marks]
+    return None, f"the fetched {some(gone)} is gone" if gone else None
 
 
 def _objection(work: Work, survey: Survey, awaited: dict[str, str], force: bool) -> str | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from typing import NamedTuple
 
 from ..config import secrets
@@ -24,6 +25,7 @@ from .survey import Survey
 from .work import Target
 
 _MOST_POINTS = 1000
+_PLAIN = re.compile(r"(?i)-?[\d.]{1,6}(e-?\d+)?|true|false")  # Any other value could be a secret.
 
 
 class Fetched(NamedTuple):
@@ -70,9 +72,14 @@ class _Fetch:
         if not errors and not self._work.unheard():
             place.forget_the_rest()
         self._write_manifest(place.path)
+        place.vouch_for(manifest.NAME)
+        marks = {source: self._marks(source, received[source]) for source in received}
+        place.marks |= {mark for found in marks.values() for _, mark in found}
         place.save()
         # Only now may `clean` take the hosts' copies.
-        errors += fanout.each(received, lambda source: self._mark(source, received[source]))[1].values()
+        errors += fanout.each(
+            marks, lambda source: self.by_folder[source].call(calls.outputs.mark_fetched, self._work.id, marks[source])
+        )[1].values()
         files, size = (
             sum(column) for column in zip((0, 0), *(result[:2] for result in received.values()), strict=True)
         )
@@ -97,14 +104,14 @@ class _Fetch:
         missed = {path: cause for path, cause in missed.items() if path not in gone}
         return [HostError(host, f"did not bring {text}") for text in by_cause(missed)]
 
-    def _mark(self, source: str, result: Received) -> None:
+    def _marks(self, source: str, result: Received) -> list[tuple[int, str]]:
         """The manifest must have a job's outcome before its records may go."""
         marks = []
         for entry in self._listings[source]["jobs"]:
             job = self._target if entry["job"] == SHARED else Target(self._work, [entry["job"]])
             if entry["job"] in result.whole and job.has_ended():
-                marks.append([entry["job"], entry["fingerprint"]])
-        self.by_folder[source].call(calls.outputs.mark_fetched, batch_id=self._work.id, fingerprints=marks)
+                marks.append((entry["job"], entry["fingerprint"]))
+        return marks
 
     def _write_manifest(self, folder: str) -> None:
         """What an earlier fetch wrote of a job stays, if its host was not heard or has lost it."""
@@ -112,14 +119,19 @@ class _Fetch:
         earlier = now._replace(jobs=[])
         with contextlib.suppress(FileError):
             earlier = manifest.read(folder) if os.path.exists(os.path.join(folder, manifest.NAME)) else earlier
-        jobs = {job.number: job for job in [*now.jobs, *earlier.jobs]}
-        jobs |= {job.number: job for job in now.jobs if self._work.locate(job.number)[0] not in self._work.gone}
+        jobs = {job.number: job for job in earlier.jobs}
+        for job in now.jobs:
+            old = jobs.setdefault(job.number, job)
+            # While we waited for another fetch, that may have seen the job's end.
+            is_behind = old.has_ended and not job.has_ended and old.attempt >= job.attempt
+            jobs[job.number] = old if is_behind or self._work.locate(job.number)[0] in self._work.gone else job
         env = {name: value for listing in self._listings.values() for name, value in listing["env"].items()}
         known = [value for name, value in env.items() if secrets.is_secret(name, value)]
         known += [value for path in self._fleet.config.files for value in secrets.in_file(path)]
+        plain = {name: value if _PLAIN.fullmatch(value) and value not in known else None for name, value in env.items()}
         ordered = [jobs[number] for number in sorted(jobs)]
         curves = {job.id: found for job in ordered if (found := self._curves(folder, job))}
-        manifest.write(folder, now._replace(jobs=ordered, env=sorted({*env, *earlier.env}), curves=curves), known)
+        manifest.write(folder, now._replace(jobs=ordered, env={**earlier.env, **plain}, curves=curves), known)
 
     def _curves(self, folder: str, job: Job) -> Curves:
         """Each metric's is from the latest attempt that reported it."""

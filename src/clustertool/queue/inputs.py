@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..errors import UsageError
-from ..host.files.workdir import OUTPUT_FOLDER
+from ..host.files.additions import OUTPUT_FOLDER
 from ..remote.session import Reply
 from ..sync.tree import Tree, named_in_gitignore
 

@@ -1,10 +1,10 @@
-"""What a job or sweep was and what came of it, in a form that needs no host. docs/manual.md describes the file."""
+"""What a job or sweep was and what came of it, in a form that needs no host. docs/files.md describes the file."""
 
 import json
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..config import secrets
@@ -23,7 +23,10 @@ _NOT_FINITE = "$float"
 
 
 class Manifest(NamedTuple):
-    """`total` is how many jobs there are, heard of or not. `env` has names alone. `curves` are by a job's id."""
+    """`total` is how many jobs there are, heard of or not. `curves` are by a job's id.
+
+    `env` has only the values that are plain numbers.
+    """
 
     id: str
     sweep: str
@@ -33,7 +36,7 @@ class Manifest(NamedTuple):
     goal: str | None
     parameters: list[str]
     jobs: list[Job]
-    env: Iterable[str] = ()
+    env: Mapping[str, str | None] = {}
     curves: Mapping[str, Curves] = {}
 
     @classmethod
@@ -50,7 +53,7 @@ def is_folder(word: str) -> bool:
 
 
 def read(folder: str) -> Manifest:
-    path = os.path.join(folder, NAME)
+    path = folder if os.path.basename(folder) == NAME else os.path.join(folder, NAME)
     if not os.path.isfile(path):
         raise UsageError(f"{folder} has no {NAME}. Name a folder that `ct fetch` filled, or fetch into it again")
     try:
@@ -86,8 +89,11 @@ def write(folder: str, manifest: Manifest, known_secrets: list[str]) -> None:
 
 
 def _job(fields: dict[str, Any]) -> Job:
-    job = Job(**{key: fields[key] for key in Job._fields if key in fields})
-    kinds = {"id": str, "state": str, "number": int, "params": dict, "metrics": dict, "from_host": dict | None}
+    job = Job(**{key: fields[key] for key in Job._fields if key in fields or key not in Job._field_defaults})
+    texts = dict.fromkeys(("id", "state", "command"), str) | dict.fromkeys(("host", "reason", "cause"), str | None)
+    times = dict.fromkeys(("submitted_at", "started_at", "ended_at"), float | int | None)
+    tables = {"params": dict, "metrics": dict, "from_host": dict | None, "git": dict | None, "warnings": list | tuple}
+    kinds: dict[str, Any] = {"number": int, "attempt": int, **texts, **times, **tables}
     for key, kind in kinds.items():
         if not isinstance(getattr(job, key), kind):
             raise TypeError(f'a job has a wrong "{key}"')

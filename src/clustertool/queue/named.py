@@ -2,11 +2,12 @@
 and those that git tracks and `sync.exclude` keeps back."""
 
 import contextlib
+import glob
 import itertools
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..host.files import store
@@ -15,7 +16,8 @@ from ..sync.mirror import some
 from ..sync.tree import Tree
 from .job import Spec
 
-_MOST_WORDS, _MOST_FILES = 2000, 200
+_MOST_WORDS, _MOST_FILES, _FEW = 2000, 200, 20
+_SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
 _LIKE_A_FILE = re.compile(r"[^/~$-][^$*\s]*\.[A-Za-z]\w*")
 
 
@@ -27,12 +29,29 @@ def words_of(spec: Spec) -> list[str]:
         with contextlib.suppress(ValueError):
             words += shlex.split(text)
     texts = itertools.islice(_texts([words, (spec.space or {}).get("parameters", [])]), _MOST_WORDS)
+    return _paths_in(texts)
+
+
+def implied_by(words: list[str], project: str) -> list[str]:
+    """What the shell scripts among the words name in turn, and the few files that a pattern fits."""
+    found: list[str] = []
+    for path in (os.path.join(project, word) for word in words if word.endswith(_SCRIPTS)):
+        with contextlib.suppress(OSError), open(path if os.path.isfile(path) else os.devnull, errors="replace") as file:
+            found += _paths_in(re.sub(r"(?m)(^|\s)#.*", "", file.read(1 << 16)).split()[:_MOST_WORDS])
+    for pattern in [word for word in words + found if "*" in word and word[0] not in "/~"][:_FEW]:
+        fitting = list(itertools.islice(glob.iglob(pattern, root_dir=project), _FEW + 1))
+        found += fitting if len(fitting) <= _FEW else []
+    return [word for word in dict.fromkeys(found) if word[0] not in "/~" and os.path.isfile(f"{project}/{word}")]
+
+
+def _paths_in(texts: Iterable[str]) -> list[str]:
+    texts = (re.sub(r"\$(PWD|\{PWD\}|\(pwd\)|\{hydra:runtime\.cwd\})/", "", text) for text in texts)
     parts = (part for text in texts for part in [text, text.partition("=")[2], *re.split(r"[=,:;<>|&()\[\]'\"]", text)])
     return list(dict.fromkeys(os.path.normpath(part) for part in parts if 0 < len(part) < 1000 and "\0" not in part))
 
 
 class Named:
-    def __init__(self, words: list[str], tree: Tree, in_place: bool, extra: list[str]) -> None:
+    def __init__(self, words: list[str], implied: list[str], tree: Tree, in_place: bool, extra: list[str]) -> None:
         self._tree, self._hashes = tree, dict[str, str]()
         self.outside: list[str] = []
         self.asked: dict[str, list[int] | None] = {}  # The size and mtime of the laptop's.
@@ -50,6 +69,8 @@ class Named:
                 self._ask([f"{word}/{name}" for name in _few_files(full)])
             elif _LIKE_A_FILE.fullmatch(word) or (os.path.isfile(full) and not self._is_the_systems(word)):
                 self._named.add(word)
+        unsent = (word for word in implied if word not in tree.files and not word.endswith((".log", ".out")))
+        self._ask([word for word in unsent if not self._local(word).startswith(copied)][:_MOST_FILES])
         self._ask([*sorted(self._named)[:_MOST_FILES], *tree.kept_back[:_MOST_FILES]])
 
     def differing(self, reply: Reply) -> dict[str, str]:

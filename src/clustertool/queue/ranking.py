@@ -60,15 +60,20 @@ def cautions(jobs: list[Job]) -> list[str]:
         for text in [*(job.warnings or ()), *shared]:
             ids.setdefault(text, []).append(job.id)
     found = [f"{some(sorted(ids[text], key=lambda one: (len(one), one)))}: {text}" for text in ids]
-    got = {tuple(job.from_host["added"].items()): job.host or "" for job in jobs if job.from_host}
-    hosts = sorted({job.host or "" for job in jobs if job.from_host})
     # What the jobs themselves wrote to is told above.
     written = {path for job in jobs for path in (job.from_host or {}).get("changed", [])}
-    each = [dict(added) for added in got]
-    paths = sorted({path for one in each for path in one} - written)
-    if differing := [path for path in paths if len({one.get(path) for one in each}) > 1]:
-        where = f"differs between {', '.join(hosts)}" if len(hosts) > 1 else f"changed on {hosts[0]} between trials"
-        found.append(f"the trials did not all get the same files from their hosts: {some(differing)} {where}")
+    got = {(job.host or "", *job.from_host["added"].items()): job.from_host["added"] for job in jobs if job.from_host}
+    by_sides: dict[str, list[str]] = {}
+    for path in sorted({path for added in got.values() for path in added} - written):
+        hosts: dict[str | None, set[str]] = {}
+        for (host, *_), added in got.items():
+            hosts.setdefault(added.get(path), set()).add(host)
+        sides = sorted({", ".join(sorted(names)) for names in hosts.values()})
+        where = f"differs between {' / '.join(sides)}" if len(sides) > 1 else f"changed on {sides[0]} between trials"
+        by_sides.setdefault(where, []).extend([path] if len(hosts) > 1 else [])
+    differences = [f"{some(paths)} {where}" for where, paths in by_sides.items() if paths]
+    if differences:
+        found.append(f"the trials did not all get the same files from their hosts: {'; '.join(differences[:5])}")
     return found
 
 

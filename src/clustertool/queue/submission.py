@@ -46,12 +46,13 @@ class Submission:
             sessions = self._near_parent(sessions, parent, self._after)
         has_nothing_to_send = spec.in_place and all(session.host.is_local for session in sessions)
         words, sync = named.words_of(spec), fleet.config.sync
+        implied = named.implied_by(words, project)
         self._tree = (
             None
             if has_nothing_to_send
-            else tree.scan(project, sync, has_limits=True, named=None if spec.in_place else words)
+            else tree.scan(project, sync, has_limits=True, named=None if spec.in_place else words + implied)
         )
-        self._named = named.Named(words, self._tree, spec.in_place, sync.extra) if self._tree else None
+        self._named = named.Named(words, implied, self._tree, spec.in_place, sync.extra) if self._tree else None
         self._places = {one: one.host.place_of(project) for one in sessions}
         self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
         self._snapshot = None if spec.in_place or not self._tree else snapshot.take(self._tree, fleet.config.sync)
@@ -73,7 +74,7 @@ class Submission:
             offers = [candidate.offer for candidate in self._candidates]
             total = sum(offer.spare for offer in offers) or sum(offer.capacity for offer in offers) or 1
             self._spec, self._request["count"] = spec._replace(total=total), total
-        for text in self._tree.remarks() if self._tree and not is_all_local else []:
+        for text in self._tree.remarks(not is_all_local) if self._tree else []:
             fleet.notify(text)
         for text in advice.on_scripts(spec, words, project, fleet.uses_slurm):
             fleet.notify(text)
@@ -157,6 +158,10 @@ class Submission:
                 if type(error) is HostError and all(other.folder != session.folder for other in done):
                     with contextlib.suppress(HostError):
                         session.call(calls.intake.abandon, batch_id=request["id"])
+            for session, reply in done.items():  # Of these, the job gets none.
+                differing = self._placement.differing.get(session.host.name, {})
+                for path in differing.keys() & reply["deleted"]:
+                    del differing[path]
             if done:
                 for error in failures:
                     self._fleet.notify(f"{error}. Going on without that host")

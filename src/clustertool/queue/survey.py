@@ -187,7 +187,8 @@ class Survey:
         if troubles:
             return Error(f'"{reference}" is not among what could be read. {"; ".join(troubles)}')
         hosts = ", ".join(sorted({session.host.name for session in self._views}))
-        return UsageError(f'no job or sweep is called "{reference}" on {hosts}. `ct ps -a` lists them all')
+        copy = f". `ct results ct-runs/{reference}` reads what was fetched" * os.path.isdir(f"ct-runs/{reference}")
+        return UsageError(f'no job or sweep is called "{reference}" on {hosts}. `ct ps -a` lists them all{copy}')
 
 
 def _is_by_name(reference: str, work: Work) -> bool:

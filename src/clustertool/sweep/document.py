@@ -13,7 +13,7 @@ from ..config.text import read_text
 from ..errors import FileError, suggestion
 
 # The YAML parser takes about a second for this much.
-_MOST_KB, _MOST_ITEMS, _DEEPEST = 1_000, 20_000, 40
+_MOST_KB, _MOST_ITEMS, _DEEPEST = 1_000, 120_000, 40
 _SHORTEN = "Give a long list as `min` and `max`, such as the line numbers of a file that the program reads"
 _TAG = "tag:yaml.org,2002:"
 
@@ -72,6 +72,8 @@ class Node(NamedTuple):
 
 def load(path: str, notify: Callable[[str], None]) -> Node:
     text = _with_plain_indentation(read_text(path, path, notify, _MOST_KB, _SHORTEN))
+    if text.count(",") > 2 * _MOST_ITEMS:  # The parser would take seconds to get that far.
+        raise FileError(path, None, f"it passes the limit of {_MOST_ITEMS:,} keys and values. {_SHORTEN}")
     yaml = YAML(typ="safe", pure=True)
     yaml.Composer = _Composer
     yaml.composer.budget = _Budget(path, f". {_SHORTEN}")

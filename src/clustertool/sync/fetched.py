@@ -32,7 +32,7 @@ class FetchFolder:
         self.path, self._root = path, os.path.realpath(path)
         mark = records.read_cache(os.path.join(path, FETCH_MARK))
         self.owner: str | None = mark.get("id")
-        self.is_unverified = self.owner is not None and "files" not in mark
+        self.marks: set[str] = set(mark.get("marks", []))  # The fingerprints of the jobs that came whole.
         # By path: the host's size, mtime and ctime, and then the size and mtime here.
         self._files: dict[str, list[Any]] = mark.get("files", {})
 
@@ -75,8 +75,12 @@ class FetchFolder:
         """After a whole fetch, a file that is not as it came is one that the hosts no longer have."""
         self._files = {path: facts for path, facts in self._files.items() if self._has(path, facts[:3])}
 
+    def vouch_for(self, path: str) -> None:
+        """A file that was made here counts as part of the copy."""
+        self._files[path] = [None, None, None, *placed.stamp(os.lstat(self._full(path)))]
+
     def save(self) -> None:
-        records.replace(self._full(FETCH_MARK), {"id": self.owner, "files": self._files})
+        records.replace(self._full(FETCH_MARK), {"id": self.owner, "files": self._files, "marks": sorted(self.marks)})
         records.sync(self._root)
 
     def damage(self) -> tuple[list[str], list[str]]:
@@ -179,13 +183,11 @@ def check(path: str, target_id: str) -> FetchFolder:
     return folder
 
 
-def copies_of(work_id: str) -> list[tuple[str, FetchFolder]]:
-    """Where this laptop fetched the work or its trials to, the latest first, with the id that each folder was for."""
-    known = dict(reversed(records.read_cache(_places(work_id)).get("folders", {}).items()))
+def copies_of(work_id: str) -> list[FetchFolder]:
+    """Where this laptop fetched the work or its trials to. A folder that is gone has no owner."""
+    known = list(records.read_cache(_places(work_id)).get("folders", []))
     usual = os.path.abspath(os.path.join(RUNS_FOLDER, work_id))
-    if os.path.isdir(usual):
-        known.setdefault(usual, work_id)
-    return [(target_id, FetchFolder(path)) for path, target_id in known.items()]
+    return [FetchFolder(path) for path in dict.fromkeys(known + [usual] * os.path.isdir(usual))]
 
 
 def forget(work_id: str) -> None:
@@ -195,8 +197,7 @@ def forget(work_id: str) -> None:
 
 def _remember(target_id: str, path: str) -> None:
     places = _places(target_id.partition(".")[0])
-    known = {one: owner for one, owner in records.read_cache(places).get("folders", {}).items() if one != path}
-    records.write_cache(places, {"folders": known | {path: target_id}})
+    records.write_cache(places, {"folders": sorted({*records.read_cache(places).get("folders", []), path})})
 
 
 def _places(work_id: str) -> str:

@@ -171,7 +171,7 @@ class Gathering:
                 self._origins.expect(file.target, self._origin(host), [facts.size, facts.mtime])
         problems = [f"cannot read {some(reply['unreadable'])} there. Check its permissions"] * bool(reply["unreadable"])
         missed = by_cause({wanted[file]: cause for file, cause in pull.problems.items()})
-        problems += [f"did not bring {text}. Gather again" for text in missed]
+        problems += [f"did not bring {text}. Once that is past or mended, gather again" for text in missed]
         sizes = [file.size for file in (wanted if dry_run else pull.brought.values())]
         remark = still_growing([wanted[file] for file in pull.growing]) if pull.growing else None
         return Gathered(

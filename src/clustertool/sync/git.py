@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import zlib
 from functools import cached_property
@@ -12,6 +13,7 @@ from ..host.state import records
 from .cache import cache_path
 
 _PATIENCE = 20
+_INSTALLED = re.compile(r"(^|/)(site-packages|node_modules|__pycache__)/")  # Once committed by mistake, and vast.
 
 
 class Repository:
@@ -69,11 +71,14 @@ class Repository:
         now = {"of": repository, "tips": tips, "moves": os.path.getsize(log) if os.path.exists(log) else 0}
         cached = cached if cached.get("of") == repository else {}
         paths = set(cached.get("paths", []))
-        if any(cached.get(key) != value for key, value in now.items()) or not paths.issuperset(self.tracked):
+        if any(cached.get(key) != value for key, value in now.items()) or not all(
+            map(_INSTALLED.search, self.tracked.keys() - paths)
+        ):
             seen = "".join(f"^{tip}\n" for tip in cached.get("tips", []))
             commits = self._run("rev-list", "--ignore-missing", "--all", "--reflog", "--stdin", given=seen)
             flags = ["-r", "-z", "--root", "--relative", "--name-only", "--no-commit-id", "--no-renames"]
             paths.update(self._run("diff-tree", "--stdin", *flags, given=commits).split("\0")[:-1], self.tracked)
+            paths = {one for one in paths if not _INSTALLED.search(one)}
             records.write_cache(path, {**now, "paths": sorted(paths)})
         return paths
 

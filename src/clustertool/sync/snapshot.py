@@ -44,7 +44,7 @@ def take(tree: Tree, settings: Sync) -> Snapshot:
         "partial": tree.partial,
         "ignored": tree.ignored,
         "excluded": tree.excluded,
-        "unlinked": from_rsync(NEVER_LINKED + settings.no_link),
+        "unlinked": from_rsync(settings.outer_no_link, settings.above) + from_rsync(NEVER_LINKED + settings.no_link),
     }
     return Snapshot(_hash_of(json.dumps(record)), record, tree.root)
 

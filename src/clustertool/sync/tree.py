@@ -1,5 +1,6 @@
 """List the files of a folder that go to the hosts."""
 
+import functools
 import os
 import re
 import stat
@@ -13,10 +14,12 @@ from ..errors import UsageError
 from ..host.files.patterns import Matcher, Rule, from_rsync
 from ..host.files.placed import is_environment
 from ..host.files.transfer import DRAFT
+from ..host.state import records
 from .git import Repository, read_rules
 
 FETCH_MARK, RUNS_FOLDER = ".ct-fetched", "ct-runs"
 NEVER_SENT = ["__pycache__/", f"/{RUNS_FOLDER}/", "*.ct-part", f"{DRAFT}*"]
+_FETCHED = re.compile(r"\.ct-fetched|ct-(manifest\.json|results\.txt)|logs|work|output|\d+|(shared-|earlier-)?on-.*")
 _MOST_FILES = 100_000
 
 
@@ -37,8 +40,9 @@ class Tree:
         self.elsewhere: tuple[str, ...] = ()  # The `sync.extra` paths that this machine lacks, each with a slash.
         self.is_ignored = False  # As a whole.
 
-    def remarks(self) -> list[str]:
-        found = [f"{path} holds a secret, and is not sent. Keep secrets in ~/.cluster.json" for path in self.withheld]
+    def remarks(self, leaves_home: bool = True) -> list[str]:
+        withheld = self.withheld if leaves_home else []
+        found = [f"{path} holds a secret, and is not sent. Keep secrets in ~/.cluster.json" for path in withheld]
         found += ["git ignores this whole folder. It is sent all the same"] * self.is_ignored
         problems = (one.problem for one in self.repositories.values() if one.problem)
         return found + [
@@ -57,7 +61,10 @@ class Tree:
 
     def gone(self, paths: Iterable[str]) -> list[str]:
         """`sync.exclude` is how to say that a file is meant to be on the hosts alone."""
-        absent = (path for path in paths if not os.path.lexists(f"{self.root}/{path}"))
+        is_folder = functools.cache(lambda folder: os.path.isdir(f"{self.root}/{folder}"))
+        absent = (
+            one for one in paths if not (is_folder(one.rpartition("/")[0]) and os.path.lexists(f"{self.root}/{one}"))
+        )
         return [
             path
             for path in absent
@@ -86,16 +93,15 @@ def scan(
 
 
 def is_withheld(path: str) -> bool:
-    return "cluster.json" in os.path.basename(path) and bool(secrets.in_file(path))
+    return "cluster.json" in os.path.basename(path) and secrets.is_in_config(path)
 
 
 class _Scan:
     def __init__(self, root: str, settings: Sync, is_project: bool, named: Iterable[str] | None) -> None:
         self._tree, self._settings, self._is_project = Tree(root), settings, is_project
         self._uses_rules, self._is_for_jobs = is_project and settings.use_gitignore, named is not None
-        above, outer = settings.outer_exclude
         usual = [one for one in DEFAULT_EXCLUDE if one in settings.exclude]
-        own = from_rsync(outer, above if is_project else "") + from_rsync(
+        own = from_rsync(settings.outer_exclude, settings.above if is_project else "") + from_rsync(
             [one for one in settings.exclude if one not in usual]
         )
         self._tree.own_rules, self._tree.excluded = Matcher(own), own + from_rsync(NEVER_SENT + usual)
@@ -128,6 +134,7 @@ class _Scan:
             names = {name: entry.is_dir(follow_symlinks=False) for name, entry in entries.items()}
         else:
             names = {one: stat.S_ISDIR(os.lstat(full + one).st_mode) for one in wanted if os.path.lexists(full + one)}
+        fetched = _fetched_names(full) if FETCH_MARK in names else set()
         for name, is_folder in sorted(names.items()):
             path = folder + name
             is_excluded = self._excluded.excludes(path, is_folder)
@@ -139,7 +146,7 @@ class _Scan:
             is_out = is_out or (is_folder and self._is_project and is_environment(full + name))
             if is_out and ignored and (is_folder or entries[name].is_dir()):
                 tree.left_out.append(path)
-            is_out = is_out or (is_folder and os.path.exists(f"{full}{name}/{FETCH_MARK}"))
+            is_out = is_out or name in fetched or (is_folder and _is_all_fetched(full + name))
             if is_barred or (is_out and name not in wanted):
                 continue
             if is_folder:
@@ -218,10 +225,21 @@ def _is_below(rules: Matcher, path: str) -> bool:
     return bool(rules.rules) and (rules.excludes(path, False) or any(rules.excludes(one, True) for one in folders))
 
 
+def _fetched_names(folder: str) -> set[str]:
+    """What `fetch` put at the top of its folder, which may hold the user's files too."""
+    listed = records.read_cache(f"{folder}/{FETCH_MARK}").get("files", {})
+    usual = (name for name in os.listdir(folder) if _FETCHED.fullmatch(name))
+    return {*usual, *(path.partition("/")[0] for path in listed)}
+
+
+def _is_all_fetched(folder: str) -> bool:
+    return os.path.exists(f"{folder}/{FETCH_MARK}") and _fetched_names(folder).issuperset(os.listdir(folder))
+
+
 def _fetched_files(root: str, word: str) -> list[str]:
     """What `fetch` brought is on no host's project folder, so a command that names it needs it sent."""
     full, names = f"{root}/{word}", word.split("/")
-    if names[0] in ("", ".", "..") or word == RUNS_FOLDER or not os.path.exists(full):
+    if names[0] in ("", ".", "..") or len(names) < 2 or not os.path.exists(full):
         return []
     marks = (os.path.join(root, *names[:depth], FETCH_MARK) for depth in range(1, len(names) + 1))
     if names[0] != RUNS_FOLDER and not any(map(os.path.exists, marks)):

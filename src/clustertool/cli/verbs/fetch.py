@@ -30,8 +30,8 @@ def run(args: Namespace, cluster: Cluster) -> int:
         note("it ran --in-place, so what it wrote in the host's project folder stays there")
     for text in cautions(target.jobs()):
         note(text)
-    if not target.has_ended():
+    if target.counts().keys() & {"queued", "running"}:
         note(f"{target.id} has not ended, so fetch it again later")
     for error in fetched.errors:
-        note(f"{error}. Fetch again to get the rest")
+        note(f"{error}. Once that is past or mended, fetch again")
     return report_troubles(listing) or int(bool(fetched.errors))

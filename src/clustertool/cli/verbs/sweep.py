@@ -35,4 +35,4 @@ def run(args: Namespace, cluster: Cluster) -> int:
         return 0
     listing, _ = cluster.work.await_ends([receipt.id], progress=wait.Progress())
     results.show(listing, "json" if args.json else "table")
-    return wait.conclude(listing)
+    return wait.conclude(listing, warns=False)

@@ -39,7 +39,7 @@ def wait_and_report(cluster: Cluster, ids: list[str], timeout: float | None, as_
     return conclude(listing)
 
 
-def conclude(listing: Listing) -> int:
+def conclude(listing: Listing, warns: bool = True) -> int:
     """Say how each ended. 0 if all succeeded."""
     report_troubles(listing)
     for target in listing.targets:
@@ -48,7 +48,7 @@ def conclude(listing: Listing) -> int:
             note(f"{job.id} {job.state}" + (f": {job.reason}" if job.reason and job.state != "stopped" else ""))
         if any(job.cause and job.started_at for job in bad):
             note(f"`ct why {target.id}` gives the evidence and the fix")
-        for text in cautions(target.jobs()):
+        for text in cautions(target.jobs()) if warns else []:
             note(text)
         if target.is_sweep:
             note(f"{target.id}: {tally(target.details())}")

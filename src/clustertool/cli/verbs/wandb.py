@@ -89,7 +89,7 @@ def _queue(args: Namespace, cluster: Cluster, sweep: agents.Sweep, orders: list[
     if args.wait and len(ids) == 1 and not args.json:
         listing, _ = cluster.work.await_ends(ids, progress=wait.Progress())
         results.show(listing, "table")
-        return wait.conclude(listing)
+        return wait.conclude(listing, warns=args.json)
     if args.wait and ids:
         return wait.wait_and_report(cluster, ids, None, args.json)
     if args.json:

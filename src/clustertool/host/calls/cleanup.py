@@ -23,6 +23,7 @@ def inspect(context: Context, batch_id: str) -> Record:
     """How much output the batch has here, and how many of its jobs have some that was never fetched as it is now."""
     batch = Batch(context.folder, batch_id)
     size = unfetched = unverified = 0
+    marks = []
     for job in outputs.started(batch):
         files = outputs.written(batch, job)
         size += sum(status.st_size for _, status, _ in files)
@@ -30,7 +31,8 @@ def inspect(context: Context, batch_id: str) -> Record:
         how = outputs.how_fetched(batch, job, files)
         unfetched += has_output and not how
         unverified += has_output and how == "unverified"
-    return {"bytes": size, "unfetched": unfetched, "unverified": unverified}
+        marks += [outputs.fingerprint(files)] if has_output else []
+    return {"bytes": size, "unfetched": unfetched, "unverified": unverified, "marks": marks}
 
 
 def remove(context: Context, batch_id: str, force: bool) -> None:

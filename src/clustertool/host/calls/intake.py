@@ -9,7 +9,7 @@ import time
 from typing import List, Optional
 
 from ..daemon import admission
-from ..files import placed, store, uploads, workdir
+from ..files import additions, placed, store, uploads
 from ..job import screens, surroundings
 from ..state import records
 from ..state.batch import file_name, submitter_beacon
@@ -87,10 +87,7 @@ def stage(context: Context, request: Record, member: Record) -> Record:
     os.umask(umask)
     member.update(machine=context.me, environment=shell.login_environment(), umask=umask)
     member["project"] = shell.locate(member["project"])
-    found = (f"{member['project']}/{one}" for one in member.get("deleted", []))
-    member["deleted"] = [
-        one[len(member["project"]) + 1 :] for one in found if os.path.lexists(one) and not os.path.isdir(one)
-    ]
+    member["deleted"] = additions.still_there(member["project"], member.get("deleted", []))
     records.publish(os.path.join(path, "members", file_name(member["name"]) + ".json"), member)
     # Linking to this takes no space, so `stop` works on a full disk.
     stop = {"kind": "cancel", "state": "stopped", "reason": "stopped before it started"}
@@ -104,8 +101,7 @@ def stage(context: Context, request: Record, member: Record) -> Record:
         records.sync(folder)
     context.unlock_store()
     snapshot = request["snapshot"] and records.read(store.snapshot_path(context.folder, request["snapshot"]))
-    shared, code = workdir.surprises(member, snapshot) if snapshot else ([], [])
-    return {"shared": shared, "code": code, "deleted": sorted(member["deleted"])}
+    return dict(additions.surprises(member, snapshot) if snapshot else {}, deleted=member["deleted"])
 
 
 def commit(context: Context, batch_id: str, deal: Record, start: bool) -> None:

@@ -16,8 +16,8 @@ from typing import Dict, Iterator, List, Tuple
 from ..state.records import Record
 from . import placed
 
-_MOST_PATHS, _MOST_ENTRIES, _MOST_READ, _END_BYTES = 30, 500, 50, 1 << 15
-_OF_A_TOOL = re.compile(r"(.*/)?(\.(git.*|idea|vscode|DS_Store|\w+_cache|ipynb_checkpoints)|node_modules)")
+_MOST_PATHS, _MOST_ENTRIES, _MOST_READ, _END_BYTES = 30, 500, 20, 1 << 15
+_OF_A_TOOL = re.compile(r"(.*/)?(\.(git.*|idea|vscode|DS_Store|\w+_cache|ipynb_checkpoints)|node_modules|nohup\.out)")
 
 
 def describe(project: str, paths: Dict[str, bool]) -> Record:

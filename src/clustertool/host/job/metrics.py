@@ -15,10 +15,12 @@ _MOST_NAMES = 200
 _ABSENT = object()
 _SUMMARY = "_is_summary"  # The probe marks rows that are no report of progress.
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
-_GROUPED = rb"[1-9]\d{0,2}(?:[,_]\d{3})+(?!\d|,\d)"  # As in 1,234.5. But "5,loss=1" and "1,2,3" are no thousands.
+_GROUPED = rb"[1-9]\d{0,2}(?:[,_']\d{3})+(?!\d|,\d)"  # As in 1,234.5. But "5,loss=1" and "1,2,3" are no thousands.
 _WHOLE = rb"(?:" + _GROUPED + rb"|\d+)"
 _FRACTION = _WHOLE + rb"/(?!0)" + _WHOLE + rb"(?![\d.])"
-_DECIMAL = rb"(?:" + _WHOLE + rb"(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_WITH_A_COMMA = rb"(?:0,\d+|\d+,(?:\d\d?|\d{4,}))(?![\d=:]|[.,]\d)"  # As in 0,25.
+_DECIMAL = rb"(?:" + _WITH_A_COMMA + rb"|" + _WHOLE + rb"(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+|[kKMGB]\b)?"
+_POWERS = {b"k": b"e3", b"K": b"e3", b"M": b"e6", b"G": b"e9", b"B": b"e9"}
 _NUMBER = rb"(" + _FRACTION + rb"|[-+]?(?:" + _DECIMAL + rb"|(?i:nan|inf(?:inity)?)\b))"
 
 
@@ -130,8 +132,13 @@ def _printed(name: str, before: bytes, block: bytes) -> List[float]:
     )
     before = _COLOUR.sub(b"", before)
     found = pattern.findall(before + _COLOUR.sub(b"", block), len(before))
-    fractions = (text.translate(None, b",_").partition(b"/") for text in found)
-    return [float(above) / float(below or 1) for above, _, below in fractions]  # As in "accuracy: 9123/10000".
+    fractions = (text.partition(b"/") for text in found)  # As in "accuracy: 9123/10000".
+    return [_number(above) / _number(below or b"1") for above, _, below in fractions]
+
+
+def _number(text: bytes) -> float:
+    text = text.replace(b",", b".") if re.match(rb"[-+]?" + _WITH_A_COMMA, text) else text.translate(None, b",_'")
+    return float(text[:-1] + _POWERS.get(text[-1:], text[-1:]))
 
 
 def _gather(found: Record, row: Record, prefix: str) -> None:

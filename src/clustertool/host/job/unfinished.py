@@ -22,23 +22,26 @@ _LOG_BYTES = 1 << 18
 _LIGHTNING = re.compile(rb"\[rank: \d+\] Received SIGTERM")
 _HELPER = re.compile(
     r"(?i)(ct-log|cat|sleep|tail|tee|yes|ssh(-agent)?|socat|xvfb|nvidia-smi|[hnv]*top|\w*stat|wandb(-\w+)?|raylet)( |$)"
-    r"|.*(tensorboard|\bserve|server|monitor|helper|daemon|service|watch|heartbeat|debugpy)"
-    r"|.*(multiprocessing|compile_worker|wandb$)"
+    r"|.*(multiprocessing|compile_worker|debugpy|(wandb|tensorboard)$)"
+)
+# These are helpers only if the job had another program to help.
+_LIKE_A_HELPER = re.compile(
+    r"(?i)(?!.*train).*(?<![a-z])(tensorboard|server?|monitor|helper|daemon|service|watch(er|dog)?|heartbeat)(?![a-z])"
 )
 _TRAINS = re.compile(rb"libtorch|jaxlib|libtensorflow|libcuda")
 
 Told = Dict[str, Dict[int, Any]]
 
 
-def outside_signal(attempt: Attempt, kind: str = "signal") -> Optional[int]:
-    """One that the program handled, and that neither it nor ct had sent."""
+def outside_signal(attempt: Attempt, kind: str = "outside") -> Optional[int]:
+    """One that the program handled, and that neither it nor ct had sent. `kind` is as in the probe's signals.py."""
     request, told = attempt.batch.request, _told(attempt)
     if request["console"] or request["debug"] or request["screen"] or attempt.has("warned"):
         return None
-    for pid, (number, script) in told[kind].items():
-        if number not in (told["sent"].get(pid), told["sent"].get(0)) and not _HELPER.match(script):
+    for pid, (number, group) in told[kind].items():
+        if number not in (told["sent"].get(pid), told["sent_group"].get(group)):
             return int(number)
-    if kind == "signal" and not (told["sent"] or told["own_signal"]):
+    if kind == "outside" and not any(told[other] for other in ("sent", "sent_group", "own", "doubtful")):
         with contextlib.suppress(OSError), open(attempt.log, "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
             return signal.SIGTERM if _LIGHTNING.search(file.read().rpartition(b"`Trainer.fit` stopped")[2]) else None
@@ -51,24 +54,34 @@ def judge(attempt: Attempt, family: Family) -> Optional[str]:
     if number:
         name = signal.Signals(number).name
         return f"{verdict.SIGNALLED} {name} from outside, and exited with 0 before its end. `ct retry` runs it again"
-    if outside_signal(attempt, "background_signal"):
-        attempt.warnings.append("a Python that it started with & was told to end, and may not have finished")
+    if outside_signal(attempt, "doubtful"):
+        attempt.warnings.append(
+            "a Python of it handled a signal that may have come from outside, and may not have finished"
+        )
     if attempt.batch.request["console"] or attempt.batch.request["screen"]:
         return None
-    ended_at, left = time.clock_gettime(_BOOT_TIME_CLOCK), _left_behind(family)
+    ended_at, told = time.clock_gettime(_BOOT_TIME_CLOCK), _told(attempt)
+    over = {pid: script for pid, script in told["began"].items() if not processes.inspect(pid)}
+    for pid, script in over.items():
+        if told["unended"].get(pid) and script.endswith(".py") and not _LIKE_A_HELPER.match(script):
+            text = f"{script.lstrip('&')} {told['unended'][pid]}, and the shell around it went on to exit with 0"
+            attempt.warnings += [text] if text not in attempt.warnings and len(attempt.warnings) < 5 else []
+    left = _left_behind(family, bool(over))
     if not left:
         return None
-    deadline = time.monotonic() + _PATIENCE
+    deadline, names = time.monotonic() + _PATIENCE, {one.pid: _name(one) for one in left if not family.status(one.pid)}
     while left and time.monotonic() < deadline:
         family.sleep(0.1)
-        left = _left_behind(family)
+        left = _left_behind(family, bool(over))
+    failed = sorted({name for pid, name in names.items() if family.status(pid)})
+    attempt.warnings += [f"it did not wait for `{name}`, which failed" for name in failed[:3]]
     told = _told(attempt)
     runs = [one for one in left if _is_a_run(one, told["began"], ended_at)]
     if runs:
         problem = f"{verdict.NO_WAIT} while `{_name(runs[0])}` still ran, which ct then ended"
-        return f"{problem}. Put `wait` after the commands that it starts with &"
-    names = sorted({_name(one) for one in left if not one.is_fork})
-    attempt.warnings += [f"it left `{name}` running, which ct then ended" for name in names[:3]]
+        return f"{problem}. Put `wait` after the commands that it starts with &, or `kill` a helper"
+    ended = sorted({_name(one) for one in left if not one.is_fork})
+    attempt.warnings += [f"it left `{name}` running, which ct then ended" for name in ended[:3]]
     return None
 
 
@@ -84,28 +97,33 @@ def _told(attempt: Attempt) -> Told:
     return collections.defaultdict(dict)
 
 
-def _left_behind(family: Family) -> List[Process]:
+def _left_behind(family: Family, had_a_program: bool) -> List[Process]:
     """Less the known helpers, their children, and the workers that a Python forked."""
     if family.reap():
         family.sleep(0.01)  # As a rule only the log's copier is left, and about to end. That spares a scan of /proc.
     table = [one for one in map(processes.inspect, sorted(family.members())) if one]
     helpers = {one.pid for one in table if _HELPER.match(_name(one)) or (one.is_fork and _is_python(one))}
+    helpers |= {one.pid for one in table if had_a_program and _LIKE_A_HELPER.match(_name(one))}
     helpers |= processes.descendants(helpers, table)
     return [one for one in table if one.pid not in helpers and _words(one)]
 
 
-def _is_a_run(process: Process, pythons: Dict[int, int], ended_at: float) -> bool:
-    """It was started with &, and it is a training, a script, or the last thing that the job did."""
-    is_a_shells = process.pid in pythons and not processes.variable(process.pid, "CT_BELOW_PYTHON")
-    if not (is_a_shells or pythons.get(process.pid) or processes.handles(process.pid, signal.SIGINT, ("SigIgn:",))):
+def _is_a_run(process: Process, pythons: Dict[int, str], ended_at: float) -> bool:
+    """It was started with &, and it trains, or else no other program came after it. `pythons` has their scripts."""
+    script = pythons.get(process.pid)
+    is_a_shells = script is not None and not processes.variable(process.pid, "CT_BELOW_PYTHON")
+    if not (is_a_shells or (script or "")[:1] == "&" or processes.handles(process.pid, signal.SIGINT, ("SigIgn:",))):
         return False
     with contextlib.suppress(OSError), open(f"/proc/{process.pid}/maps", "rb") as file:
-        if _TRAINS.search(file.read()) or (_is_python(process) and _name(process).endswith(".py")):
+        if _TRAINS.search(file.read()):
             return True
+    later = {
+        name for pid, name in pythons.items() if pid > process.pid and name[:1] != "&" and not processes.inspect(pid)
+    }
+    if _is_python(process) and _name(process).endswith(".py"):
+        return not later or (script or "").lstrip("&") in later
     is_young = ended_at - process.born / os.sysconf("SC_CLK_TCK") < _JUST_STARTED
-    is_the_jobs = process.parent == os.getpid()
-    later = (pid for pid, is_background in pythons.items() if pid > process.pid and not is_background)
-    return is_young and is_the_jobs and all(map(processes.inspect, later))
+    return is_young and process.parent == os.getpid() and not later
 
 
 def _is_python(process: Process) -> bool:

@@ -40,7 +40,10 @@ def install() -> None:
 
 def tell(what: str, value: object, pid: "int | None" = None) -> None:
     """Note something of a process for ct, in the file that the job's stacks go to."""
-    text = value if type(value) is int else __import__("json").dumps(value)
+    if isinstance(value, str):  # Importing json would double what the probe costs.
+        text = '"' + "".join(one for one in value if " " <= one <= "~" and one not in '"\\') + '"'
+    else:
+        text = __import__("json").dumps(value)
     with open(os.open(_NOTES, os.O_WRONLY | os.O_APPEND), "ab") as file:
         file.write(f"\nct-{what} {os.getpid() if pid is None else pid} {text}\n".encode())
 
