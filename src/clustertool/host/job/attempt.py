@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from typing import List, Optional, Sequence
+from typing import TYPE_CHECKING, List, NamedTuple, Optional, Sequence
 
 from .. import VERSION
 from ..files import borrowed
@@ -12,24 +12,43 @@ from ..gpu.nvidia import Card
 from ..search import history
 from ..state import records, trial
 from ..state.batch import Batch
+from ..state.codes import Blame, Cause, Ending, EndState, Kind
 from ..state.folder import StateFolder
-from ..state.ledger import EARLY
-from ..state.records import Record
+from ..state.records import Stored
+from ..state.schema import Borrowed, End, GuestClaim, Moment, Part, Past, Run, RunClaim, Start, Stop, Ticket, Values
 from ..system import beacons, memory
+from ..system.machine import Machine
+from ..system.shapes import Shaped
 from . import daemons, metrics
 from .ranks import layout
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+    from ..debug.stacks import Stack
 
 DEFAULT_GRACE = 30.0
 
 _NO_TRIAL = "W&B has no more trials for this sweep"
 
 
-def beacon_name(part: Record) -> str:
+class Outcome(NamedTuple):
+    state: EndState
+    reason: Optional[str]
+    ending: Optional[Ending] = None
+    exit_code: Optional[int] = None
+    blame: Optional[Blame] = None
+
+
+STOPPED = Outcome("stopped", "stopped on request", "requested")
+
+
+def beacon_name(part: Part) -> str:
     """Held from before the claim until after the outcome. Whoever holds it answers for the job."""
     return f"job/{part['token']}"
 
 
-def new_part(number: int, host: str, me: Record, cards: Sequence[Card]) -> Record:
+def new_part(number: int, host: str, me: Machine, cards: Sequence[Card]) -> Part:
     return {
         "number": number,
         "host": host,
@@ -41,17 +60,17 @@ def new_part(number: int, host: str, me: Record, cards: Sequence[Card]) -> Recor
     }
 
 
-def stacks_path(batch: Batch, job: int, part: Record) -> str:
+def stacks_path(batch: Batch, job: int, part: Part) -> str:
     return batch.path("facts", f"{job}.{part['token']}.stacks")
 
 
-def stacks_of(batch: Batch, job: int, parts: List[Record]) -> List[Record]:
+def stacks_of(batch: Batch, job: int, parts: List[Part]) -> "List[Stack]":
     from ..debug import stacks
 
     return [rank for part in parts for rank in stacks.take(stacks_path(batch, job, part), part["machine"]["name"])]
 
 
-def guests(batch: Batch) -> List[Record]:
+def guests(batch: Batch) -> List[GuestClaim]:
     """The claims of the batch's guests that are alive on this machine."""
     try:
         names = set(os.listdir(batch.path("guests")))
@@ -59,7 +78,7 @@ def guests(batch: Batch) -> List[Record]:
         return []
     ended = {tuple(name.split(".")[:2]) for name in names if ".end." in name}
     stems = (name for name in names if name.endswith(".claim") and tuple(name.split(".")[:2]) not in ended)
-    claims = (records.read_cache(batch.path("guests", name)) for name in stems)
+    claims = (records.read_cache(batch.path("guests", name), GuestClaim) for name in stems)
     return [claim for claim in claims if claim and beacons.is_held(beacon_name(claim["parts"][0]))]
 
 
@@ -70,20 +89,22 @@ class Attempt:
         """There is no bell for a job on another machine. A guest's `turn` is the serial number of its records."""
         self.batch, self.job, self.turn, self.part_number, self._bell, self.lease = batch, job, turn, part, bell, lease
         self.is_guest = part > 0
-        self.claim = records.read(self._path("claim")) or {}
-        self.part: Record = self.claim["parts"][0]
+        guest = records.require(self._path("claim"), GuestClaim) if self.is_guest else None
+        self.claim: Run = guest or records.require(self._path("claim"), RunClaim)
+        self._leaders_turn = guest["turn"] if guest else turn
+        self.part = self.claim["parts"][0]
         self.number: int = self.claim["attempt"]
-        self.gang: Optional[Record] = self.claim["gang"]
+        self.gang = self.claim["gang"]
         self.hosts: List[str] = self.gang["hosts"] if self.gang else [self.part["machine"]["name"]]
         self.shares = layout.shares_of(batch.request, self.claim)
         self.ranks = layout.own_ranks(self.shares, part)
         self.is_ranked = bool(batch.request["ranks"])  # A ranker starts its processes.
-        self.has_ranks = self.is_ranked and bool(batch.request["ranks"]["count"])  # And they are the ranks.
+        self.has_ranks = bool(batch.request["ranks"] and batch.request["ranks"]["count"])  # And they are the ranks.
         # Parts that share a state folder share the working folder too.
         self.builds_folder = not self.gang or self.gang["folders"].index(self.gang["folders"][part]) == part
-        self.cause: Optional[str] = None  # Of a failure, as its logs tell.
+        self.cause: Optional[Cause] = None  # Of a failure, as its logs tell.
         self.culprit: Optional[str] = None  # Another host, which kept the job from starting.
-        self.borrowed: Optional[Record] = None  # As borrowed.py describes it.
+        self.borrowed: Optional[Borrowed] = None
         self.warnings: List[str] = []
         self.home = batch.job_path(job)
         self.log = batch.log_path(job, self.number, self.ranks[0])
@@ -101,17 +122,17 @@ class Attempt:
         assert self._bell
         return self._bell
 
-    def has(self, kind: str) -> bool:
+    def has(self, kind: Kind) -> bool:
         """A guest that sees the leader's records heeds them too."""
         is_leaders = self.is_guest and kind != "warned" and os.path.exists(self._leaders(kind))
         return is_leaders or os.path.exists(self._path(kind))
 
-    def note(self, kind: str, **facts: object) -> bool:
+    def note(self, kind: Kind, record: Optional[Stored] = None) -> bool:
         """False if it was noted before."""
-        return records.publish(self._path(kind), dict(facts, at=time.time()))
+        return records.publish(self._path(kind), record or Moment(at=time.time()))
 
-    def read(self, kind: str) -> Record:
-        return records.read_cache(self._path(kind))
+    def read(self, kind: Kind, shape: "TypeForm[Shaped]") -> Optional[Shaped]:
+        return records.read_cache(self._path(kind), shape)
 
     def descriptors(self) -> List[int]:
         return [beacon.fileno() for beacon in [self.bell, *self.lease]]
@@ -121,95 +142,92 @@ class Attempt:
         place = [batch.id, self.job, self.turn, self.part_number]
         return daemons.command_line(batch.folder.root, VERSION, role, child, *place, *self.descriptors())
 
-    def start(self) -> Optional[Record]:
-        return records.read(self._path(f"start.{self.part_number}"))
+    def start(self) -> Optional[Start]:
+        return records.read(self._path("start"), Start)
 
-    def stop_request(self) -> Optional[Record]:
-        try:
-            return records.read(self._path("stop")) or (records.read(self._leaders("stop")) if self.is_guest else None)
-        except records.Unreadable:  # A power cut emptied it. That it exists says enough.
-            return {"grace": DEFAULT_GRACE}
+    def stop_request(self) -> Optional[Stop]:
+        for path in [self._path("stop"), *([self._leaders("stop")] if self.is_guest else [])]:
+            if os.path.exists(path):  # That says enough, even if a power cut has emptied it.
+                stop = records.read_cache(path, Stop) or {}
+                return Stop(grace=stop.get("grace", DEFAULT_GRACE))
+        return None
 
     def has_ended(self) -> bool:
-        return os.path.exists(self._path(f"end.{self.part_number}"))
+        return os.path.exists(self._path("end"))
 
     def has_succeeded(self) -> bool:
-        return (records.read(self._path(f"end.{self.part_number}")) or {}).get("state") == "succeeded"
+        end = records.read(self._path("end"), End)
+        return end is not None and end["state"] == "succeeded"
 
-    def record_start(self, pid: int, born: int, place: Record) -> None:
+    def record_start(self, pid: int, born: int, port: int, interface: Optional[str]) -> None:
         records.reserve(self._reserved)
-        start: Record = {"at": time.time(), "uptime": time.monotonic(), "pid": pid, "born": born}
-        start.update(memory.counters(), port=place["port"], interface=place.get("interface"), borrowed=self.borrowed)
-        records.publish(self._path(f"start.{self.part_number}"), start)
+        start = Start(
+            **memory.counters(),
+            at=time.time(),
+            uptime=time.monotonic(),
+            pid=pid,
+            born=born,
+            port=port,
+            interface=interface,
+            borrowed=self.borrowed,
+        )
+        records.publish(self._path("start"), start)
         records.sync(os.path.dirname(self._path("start")))
 
-    def record_end(
-        self,
-        state: str,
-        reason: Optional[str],
-        exit_code: Optional[int] = None,
-        blame: Optional[str] = None,
-        again: Optional[Record] = None,
-    ) -> None:
-        """`blame` is `host` for a fault in its set-up, or `early`. `again` is a ticket that Slurm's end gives.
-
-        A job `lost` before it started waits again.
-        """
+    def record_end(self, outcome: Outcome, again: Optional[Ticket] = None) -> None:
+        """`again` is a ticket that a scheduler's end gives. A job `lost` before it started waits again."""
         start, retries, past = self.start(), self.claim["retries"], self.claim["past"]
         if self.stop_request():
             again = None
             if not start:
-                state, reason = "stopped", "stopped before it started"
-        elif state == "lost" and not start:
-            again = again or {"attempt": self.number, "retries": retries, "past": past}
-        elif state in ("failed", "lost") and retries and blame != "host":
-            again = again or {
-                "attempt": self.number + 1,
-                "retries": retries - 1,
-                "past": {"timeouts": past.get("timeouts", 0)},
-            }
+                outcome = outcome._replace(state="stopped", reason="stopped before it started", ending="requested")
+        elif outcome.state == "lost" and not start:
+            again = again or Ticket(attempt=self.number, retries=retries, past=past)
+        elif outcome.state in ("failed", "lost") and retries and outcome.blame != "host":
+            past = Past(ending=None, timeouts=past.get("timeouts", 0))
+            again = again or Ticket(attempt=self.number + 1, retries=retries - 1, past=past)
         records.discard(stacks_path(self.batch, self.job, self.part))
         taken = trial.read(self.home)
         values = self._metrics(taken.get("params")) if start and not self.is_guest else {}
-        if state == "succeeded" and taken.get("is_over"):
+        if outcome.state == "succeeded" and taken.get("is_over"):
             history.declare_over(self.batch, _NO_TRIAL)
-            state, reason = "stopped", f"{EARLY}: {_NO_TRIAL}"
-        elif state == "succeeded" and taken.get("is_stopped"):
-            state, reason = "stopped", f"{EARLY} by the W&B server"
-        elif state == "succeeded":
+            outcome = outcome._replace(state="stopped", reason=f"stopped early: {_NO_TRIAL}", ending="needless")
+        elif outcome.state == "succeeded" and taken.get("is_stopped"):
+            outcome = outcome._replace(state="stopped", reason="stopped early by the W&B server", ending="behind")
+        elif outcome.state == "succeeded":
             history.conclude(self.batch, self.job, values)
-        end = {
-            "at": time.time(),
-            "state": state,
-            "exit_code": exit_code,
-            "reason": reason,
-            "again": again,
-            "blame": blame,
-            "metrics": values,
-            "params": taken.get("params"),
-            "cause": self.cause,
-            "culprit": self.culprit,
-            "warnings": self.warnings,
-            "written": borrowed.changed(start["borrowed"]) if start and start.get("borrowed") else [],
-        }
-        reserved = self._reserved if os.path.exists(self._reserved) else None
-        records.publish(self._path(f"end.{self.part_number}"), end, reserved)
+        end = End(
+            at=time.time(),
+            state=outcome.state,
+            exit_code=outcome.exit_code,
+            reason=outcome.reason,
+            ending=outcome.ending,
+            again=again,
+            blame=outcome.blame,
+            metrics=values,
+            params=taken.get("params"),
+            cause=self.cause,
+            culprit=self.culprit,
+            warnings=self.warnings,
+            written=borrowed.changed(start["borrowed"]) if start and start["borrowed"] else [],
+        )
+        records.publish(self._path("end"), end, self._reserved if os.path.exists(self._reserved) else None)
 
-    def _metrics(self, params: Optional[Record]) -> Record:
+    def _metrics(self, params: Optional[Values]) -> Values:
         """An attempt that finds nothing left to train reports nothing, or just a test score. The rest still stands."""
-        name = (self.batch.request["metric"] or {}).get("name")
+        name = self.batch.metric_name
         found = self._own_metrics(name)
         for turn in range(self.turn - 1, 0, -1):
-            earlier = records.read_cache(self.batch.ledger.path(f"{self.job}.{turn}.end.0"))
+            earlier = records.read_cache(self.batch.ledger.path(f"{self.job}.{turn}.end.0"), End)
             # A W&B agent's next attempt may be another trial.
-            if earlier.get("metrics") and earlier["params"] == params:
+            if earlier and earlier["metrics"] and earlier["params"] == params:
                 kept = sorted((key for key in earlier["metrics"] if key not in found), key=lambda key: key != name)
                 text = f"its last attempt did not report {', '.join(kept[:3])}, so an earlier one's stands"
                 self.warnings += [text] if kept and text not in self.warnings else []
                 return {**earlier["metrics"], **found}
         return found
 
-    def _own_metrics(self, name: Optional[str]) -> Record:
+    def _own_metrics(self, name: Optional[str]) -> Values:
         found = metrics.from_file(self.metrics_file, name)
         runs = os.path.join(self.home, "work", "wandb")
         # The probe sees no run of `python -I`, and nothing that comes by way of TensorBoard.
@@ -219,8 +237,9 @@ class Attempt:
             found = {**metrics.last_values(runfile.latest_rows(runs), name), **found}
         return metrics.with_printed(found, self.log, name)
 
-    def _path(self, kind: str) -> str:
-        return self.batch.path("guests" if self.is_guest else "records", f"{self.job}.{self.turn}.{kind}")
+    def _path(self, kind: Kind) -> str:
+        part = f".{self.part_number}" if kind in ("start", "end") else ""
+        return self.batch.path("guests" if self.is_guest else "records", f"{self.job}.{self.turn}.{kind}{part}")
 
-    def _leaders(self, kind: str) -> str:
-        return self.batch.ledger.path(f"{self.job}.{self.claim['turn']}.{kind}")
+    def _leaders(self, kind: Kind) -> str:
+        return self.batch.ledger.path(f"{self.job}.{self._leaders_turn}.{kind}")

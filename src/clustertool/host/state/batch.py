@@ -14,10 +14,13 @@ import time
 from typing import Iterator, List, Optional, Set
 
 from ..system import heartbeat, machine
+from ..system.machine import Machine
 from . import records
+from .codes import Ending, EndState
 from .folder import StateFolder
 from .ledger import Ledger
-from .records import Record, Refusal
+from .records import Refusal
+from .schema import CancelClaim, Deal, Gang, GuestClaim, Member, Part, Request, Row, Run, RunClaim, Values
 
 
 class Gone(Refusal):
@@ -40,15 +43,17 @@ def metrics_name(attempt: int) -> str:
 class Batch:
     def __init__(self, folder: StateFolder, batch_id: str) -> None:
         self.folder, self.id = folder, batch_id
-        request = records.read(self.path("request.json"))
+        request = records.read(self.path("request.json"), Request)
         if request is None:
             raise Gone(f"{batch_id} is not on this host. It may have been cleaned")
         self.request = request
-        self.is_slurms = bool(request["slurm"])
+        self.scheduler = "slurm" if request["slurm"] else None  # The site's own, which then starts the jobs.
+        self.is_slurms = bool(request["slurm"])  # TRANSITION
+        self.metric_name = request["metric"]["name"] if request["metric"] else None
         self.only: Optional[Set[int]] = None  # Set before the first `refresh`, it limits the ledger to these jobs.
-        self.deal: Optional[Record] = None
+        self.deal: Optional[Deal] = None
         self.ledger = Ledger(self.path(), range(0), request["retries"])
-        self._members: List[Record] = []
+        self._members: List[Member] = []
 
     def path(self, *names: str) -> str:
         return self.folder.path("batches", self.id, *names)
@@ -62,7 +67,7 @@ class Batch:
     def metrics_path(self, job: int, attempt: int) -> str:
         return self.job_path(job, "logs", metrics_name(attempt))
 
-    def note_path(self, member: Record) -> str:
+    def note_path(self, member: Member) -> str:
         """Where the dispatcher says why the batch waits."""
         return self.path(f"waiting.{file_name(member['name'])}.json")
 
@@ -71,7 +76,7 @@ class Batch:
 
     def refresh(self, in_haste: bool = False) -> None:
         if self.deal is None:
-            self.deal = records.read(self.path("deal.json"))
+            self.deal = records.read(self.path("deal.json"), Deal)
             if self.deal:
                 share = range(*self.deal["jobs"].get(self.folder.id, (0, 0)))
                 self.ledger = Ledger(self.path(), share, self.request["retries"], self.only)
@@ -81,34 +86,44 @@ class Batch:
         except FileNotFoundError:
             raise Gone(f"{self.id} has been cleaned") from None
 
-    def members(self) -> List[Record]:
+    def members(self) -> List[Member]:
         """The hosts of this folder that may run the batch."""
         if not self._members:
             names = sorted(name for name in os.listdir(self.path("members")) if not name.startswith("."))
-            found = [records.read(self.path("members", name)) for name in names]
+            found = [records.read(self.path("members", name), Member) for name in names]
             self._members = [one for one in found if one and (not self.deal or one["name"] in self.deal["members"])]
         return self._members
 
-    def member(self, me: Record) -> Optional[Record]:
-        """Any login node can answer for Slurm."""
-        return next((one for one in self.members() if self.is_slurms or machine.same(one["machine"], me)), None)
+    def member(self, me: Machine) -> Optional[Member]:
+        """Any login node can answer for a scheduler."""
+        return next((one for one in self.members() if self.scheduler or machine.same(one["machine"], me)), None)
 
-    def claim(self, row: Record, part: Record, params: Record, gang: Optional[Record] = None) -> bool:
+    def claim(self, row: Row, part: Part, params: Values, gang: Optional[Gang] = None) -> bool:
         """Take a waiting job, to run it. If another was quicker, the ledger then knows."""
-        claim = {"kind": "run", "at": time.time(), "attempt": row["attempt"], "retries": row["retries"]}
-        claim.update(gang=gang, parts=[part], releases=self.ledger.releases, is_probe=row.get("is_probe", False))
-        return self.ledger.publish(f"{row['job']}.{row['turn']}.claim", dict(claim, params=params, past=row["past"]))
+        run = Run(
+            attempt=row["attempt"], retries=row["retries"], parts=[part], params=params, gang=gang, past=row["past"]
+        )
+        claim = RunClaim(
+            **run, kind="run", at=time.time(), releases=self.ledger.releases, is_probe=row.get("is_probe", False)
+        )
+        return self.ledger.publish(f"{row['job']}.{row['turn']}.claim", claim)
 
-    def admit_guest(self, row: Record, part: Record, params: Record, gang: Record) -> int:
+    def admit_guest(self, row: Row, part: Part, params: Values, gang: Gang) -> int:
         """A guest's records decide nothing, and lie apart. Returns their serial number."""
-        serial = int(records.token()[:12], 16)
-        claim = {key: row[key] for key in ("job", "turn", "attempt", "past")}
-        claim.update(serial=serial, retries=0, parts=[part], params=params, gang=gang)
+        run = Run(attempt=row["attempt"], retries=0, parts=[part], params=params, gang=gang, past=row["past"])
+        claim = GuestClaim(**run, job=row["job"], turn=row["turn"], serial=int(records.token()[:12], 16))
         os.makedirs(self.path("guests"), exist_ok=True)
-        records.publish(self.path("guests", f"{row['job']}.{serial}.claim"), claim)
-        return serial
+        records.publish(self.path("guests", f"{row['job']}.{claim['serial']}.claim"), claim)
+        return claim["serial"]
 
-    def cancel(self, rows: List[Record], source: str) -> None:
+    def end_waiting(
+        self, rows: List[Row], state: EndState, reason: Optional[str], ending: Optional[Ending] = None
+    ) -> None:
+        claim = CancelClaim(kind="cancel", state=state, reason=reason, ending=ending, why_over=None)
+        for row in rows:
+            self.ledger.publish(f"{row['job']}.{row['turn']}.claim", claim)
+
+    def cancel(self, rows: List[Row], source: str) -> None:
         """The claims are links to one record, which is quick for a large sweep and needs no space."""
         names = [f"{row['job']}.{row['turn']}.claim" for row in rows]
         for name in names:
@@ -118,20 +133,20 @@ class Batch:
             except OSError as error:
                 if error.errno != errno.EMLINK:
                     raise
-                records.replace(source, records.read(source) or {})
+                records.replace(source, records.require(source, CancelClaim))
                 records.link(source, self.ledger.path(name))
         if names:
             records.sync(self.ledger.folder)
         self.ledger.notice(names)
 
-    def queue(self, member: Record) -> Iterator[Record]:
+    def queue(self, member: Member) -> Iterator[Row]:
         """The waiting jobs that this host may take. A deal with `homes` names each job's hosts."""
-        homes = self.deal and self.deal.get("homes")
+        homes = self.deal.get("homes") if self.deal else None
         return (row for row in self.ledger.queue() if not homes or member["name"] in homes[row["job"] - 1])
 
-    def has_work_for(self, member: Record) -> bool:
+    def has_work_for(self, member: Member) -> bool:
         """Whether its dispatcher has any. Only the laptop can start a gang."""
-        if self.deal and self.deal.get("is_gang"):
+        if self.deal and self.deal["is_gang"]:
             return False
         return any(self.queue(member)) if self.deal and "homes" in self.deal else bool(self.ledger.waiting())
 

@@ -4,19 +4,24 @@ import os
 import stat
 from typing import List
 
+from ..system.shapes import TypedDict
 from . import records
+
+
+class _Identity(TypedDict):
+    id: str
 
 
 class StateFolder:
     def __init__(self, root: str) -> None:
         self.root = root
-        identity = records.read(self.path("folder.json"))
+        identity = records.read(self.path("folder.json"), _Identity)
         if identity is None:
             for name in ("active", "batches", "files", "snapshots", "trash"):
                 os.makedirs(self.path(name), 0o700, exist_ok=True)
-            records.publish(self.path("folder.json"), {"id": records.token()})
+            records.publish(self.path("folder.json"), _Identity(id=records.token()))
             records.sync(root)
-            identity = records.read(self.path("folder.json")) or {}
+            identity = records.require(self.path("folder.json"), _Identity)
         self.id: str = identity["id"]
 
     def path(self, *names: str) -> str:

@@ -11,24 +11,29 @@ and neither does the turn after an outcome that says `again`. The highest turn t
 
 import os
 import time
-from typing import Dict, Iterator, List, Optional, Set
+from typing import TYPE_CHECKING, Any, Dict, Iterator, List, Optional, Set
 
 from .. import VERSION
 from ..system import heartbeat
+from ..system.shapes import Shaped, TypedDict
 from . import records
-from .records import Record
+from .codes import ENDED, State
+from .records import Stored
+from .schema import Claim, End, Past, Row, RunClaim, Start, Ticket
 
-ENDED = ("succeeded", "failed", "stopped", "lost")
-EARLY = "stopped early"  # How the reason begins when the sweep itself had no more use for a trial.
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 _WORTH_CACHING = 50
 _REST_PER_RECORD = 1e-4
 _ENDS_KEPT = 10
 
 
-def outcome(state: Optional[str], reason: Optional[str]) -> Optional[str]:
-    """The state as `wait` and `--after` take it."""
-    return "succeeded" if state == "stopped" and (reason or "").startswith(EARLY) else state
+class _Ended(TypedDict):
+    """The rows that can no longer change, as one version of the host code derived them."""
+
+    version: str
+    rows: Any  # Unchecked, for speed: they come from checked records.
 
 
 class Ledger:
@@ -42,11 +47,11 @@ class Ledger:
         self._retries = retries
         self.names: Set[str] = set()
         self.fresh = {job for job in only if job in share} if only else set(share)
-        self.rows: Dict[int, Record] = {}
+        self.rows: Dict[int, Row] = {}
         self.open_jobs: Set[int] = set()
         self.slot_generations: Dict[int, int] = {}
         self.releases = 0
-        self.latest_ends: Dict[str, List[Record]] = {}  # By host, the newest first. Stopped jobs are not among them.
+        self.latest_ends: Dict[str, List[Row]] = {}  # By host, the newest first. Stopped jobs are not among them.
         self.hosts_with_a_success: Set[str] = set()
         self._top: Dict[int, int] = {}
         self._next_listing = 0.0
@@ -54,10 +59,10 @@ class Ledger:
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
 
-    def read(self, name: str) -> Optional[Record]:
-        return records.read(self.path(name))
+    def read(self, name: str, shape: "TypeForm[Shaped]" = Any) -> Optional[Shaped]:
+        return records.read(self.path(name), shape)
 
-    def publish(self, name: str, record: Record) -> bool:
+    def publish(self, name: str, record: Stored) -> bool:
         """Win or lose, the ledger then knows the record of that name."""
         won = records.publish(self.path(name), record)
         self.notice([name])
@@ -76,13 +81,14 @@ class Ledger:
         if self._only:
             names = {name for name in names if name.partition(".")[0] in self._only}
         self._next_listing = began + _REST_PER_RECORD * len(self.names)
-        cached = records.read_cache(self._cache_path).get(VERSION, []) if first and names else []
+        cache = records.read_cache(self._cache_path, _Ended) if first and len(names) >= _WORTH_CACHING else None
+        cached: List[Row] = cache["rows"] if cache and cache["version"] == VERSION else []
         self.notice(list(names), {row["job"]: row for row in cached})
         if first and len(self.rows) - len(self.open_jobs) - len(cached) >= _WORTH_CACHING:
             ended = [row for row in self.rows.values() if row["state"] in ENDED]
-            records.write_cache(self._cache_path, {VERSION: ended})
+            records.write_cache(self._cache_path, _Ended(version=VERSION, rows=ended))
 
-    def notice(self, names: List[str], cached: Optional[Dict[int, Record]] = None) -> None:
+    def notice(self, names: List[str], cached: Optional[Dict[int, Row]] = None) -> None:
         names = [name for name in names if not name.startswith(".")]
         touched = set()
         for name in names:
@@ -113,21 +119,21 @@ class Ledger:
                 self.open_jobs.add(job)
         self.names.update(names)
 
-    def row(self, job: int) -> Optional[Record]:
-        return self._queued(job, 1, {}) if job in self.fresh else self.rows.get(job)
+    def row(self, job: int) -> Optional[Row]:
+        return self._queued(job, 1, None) if job in self.fresh else self.rows.get(job)
 
-    def open_rows(self, state: str) -> List[Record]:
+    def open_rows(self, state: State) -> List[Row]:
         """The rows that are `queued`, `running` or `moving`. Fresh jobs are not among them."""
         return [self.rows[job] for job in sorted(self.open_jobs) if self.rows[job]["state"] == state]
 
     def waiting(self) -> int:
         return len(self.fresh) + len(self.open_rows("queued"))
 
-    def queue(self) -> Iterator[Record]:
+    def queue(self) -> Iterator[Row]:
         """Waiting jobs in the order in which they start. Jobs that `retry` put back go last, lest they bar the rest."""
         queued = self.open_rows("queued")
         yield from (row for row in queued if row["automatic"])
-        yield from (self._queued(job, 1, {}) for job in sorted(self.fresh))
+        yield from (self._queued(job, 1, None) for job in sorted(self.fresh))
         yield from (row for row in queued if not row["automatic"])
 
     def all_told_to_stop(self) -> bool:
@@ -136,62 +142,69 @@ class Ledger:
     def is_over(self) -> bool:
         return not self.fresh and not self.open_jobs
 
-    def _note_end(self, row: Record) -> None:
+    def _note_end(self, row: Row) -> None:
         ends = self.latest_ends.setdefault(row["host"], [])
         if len(ends) < _ENDS_KEPT or row["ended_at"] > ends[-1]["ended_at"]:
             ends[:] = sorted([*ends, row], key=lambda one: one["ended_at"], reverse=True)[:_ENDS_KEPT]
         if row["state"] == "succeeded":
             self.hosts_with_a_success.add(row["host"])
 
-    def _queued(self, job: int, turn: int, ticket: Record, automatic: bool = False) -> Record:
-        attempt, retries = ticket.get("attempt", 1), ticket.get("retries", self._retries)
-        row = {"job": job, "turn": turn, "state": "queued", "attempt": attempt, "retries": retries}
-        return dict(row, automatic=automatic, past=ticket.get("past", {}))
+    def _queued(self, job: int, turn: int, ticket: Optional[Ticket], automatic: bool = False) -> Row:
+        ticket = ticket or {"attempt": 1, "retries": self._retries}
+        row = Row(job=job, turn=turn, state="queued", attempt=ticket["attempt"], retries=ticket["retries"])
+        row.update({"automatic": automatic, "past": ticket.get("past") or Past(ending=None)})
+        return row
 
-    def _unclaimed(self, job: int, turn: int) -> Record:
-        if turn == 1:
-            return self._queued(job, turn, {})
-        ticket = self.read(f"{job}.{turn}.ticket") or (self.read(f"{job}.{turn - 1}.end.0") or {}).get("again")
-        return self._queued(job, turn, ticket or {})
+    def _unclaimed(self, job: int, turn: int) -> Row:
+        ticket = self.read(f"{job}.{turn}.ticket", Ticket) if turn > 1 else None
+        end = self.read(f"{job}.{turn - 1}.end.0", End) if turn > 1 and not ticket else None
+        return self._queued(job, turn, end["again"] if end else ticket)
 
-    def _derive(self, job: int, turn: int) -> Record:
+    def _derive(self, job: int, turn: int) -> Row:
         stem = f"{job}.{turn}"
-        claim = self.read(stem + ".claim")
+        claim = self.read(stem + ".claim", Claim)
         if claim is None:
             return self._unclaimed(job, turn)
         if claim["kind"] == "cancel":
-            # Many claims may be links to one record, so it names neither a time nor an attempt.
-            ended_at = os.stat(self.path(stem + ".claim")).st_ctime
-            return dict(self._unclaimed(job, turn), state=claim["state"], reason=claim["reason"], ended_at=ended_at)
-        row = {"job": job, "turn": turn, "attempt": claim["attempt"], "retries": claim["retries"]}
-        if claim["kind"] == "move":
-            return dict(
-                row, state="moved" if os.path.exists(self.path(stem + ".delivered")) else "moving", to=claim["to"]
-            )
-        if claim["kind"] != "run":
-            raise records.Unreadable(f"{self.path(stem)}.claim comes from a later release of ct. Upgrade ct to read it")
-        parts = claim["parts"]  # Those in this folder.
-        # Ends are read first: a start that is missing after its end was seen is missing for good.
-        ends = [self.read(f"{stem}.end.{part['number']}") for part in parts]
-        start = self.read(f"{stem}.start.{parts[0]['number']}")
-        row.update(host=parts[0]["host"], gpus=parts[0]["gpus"], params=claim["params"], releases=claim["releases"])
-        row["past"] = claim["past"]
-        row["hosts"] = (
-            claim["gang"]["hosts"] if claim.get("gang") else [parts[0].get("slurm", {}).get("node", row["host"])]
+            row = self._unclaimed(job, turn)
+            row.update({"state": claim["state"], "reason": claim["reason"], "ending": claim["ending"]})
+            row["ended_at"] = os.stat(self.path(stem + ".claim")).st_ctime
+            return row
+        row = Row(job=job, turn=turn, state="running", attempt=claim["attempt"], retries=claim["retries"])
+        if claim["kind"] == "run":
+            return self._derive_run(row, claim)
+        row.update(
+            {"state": "moved" if os.path.exists(self.path(stem + ".delivered")) else "moving", "to": claim["to"]}
         )
-        if "slurm" in parts[0]:
-            row.update(node=parts[0]["slurm"]["node"], slurm_id=parts[0]["slurm"]["id"])
-        row["started_at"] = start["at"] if start else None
-        if start and start.get("borrowed"):
-            written = sorted({path for end in ends if end for path in end.get("written", [])})
+        return row
+
+    def _derive_run(self, row: Row, claim: RunClaim) -> Row:
+        stem, parts = f"{row['job']}.{row['turn']}", claim["parts"]
+        if not parts:
+            raise records.Unreadable(f"{self.path(stem)}.claim is damaged: it has no part. It was left as it is")
+        # Ends are read first: a start that is missing after its end was seen is missing for good.
+        ends = [end for part in parts for end in [self.read(f"{stem}.end.{part['number']}", End)] if end]
+        start, allocation = self.read(f"{stem}.start.{parts[0]['number']}", Start), parts[0].get("slurm")
+        row.update(
+            {"host": parts[0]["host"], "gpus": parts[0]["gpus"], "params": claim["params"], "past": claim["past"]}
+        )
+        row.update({"releases": claim["releases"], "started_at": start["at"] if start else None})
+        row["hosts"] = claim["gang"]["hosts"] if claim["gang"] else [allocation["node"] if allocation else row["host"]]
+        if allocation:
+            row.update({"node": allocation["node"], "slurm_id": allocation["id"]})
+        if start and start["borrowed"]:
+            written = sorted({path for end in ends for path in end["written"]})
             row["from_host"] = {"added": start["borrowed"]["added"], "changed": written}
-        outcomes = [end for end in ends if end]
-        if len(outcomes) < len(parts):
-            return dict(row, state="running", parts=parts)
-        end = min(outcomes, key=lambda end: (end["state"] == "succeeded", end["at"]))
+        if len(ends) < len(parts):
+            row["parts"] = parts
+            return row
+        end = min(ends, key=lambda end: (end["state"] == "succeeded", end["at"]))
         if end["again"]:
-            return self._queued(job, turn + 1, end["again"], automatic=True)
-        row.update({key: end[key] for key in ("state", "exit_code", "reason", "metrics", "blame")})
-        row.update(params=end.get("params") or row["params"], cause=end.get("cause"), culprit=end.get("culprit"))
-        row.update({"warnings": end["warnings"]} if end.get("warnings") else {})
-        return dict(row, ended_at=end["at"], is_probe=claim["is_probe"])
+            return self._queued(row["job"], row["turn"] + 1, end["again"], automatic=True)
+        row.update(
+            {"state": end["state"], "exit_code": end["exit_code"], "reason": end["reason"], "ending": end["ending"]}
+        )
+        row.update({"metrics": end["metrics"], "params": end["params"] or row["params"], "warnings": end["warnings"]})
+        row.update({"blame": end["blame"], "cause": end["cause"], "culprit": end["culprit"]})
+        row.update({"ended_at": end["at"], "is_probe": claim["is_probe"]})
+        return row

@@ -4,13 +4,17 @@ import contextlib
 import errno
 import json
 import os
-from typing import Any, Dict, Optional
+from typing import TYPE_CHECKING, Any, Optional
 
-from ..system import wire
+from ..system import shapes, wire
+from ..system.shapes import Shaped, TypedDict
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
 FORMAT = 1
 
-Record = wire.Record
+Record = wire.Record  # TRANSITION
 
 _RESERVED_BYTES = 16384
 
@@ -23,46 +27,50 @@ class Unreadable(Refusal):
     """A record is damaged, or comes from a later release."""
 
 
-class _Stored(Dict[str, Any]):
-    """A record that lacks a field is damaged too."""
-
-    __slots__ = ("path",)
-    path: str
-
-    def __missing__(self, key: str) -> Any:
-        raise Unreadable(f'{self.path} is damaged: it has no "{key}". It was left as it is')
+class Stored(TypedDict):
+    """Any declared shape. A plain dict is none, so every writer must name what it writes."""
 
 
 def token() -> str:
     return os.urandom(8).hex()
 
 
-def read(path: str) -> Optional[Record]:
+def read(path: str, shape: "TypeForm[Shaped]" = Any) -> Optional[Shaped]:
+    """The one way in: it checks the record against its shape, and fills in what older releases did not write."""
     try:
         with open(path, "rb") as file:
             record = json.loads(file.read().decode("ascii"))
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except ValueError:
+    except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise Unreadable(f"{path} is damaged. It was left as it is")
     if record["format"] > FORMAT:
         raise Unreadable(f"{path} was written by a later release of ct. Upgrade ct to read it")
-    stored = _Stored(record)
-    stored.path = path
-    return stored
-
-
-def read_cache(path: str) -> Record:
-    """A cache that cannot be read is an empty one."""
     try:
-        return read(path) or {}
+        return shapes.check(shape, record)
+    except shapes.Misshapen as fault:
+        raise Unreadable(f"{path} is damaged, or from a later release of ct: {fault}. It was left as it is") from None
+
+
+def require(path: str, shape: "TypeForm[Shaped]") -> Shaped:
+    """A record that must be there."""
+    record = read(path, shape)
+    if record is None:
+        raise Unreadable(f"{path} is missing")
+    return record
+
+
+def read_cache(path: str, shape: "TypeForm[Shaped]" = Any) -> Optional[Shaped]:
+    """A cache that cannot be read is none."""
+    try:
+        return {} if shape is Any and not os.path.exists(path) else read(path, shape)  # type: ignore  # TRANSITION
     except (Unreadable, OSError):
-        return {}
+        return {} if shape is Any else None  # type: ignore  # TRANSITION
 
 
-def publish(path: str, record: Record, reserved: Optional[str] = None) -> bool:
+def publish(path: str, record: Stored, reserved: Optional[str] = None) -> bool:
     """Create the record unless it exists. Of any number of callers, on any hosts, exactly one gets True."""
     draft = reserved or _draft_name(path)
     try:
@@ -81,7 +89,7 @@ def link(source: str, path: str) -> bool:
     return True
 
 
-def replace(path: str, record: Record) -> None:
+def replace(path: str, record: Stored) -> None:
     """Write a record that a later one may replace."""
     draft = _draft_name(path)
     try:
@@ -92,7 +100,7 @@ def replace(path: str, record: Record) -> None:
         raise
 
 
-def write_cache(path: str, record: Record) -> None:
+def write_cache(path: str, record: Stored) -> None:
     with contextlib.suppress(OSError):
         replace(path, record)
 
@@ -128,7 +136,7 @@ def _draft_name(path: str) -> str:
     return os.path.join(os.path.dirname(path), ".draft-" + token())
 
 
-def _write(path: str, record: Record, durable: bool) -> None:
+def _write(path: str, record: Stored, durable: bool) -> None:
     data = json.dumps(dict(record, format=FORMAT), separators=(",", ":")).encode("ascii")
     # No truncation: a reserved file must keep its blocks, and JSON ignores the spaces that remain.
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:

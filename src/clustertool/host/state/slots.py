@@ -7,29 +7,29 @@ has just arrived. Creating the next record is atomic, so hosts that share a fold
 from typing import List, Optional, Tuple
 
 from .batch import Batch
-from .records import Record
+from .schema import Handover, Member, Row, Slot
 
 _GOLDEN = 0.382
 
-Slot = Tuple[int, int]  # Its number, and the generation of its newest record.
+Place = Tuple[int, int]  # Its number, and the generation of its newest record.
 
 
 def is_limited(batch: Batch) -> bool:
     return bool(batch.deal and batch.deal["slots"] is not None)
 
 
-def free(batch: Batch) -> List[Slot]:
+def free(batch: Batch) -> List[Place]:
     return [slot for slot, record in _slots(batch) if "to" not in record and _served(batch, record) is None]
 
 
-def next_job(batch: Batch, member: Record, failures: int = 0) -> Optional[Record]:
+def next_job(batch: Batch, member: Member, failures: int = 0) -> Optional[Row]:
     """The waiting job that would start next, if the limit allows one. After `failures` in a row, one from elsewhere."""
     if is_limited(batch):
         # A slot may have been taken by a dispatcher that died, or found no GPU, before it claimed the job.
         for _, record in _slots(batch):
             row = _served(batch, record)
             if row and row["state"] == "queued":
-                return dict(row, has_slot=True)
+                return {**row, "has_slot": True}
         if not free(batch):
             return None
     row = next(batch.queue(member), None)
@@ -46,46 +46,52 @@ def unused(batch: Batch) -> int:
     return sum(row is None or row["state"] == "queued" for row in rows)
 
 
-def take(batch: Batch, row: Record) -> bool:
+def take(batch: Batch, row: Row) -> bool:
     if not is_limited(batch) or row.get("has_slot"):
         return True
-    return any(_advance(batch, slot, {"job": row["job"], "turn": row["turn"]}) for slot in free(batch)[:1])
+    return any(_advance(batch, slot, Slot(job=row["job"], turn=row["turn"])) for slot in free(batch)[:1])
 
 
 def send(batch: Batch, count: int, destination: str) -> None:
     for slot in free(batch)[:count]:
-        _advance(batch, slot, {"to": destination})
+        _advance(batch, slot, Slot(to=destination))
 
 
-def undelivered(batch: Batch) -> List[Record]:
+def undelivered(batch: Batch) -> List[Handover]:
     found = []
     for (number, generation), record in _slots(batch):
         name = f"slot.{number}.{generation}"
         if "to" in record and name + ".delivered" not in batch.ledger.names:
-            arrival = {"name": f"slot.{number}.{generation + 1}", "record": {}}
-            found.append(dict(arrival, to=record["to"], receipt=name + ".delivered"))
+            arrival = f"slot.{number}.{generation + 1}"
+            found.append(
+                Handover(to=record["to"], name=arrival, record=Slot(), receipt=name + ".delivered", is_job=False)
+            )
     return found
 
 
-def _slots(batch: Batch) -> List[Tuple[Slot, Record]]:
-    if not batch.deal or not is_limited(batch):
+def _slots(batch: Batch) -> List[Tuple[Place, Slot]]:
+    if not batch.deal or batch.deal["slots"] is None:
         return []
     dealt = dict.fromkeys(range(*batch.deal["slots"].get(batch.folder.id, (0, 0))), 0)
     return [
-        ((number, generation), (batch.ledger.read(f"slot.{number}.{generation}") or {}) if generation else {})
+        (
+            (number, generation),
+            (batch.ledger.read(f"slot.{number}.{generation}", Slot) or Slot()) if generation else Slot(),
+        )
         for number, generation in sorted({**dealt, **batch.ledger.slot_generations}.items())
     ]
 
 
-def _served(batch: Batch, record: Record) -> Optional[Record]:
+def _served(batch: Batch, record: Slot) -> Optional[Row]:
     """The job that keeps this slot busy."""
     if "job" not in record:
         return None
     row = batch.ledger.row(record["job"])
     if row is None or row["turn"] < record["turn"]:
-        return {"state": "running"}  # Another host knows more than we have read so far.
+        # Another host knows more than we have read so far.
+        return Row(job=record["job"], turn=record["turn"], state="running", attempt=0, retries=0)
     return row if row["turn"] == record["turn"] and row["state"] in ("queued", "running") else None
 
 
-def _advance(batch: Batch, slot: Slot, record: Record) -> bool:
+def _advance(batch: Batch, slot: Place, record: Slot) -> bool:
     return batch.ledger.publish(f"slot.{slot[0]}.{slot[1] + 1}", record)

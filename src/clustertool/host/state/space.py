@@ -1,29 +1,25 @@
-"""A trial's values as a function of its number, so that a sweep of any size is one small record.
-
-A space is {"method", "seed", "parameters"}. A parameter has a `path` (more than one name if it is nested), and either
-`values` (with `probabilities`, perhaps), a `range` of `count` steps, or a continuous `law`.
-"""
+"""A trial's values as a function of its number, so that a sweep of any size is one small record."""
 
 import math
 import random
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, List, Optional
 
-from .records import Record
+from .schema import Parameter, Space, Values
 
 
-def choices(parameter: Record) -> Optional[int]:
+def choices(parameter: Parameter) -> Optional[int]:
     """How many values the parameter has, or None for a continuum."""
     return len(parameter["values"]) if "values" in parameter else parameter.get("count")
 
 
-def grid_size(space: Record) -> int:
+def grid_size(space: Space) -> int:
     size = 1
     for parameter in space["parameters"]:
         size *= choices(parameter) or 0
     return size
 
 
-def values(space: Record, trial: int) -> Dict[str, Any]:
+def values(space: Space, trial: int) -> Values:
     """Trials count from 1. In a grid, the last parameter varies fastest. A Bayesian trial has none until it starts."""
     if space["method"] != "grid":
         return at_point(space, random_point(space, trial)) if space["method"] == "random" else {}
@@ -35,15 +31,15 @@ def values(space: Record, trial: int) -> Dict[str, Any]:
     return at_point(space, point)
 
 
-def random_point(space: Record, trial: int) -> List[float]:
+def random_point(space: Space, trial: int) -> List[float]:
     """A point has for each parameter the number of a value or, in a continuum, a quantile."""
     # Only `random()` is promised to give the same numbers in every Python.
     generator = random.Random(f"{space['seed']}/{trial}")
     return [_place(parameter, generator.random()) for parameter in space["parameters"]]
 
 
-def at_point(space: Record, point: List[float]) -> Dict[str, Any]:
-    result: Dict[str, Any] = {}
+def at_point(space: Space, point: List[float]) -> Values:
+    result: Values = {}
     for parameter, place in zip(space["parameters"], point):
         level = result
         for name in parameter["path"][:-1]:
@@ -52,7 +48,7 @@ def at_point(space: Record, point: List[float]) -> Dict[str, Any]:
     return result
 
 
-def _nth(parameter: Record, place: int) -> Any:
+def _nth(parameter: Parameter, place: int) -> Any:
     if "values" in parameter:
         return parameter["values"][place]
     start, step = parameter["range"]
@@ -60,7 +56,7 @@ def _nth(parameter: Record, place: int) -> Any:
     return value if isinstance(value, int) else _tidy(value)
 
 
-def _place(parameter: Record, u: float) -> float:
+def _place(parameter: Parameter, u: float) -> float:
     if "probabilities" in parameter:
         possible = [pair for pair in enumerate(parameter["probabilities"]) if pair[1]]
         for place, probability in possible:
@@ -72,14 +68,14 @@ def _place(parameter: Record, u: float) -> float:
     return u if count is None else min(int(u * count), count - 1)
 
 
-def _rounded(parameter: Record, u: float) -> Any:
+def _rounded(parameter: Parameter, u: float) -> Any:
     value, q = _quantile(parameter, u), parameter.get("q")
     if q is None:
         return value
     return round(value / q) * q if isinstance(q, int) else _tidy(round(value / q) * q)
 
 
-def _quantile(parameter: Record, u: float) -> float:
+def _quantile(parameter: Parameter, u: float) -> float:
     law = parameter["law"]
     if law == "beta":
         return _inverse(lambda x: _beta(parameter["a"], parameter["b"], x), u, 0, 1)

@@ -1,8 +1,4 @@
-"""The files in a trial's home that tell its values.
-
-`trial.json` is for values that were unknown at the claim: the sampler's, with its `point`, or a W&B agent's, with its
-`run`. An agent that got no trial writes `is_over`, and one whose trial the server stopped `is_stopped`.
-"""
+"""The files in a trial's home that tell its values."""
 
 import json
 import math
@@ -10,16 +6,16 @@ import os
 from typing import Any
 
 from . import records
-from .records import Record
+from .schema import Command, Trial, Values
 
 RECORD, JSON, YAML = FILES = "trial.json", "params.json", "params.yaml"
 
 
-def read(home: str) -> Record:
-    return records.read_cache(os.path.join(home, RECORD))
+def read(home: str) -> Trial:
+    return records.read_cache(os.path.join(home, RECORD), Trial) or {}
 
 
-def write_values(home: str, command: Record, params: Record) -> None:
+def write_values(home: str, command: Command, params: Values) -> None:
     os.makedirs(home, exist_ok=True)
     if "${args_json_file}" in command.get("template", []):
         with open(os.path.join(home, JSON), "w") as file:

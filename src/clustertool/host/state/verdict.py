@@ -5,24 +5,9 @@ import re
 import signal
 from typing import Optional
 
-from .records import Record
+from ..system import shapes
+from ..system.shapes import TypedDict
 
-TIME_LIMIT = "reached its time limit"
-UNREACHABLE = "its hosts cannot reach each other"
-SIGNALLED, NO_WAIT = "it got", "it exited"  # Each with exit code 0.
-
-_ENDINGS = [
-    (f"{TIME_LIMIT}|its shared allocation ran out", "time-limit"),
-    ("preempted", "preempted"),
-    (
-        r"node failure|the host restarted|its supervisor left no outcome.*node failure|\S+ stopped answering",
-        "node-failure",
-    ),
-    ("out of memory", "host-oom"),
-    ("its supervisor was told to end|its processes and its supervisor were killed|requeued in Slurm", "killed"),
-    (f"{SIGNALLED} SIG|{NO_WAIT} while", "killed"),
-    (f"could not start: {UNREACHABLE}", "network-interface"),
-]
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CHATTER = re.compile(r"wandb: (?!ERROR)|.* - wandb\.\S+ - INFO - ")
 _ADVICE = {
@@ -31,17 +16,26 @@ _ADVICE = {
 }
 
 
+class Death(TypedDict):
+    """It has an `exit_code` or a `signal`. `log` is the rank whose log it wrote to."""
+
+    exit_code: shapes.Optional[int]
+    signal: shapes.Optional[int]
+    rank: shapes.Optional[int]
+    log: int
+    host: str
+
+
 def exit_code(status: int) -> int:
     """As a shell gives it: 128 and the signal's number for a process that was killed."""
     return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
-def code_of(death: Record) -> int:
-    return int(128 + death["signal"] if death["signal"] else death["exit_code"])
+def code_of(death: Death) -> int:
+    return 128 + death["signal"] if death["signal"] else death["exit_code"] or 0
 
 
-def how(death: Record) -> str:
-    """`death` has an `exit_code` or a `signal`."""
+def how(death: Death) -> str:
     if not death["signal"]:
         return f"exit code {death['exit_code']}"
     return "killed by " + next(
@@ -49,15 +43,11 @@ def how(death: Record) -> str:
     )
 
 
-def failure(death: Record, log: str) -> str:
+def failure(death: Death, log: str) -> str:
     line = None if death["signal"] else last_line(log)
     text = how(death) + (f": {line}" if line else "")
-    return f"{text} ({_ADVICE[death['exit_code']]})" if death["exit_code"] in _ADVICE else text
-
-
-def ending_of(reason: Optional[str]) -> Optional[str]:
-    """The cause, in the words of `ct why`, if ct or Slurm itself ended the job."""
-    return next((cause for pattern, cause in _ENDINGS if re.match(pattern, reason or "")), None)
+    advice = _ADVICE.get(death["exit_code"] or 0)
+    return f"{text} ({advice})" if advice else text
 
 
 def last_line(path: str) -> Optional[str]:

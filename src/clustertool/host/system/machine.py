@@ -2,10 +2,19 @@
 
 import os
 
-from .wire import Record
+from .shapes import TypedDict
 
 
-def identify(name: str, state_folder: str) -> Record:
+class Machine(TypedDict):
+    name: str
+    hostname: str
+    machine_id: str
+    boot: str
+    network: int
+    own_disk: bool
+
+
+def identify(name: str, state_folder: str) -> Machine:
     """`name` is what the laptop calls this host."""
     return {
         "name": name,
@@ -22,12 +31,12 @@ def boot() -> str:
     return _first_line("/proc/sys/kernel/random/boot_id")
 
 
-def same(one: Record, other: Record) -> bool:
+def same(one: Machine, other: Machine) -> bool:
     """No one field will do: host names change and repeat, images share a machine id, and containers a boot id.
 
     In doubt the answer is no. That leaves a job unjudged, where a wrong yes could start it twice.
     """
-    equal = {key for key in one if one[key] == other.get(key)}
+    equal = {key for key, value in one.items() if value == other.get(key)}
     if equal >= {"boot", "network"} or equal >= {"hostname", "name"}:
         return True
     has_restarted = "boot" not in equal and one["own_disk"] and other["own_disk"]

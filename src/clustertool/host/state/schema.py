@@ -1,0 +1,479 @@
+"""The shape of every record that says what a batch is and what became of its jobs. `records.read` checks them.
+
+A record that only one file reads, such as a cache, is declared in that file. A new field needs `Annotated`, with its
+value in older records. Tuples are lists in JSON.
+"""
+
+from typing import Any
+
+from ..system.machine import Machine
+from ..system.settings import Settings
+from ..system.shapes import Annotated, Dict, List, Literal, NotRequired, Optional, Tuple, TypedDict, Union
+from .codes import Blame, Cause, Ending, EndState, State, ending_in_first_release
+
+Values = Dict[str, Any]  # Parameters or metrics, under names that the user chose.
+Span = Tuple[int, int]  # The first number, and the one after the last.
+
+# What to run.
+
+
+class Command(TypedDict, total=False):
+    """It has `argv`, `shell` text, or a sweep's `template` and `program`."""
+
+    argv: List[str]
+    shell: str
+    template: List[str]
+    program: Optional[str]
+    hydra_grammar: bool
+
+
+class _Named(TypedDict):
+    path: List[str]  # More than one name if it is nested.
+
+
+class Parameter(_Named, total=False):
+    """It has `values`, perhaps with `probabilities`; a `range` of `count` steps; or a continuous `law`."""
+
+    values: List[Any]
+    probabilities: List[float]
+    range: Tuple[float, float]  # The start and the step.
+    count: int
+    law: str
+    min: float
+    max: float
+    mu: float
+    sigma: float
+    q: float
+    a: float
+    b: float
+
+
+class Space(TypedDict):
+    method: Literal["grid", "random", "bayes"]
+    parameters: List[Parameter]
+    seed: NotRequired[int]  # A grid has none.
+
+
+class Hyperband(TypedDict):
+    rungs: List[int]
+    eta: float
+    strict: bool
+
+
+class Metric(TypedDict):
+    name: str
+    goal: str
+    target: NotRequired[Optional[float]]
+    hyperband: NotRequired[Optional[Hyperband]]
+
+
+class Need(TypedDict):
+    gpus: int
+    per_gpu: int
+    force_gpus: bool
+    gpu_memory_gb: float
+    gpu_types: List[str]
+    since: NotRequired[float]  # When it began to wait. That is not stored.
+
+
+class Ranks(TypedDict):
+    count: Optional[int]  # None is one process on each host.
+    nodes: int
+    is_even: bool
+
+
+class After(TypedDict):
+    id: str
+    batch: str
+    jobs: Span
+    is_here: bool  # The parent is in this state folder alone.
+
+
+class Git(TypedDict):
+    commit: Optional[str]
+    dirty: bool
+
+
+class Tool(TypedDict):
+    name: str
+    python: List[int]
+
+
+class SlurmRequest(TypedDict):
+    flags: List[str]
+    seconds: float
+    most_seconds: Optional[float]
+    cluster: Optional[str]
+    pack: int
+    most_tasks: Optional[int]
+    out_dir: str
+    signal: Optional[Tuple[str, int]]
+    requeues: int
+
+
+class WandbRun(TypedDict):
+    run: str
+    params: Values
+
+
+class WandbSweep(TypedDict, total=False):
+    command: Command
+    runs: Optional[List[WandbRun]]
+    is_endless: bool
+    checkpoints: str
+
+
+class Debug(TypedDict, total=False):
+    kind: str
+    tool: Optional[str]
+
+
+class Console(TypedDict, total=False):
+    has_terminal: bool
+    gdb: List[str]
+    laptop: str
+
+
+class Summary(TypedDict):
+    """The part of a request that the laptop gets back. It has no secret."""
+
+    id: str
+    name: str
+    is_sweep: bool
+    count: int
+    submitted_at: float
+    command: Command
+    space: Optional[Space]
+    metric: Optional[Metric]
+    after: Optional[After]
+    git: Optional[Git]
+    snapshot: Optional[str]  # None for work that runs in place.
+    ranks: Optional[Ranks]
+    need: Need
+    hosts: Annotated[Optional[List[str]], None]  # All that may have got the deal.
+
+
+class Request(Summary):
+    code: str  # The version of the host code that dispatches it.
+    project: Annotated[Optional[str], None]  # The laptop's folder.
+    project_files: int
+    project_bytes: int
+    max_running: Optional[int]
+    time_limit: Optional[float]
+    retries: int
+    env: Dict[str, str]
+    defaults: Dict[str, str]  # Variables that yield to the host's own.
+    tools: Dict[str, Tool]
+    screen: Optional[str]
+    slurm: Optional[SlurmRequest]
+    wandb: Optional[WandbSweep]
+    debug: Optional[Debug]
+    console: Optional[Console]
+
+
+# Where to run it.
+
+
+class Login(TypedDict):
+    """As much of a host as it takes to run a command there."""
+
+    settings: Settings
+    environment: Dict[str, str]
+
+
+class Member(Login):
+    """A host that may run a batch's jobs, as it was at submit."""
+
+    name: str
+    project: str
+    is_laptop: bool
+    machine: Machine
+    umask: int
+    deleted: Annotated[List[str], list]  # Files in `project` that the laptop no longer has.
+
+
+class Address(TypedDict):
+    """How any laptop finds a member again."""
+
+    name: str
+    folder: str
+    root: str
+    hostname: str
+    user: Optional[str]
+    is_local: bool
+    target_dir: Optional[str]
+
+
+class Deal(TypedDict):
+    jobs: Dict[str, Span]  # By state folder.
+    slots: Optional[Dict[str, Span]]
+    members: Dict[str, Address]
+    is_gang: Annotated[bool, False]
+    homes: NotRequired[List[List[str]]]  # For each job, the hosts that may run it.
+
+
+# A job's turns.
+
+
+def _past_ending(record: Any) -> Optional[Ending]:
+    return ending_in_first_release(record.get("why"))
+
+
+class _Requeued(TypedDict):
+    ending: Annotated[Optional[Ending], _past_ending]
+
+
+class Past(_Requeued, total=False):
+    """What a scheduler's requeues have left behind: since which attempt, why, and how it ends if it is not back."""
+
+    since: int
+    why: Optional[str]
+    timeouts: int
+    or_else: Optional[EndState]
+
+
+class Ticket(TypedDict):
+    attempt: int
+    retries: int
+    past: NotRequired[Past]
+
+
+class Allocation(TypedDict):
+    """Where in Slurm a part runs. `offset` is the size of the allocation's `log` at its start."""
+
+    id: str
+    job: str
+    node: str
+    log: str
+    offset: int
+    memory_mb: int
+    python: str
+    is_squeezed: bool  # Less than its time limit is left of the allocation.
+    keeps_time: bool
+
+
+class Part(TypedDict):
+    """One host's share of a run."""
+
+    number: int
+    host: str
+    machine: Machine
+    token: str
+    gpus: List[int]
+    uuids: NotRequired[List[str]]
+    devices: NotRequired[List[str]]  # A scheduler chooses them itself.
+    slurm: NotRequired[Allocation]
+
+
+class Gang(TypedDict):
+    """The hosts of a job on several, the leader first, and how the others find that."""
+
+    hosts: List[str]
+    folders: List[str]
+    shares: List[int]
+    token: str
+    addresses: List[str]
+    port: int
+    variables: NotRequired[Dict[str, str]]
+
+
+class Run(TypedDict):
+    """What a leader's claim and a guest's have in common."""
+
+    attempt: int
+    retries: int
+    parts: List[Part]  # Those in this state folder.
+    params: Values
+    gang: Optional[Gang]
+    past: Past
+
+
+class RunClaim(Run):
+    kind: Literal["run"]
+    at: float
+    releases: int
+    is_probe: bool  # It was taken from elsewhere in the sweep, to see whether the host is at fault.
+
+
+class GuestClaim(Run):
+    job: int
+    turn: int
+    serial: int
+
+
+class MoveClaim(TypedDict):
+    kind: Literal["move"]
+    at: float
+    to: str
+    attempt: int
+    retries: int
+
+
+def _ending(record: Any) -> Optional[Ending]:
+    return ending_in_first_release(record["reason"])
+
+
+def _why_over(record: Any) -> Optional[str]:
+    return str(record["reason"]).partition(": ")[2] if record["ending"] == "needless" else None
+
+
+class CancelClaim(TypedDict):
+    """Many claims may be links to one of these, so it names neither a time nor an attempt."""
+
+    kind: Literal["cancel"]
+    state: EndState
+    reason: Optional[str]
+    ending: Annotated[Optional[Ending], _ending]
+    why_over: Annotated[Optional[str], _why_over]  # For the trials of a sweep that needs no more.
+
+
+Claim = Union[RunClaim, MoveClaim, CancelClaim]
+
+
+class Borrowed(TypedDict):
+    """What a job got from its host's `project` folder: each path's digest, and each link's stamp."""
+
+    project: str
+    added: Dict[str, str]
+    stamps: Dict[str, str]
+
+
+class Start(TypedDict):
+    at: float
+    uptime: float
+    pid: int
+    born: int
+    oom_kills: Optional[int]
+    machine_oom_kills: Optional[int]
+    port: int
+    interface: Optional[str]
+    borrowed: Annotated[Optional[Borrowed], None]
+
+
+class End(TypedDict):
+    at: float
+    state: EndState
+    exit_code: Optional[int]
+    reason: Optional[str]
+    again: Optional[Ticket]
+    blame: Optional[Blame]
+    metrics: Values
+    params: Optional[Values]  # If they were unknown at the claim.
+    cause: Optional[Cause]  # As its logs tell.
+    culprit: Optional[str]  # Another host, which kept it from starting.
+    ending: Annotated[Optional[Ending], _ending]
+    warnings: Annotated[List[str], list]
+    written: Annotated[List[str], list]  # The links of `Borrowed` that were written through.
+
+
+class Stop(TypedDict, total=False):
+    """On a full disk it is a link to the batch's stop.json, and so has neither field."""
+
+    at: float
+    grace: float
+
+
+class Moment(TypedDict):
+    """A record that says enough by existing."""
+
+    at: float
+
+
+class Slot(TypedDict, total=False):
+    """It serves a `job`'s `turn`, has left `to` another folder, or has just arrived."""
+
+    job: int
+    turn: int
+    to: str
+
+
+class Trial(TypedDict, total=False):
+    """Values that were unknown at the claim: the sampler's, with its `point`, or a W&B agent's, with its `run`."""
+
+    params: Values
+    point: List[float]
+    sampler: str
+    run: str
+    is_over: bool  # The agent got no trial.
+    is_stopped: bool  # The server stopped it.
+
+
+# What the ledger makes of them.
+
+
+class FromHost(TypedDict):
+    added: Dict[str, str]
+    changed: List[str]
+
+
+class _Turn(TypedDict):
+    job: int
+    turn: int
+    state: State
+    attempt: int
+    retries: int
+
+
+class Row(_Turn, total=False):
+    """A job as its highest turn shows it. Which fields it has depends on how far it has come."""
+
+    past: Past
+    automatic: bool  # It waits, and no `retry` put it there.
+    has_slot: bool
+    is_probe: bool
+    to: str
+    host: str
+    hosts: List[str]
+    node: str
+    slurm_id: str
+    gpus: List[int]
+    parts: List[Part]  # While it runs.
+    params: Values
+    releases: int
+    started_at: Optional[float]
+    from_host: FromHost
+    ended_at: float
+    exit_code: Optional[int]
+    reason: Optional[str]
+    ending: Optional[Ending]
+    metrics: Values
+    blame: Optional[Blame]
+    cause: Optional[Cause]
+    culprit: Optional[str]
+    warnings: List[str]
+
+
+class Handover(TypedDict):
+    """A job's ticket or a slot on its way `to` another folder, which gets `record` under `name`."""
+
+    to: str
+    name: str
+    record: Union[Ticket, Slot]
+    receipt: str
+    is_job: bool
+
+
+class View(TypedDict, total=False):
+    """What one host says of a batch."""
+
+    request: Summary
+    deal: Optional[Deal]
+    member: Optional[str]
+    progress: int  # How many records it has seen.
+    counts: Dict[State, int]
+    early: int
+    ended_at: Optional[float]
+    running_on: List[str]
+    all_told_to_stop: bool
+    undelivered: List[Handover]
+    held: Dict[str, str]  # Why, by host.
+    is_being_submitted: bool
+    guests: List[int]
+    unused_slots: int
+    parent_succeeded: bool
+    movable: int
+    room: int
+    reasons: Dict[str, Optional[str]]  # Why its jobs wait, by host. None while nothing is known to hold them up.
+    own_reasons: Dict[str, Optional[str]]  # By job, where a scheduler gives another.
+    asked: List[int]  # Set if `rows` are only some.
+    rows: List[Row]
