@@ -236,10 +236,10 @@ def test_a_site_may_keep_sacctmgr_from_its_users(monkeypatch, version):
 @pytest.mark.parametrize(
     "name, cause",
     [
-        ("cancel", endings.CANCELLED),
-        ("time_limit", endings.TIME),
-        ("preemption", endings.PREEMPTED),
-        ("requeue", endings.REQUEUED),
+        ("cancel", "cancelled"),
+        ("time_limit", "time"),
+        ("preemption", "preempted"),
+        ("requeue", "requeued"),
     ],
 )
 def test_the_log_names_the_cause_before_the_job_gets_term(version, name, cause):
@@ -249,21 +249,21 @@ def test_the_log_names_the_cause_before_the_job_gets_term(version, name, cause):
 
 @pytest.mark.parametrize("name", ["oom", "oom_step"])
 def test_the_log_names_an_oom_kill(version, name):
-    assert endings.in_text(recorded(version, f"log_{name}")) == endings.OOM
+    assert endings.in_text(recorded(version, f"log_{name}")) == "oom"
 
 
 def test_the_first_cause_in_a_log_counts(version):
     oom, limit, cancel = (recorded(version, f"log_{name}") for name in ("oom", "time_limit", "cancel"))
     causes = [endings.in_text(text) for text in (oom + cancel, limit + oom, limit + cancel)]
-    assert causes == [endings.OOM, endings.TIME, endings.TIME]
+    assert causes == ["oom", "time", "time"]
 
 
 # These lines are not recorded, but written from the manual's description, in the form of the recorded ones.
 @pytest.mark.parametrize(
     "line, cause",
     [
-        ("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO NODE FAILURE, SEE SLURMCTLD LOG ***", endings.NODE),
-        ("Exceeded job memory limit", endings.OOM),
+        ("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO NODE FAILURE, SEE SLURMCTLD LOG ***", "node"),
+        ("Exceeded job memory limit", "oom"),
         ("*** STEP 7.0 ON n1 CANCELLED AT 2026-01-01T00:00:00 ***", None),
         ("*** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TI", None),
         ("couldn't chdir to `/gone': No such file or directory: going to /tmp instead", None),

@@ -34,6 +34,7 @@ def plan(target, *, left_out=(), nodes=NODES, accounts=("a123", "b456"), notes=N
     options = {name: needs.pop(name) for name in SlurmOptions._fields if name in needs}
     spec = Spec({"argv": ["true"]}, slurm=SlurmOptions(**options), **needs)
     site = {"nodes": formats.from_sinfo(nodes), "accounts": accounts, "most_tasks": 1001, "out_dir": "/out"}
+    site |= {"cluster": None, "most_seconds": None}
     return Plan("hpc", target, spec, left_out, site, ([] if notes is None else notes).append)
 
 

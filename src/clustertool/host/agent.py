@@ -7,14 +7,14 @@ from typing import BinaryIO
 
 from .calls.context import Context
 from .state import records
-from .state.records import Record, Refusal
+from .state.records import Refusal
 from .system import heartbeat, wire
 
 
 def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -> None:
     """A call named `intake.stage` runs the function `stage` of calls/intake.py."""
 
-    def send(message: Record, payload: bytes = b"") -> None:
+    def send(message: "wire.Answer", payload: bytes = b"") -> None:
         sink.write(wire.pack(mark, message, payload))
         sink.flush()
 
@@ -26,7 +26,8 @@ def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -
         send(_failure(error))
         return
     try:
-        send({"result": {"folder": context.folder.id, "machine": context.me, "root": root}})
+        hello: wire.Hello = {"folder": context.folder.id, "machine": context.me, "root": root}
+        send({"result": hello})
         for call, payload in iter(lambda: wire.receive(source), None):
             try:
                 module, name = call["call"].split(".")
@@ -49,7 +50,7 @@ def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -
         context.receiver.drafts.abandon()
 
 
-def _failure(error: Exception) -> Record:
+def _failure(error: Exception) -> "wire.Answer":
     if isinstance(error, OSError):
         return {"error": records.explain(error)}
     if isinstance(error, Refusal):

@@ -4,7 +4,9 @@ import json
 import os
 import socket
 import sys
+from typing import Optional
 
+from .state import records
 from .state.folder import StateFolder
 from .system import beacons
 
@@ -22,14 +24,9 @@ def main(role: str, root: str, *arguments: str) -> None:
 
         raise SystemExit(console.serve(json.loads(arguments[0]), list(arguments[1:])))
     folder = StateFolder(root)
-    if role == "worker":
-        from .slurm import worker
-
-        raise SystemExit(worker.main(folder, *arguments))
-    if role in ("guest", "stacks"):
-        from .slurm import guest
-
-        return guest.main(folder, *arguments) if role == "guest" else guest.print_stacks(folder, *arguments)
+    if role in ("worker", "guest", "stacks"):
+        raise SystemExit(_run_for_scheduler(folder, role, *arguments))
+    _note_bugs(folder, role, None if role == "dispatcher" else arguments[1])
     if role == "dispatcher":
         from .daemon.dispatcher import Dispatcher
 
@@ -45,4 +42,33 @@ def main(role: str, root: str, *arguments: str) -> None:
     listener = socket.socket(fileno=child) if child else None
     if listener:
         listener.set_inheritable(False)
-    supervisor.run(attempt, attempt.batch.member(attempt.part["machine"]) or {}, listener)
+    member = attempt.batch.member(attempt.part["machine"])
+    assert member  # The session that started us has found it.
+    supervisor.run(attempt, member, listener)
+
+
+def _run_for_scheduler(folder: StateFolder, role: str, batch_id: str, *arguments: str) -> int:
+    """What it prints goes to the scheduler's log."""
+    from .job import scheduler
+    from .state.batch import Batch, Gone
+
+    _note_bugs(folder, role, batch_id, prints=True)
+    try:
+        backend = scheduler.of(Batch(folder, batch_id))
+        return backend.main(role, arguments) if backend else 1
+    except Gone:
+        return 0
+    except (OSError, records.Refusal) as error:
+        print("ct:", records.explain(error) if isinstance(error, OSError) else error, file=sys.stderr, flush=True)
+        return 1
+
+
+def _note_bugs(folder: StateFolder, role: str, batch_id: Optional[str], prints: bool = False) -> None:
+    from .job import daemons
+
+    def hook(_kind: object, error: BaseException, _traceback: object) -> None:
+        daemons.note_last_error(folder, role, error, batch_id)
+        if prints:
+            sys.__excepthook__(type(error), error, error.__traceback__)
+
+    sys.excepthook = hook

@@ -2,21 +2,25 @@
 
 import contextlib
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 from ..errors import HostError
 from ..host.job.ranks.layout import fit
 from ..host.state import records, space
 from ..remote import calls, fanout
-from ..remote.session import Reply, Session
+from ..remote.session import Session
 from .repair import deliver, session_per_folder
 from .work import Work
+
+if TYPE_CHECKING:
+    from ..host.calls.gangs import HostOffer, Reserved
+    from ..host.state.schema import Gang
 
 _EVERY = 1.0
 
 
 def is_gang(work: Work) -> bool:
-    return bool(work.deal and work.deal.get("is_gang"))
+    return bool(work.deal and work.deal["is_gang"])
 
 
 class Starter:
@@ -71,35 +75,41 @@ class Starter:
         self._wanting[work.id] = set(shares)
 
 
-def _choose(work: Work, offers: dict[Session, Reply], measure: str) -> dict[Session, int] | None:
+def _choose(
+    work: Work, offers: "dict[Session, HostOffer]", measure: Literal["free", "in_time"]
+) -> dict[Session, int] | None:
     """The leader must have a waiting job in its folder, or get one. A job that has run stays with its checkpoints."""
+    ranks = work.request["ranks"]
+    assert ranks
     by_name = {session.host.name: session for session in offers}
     room = {name: offers[session][measure] for name, session in by_name.items()}
     culprits = {name for offer in offers.values() for name in offer["culprits"]}
-    if len(room.keys() - culprits) >= work.request["ranks"]["nodes"]:
+    if len(room.keys() - culprits) >= ranks["nodes"]:
         room = {name: count * (name not in culprits) for name, count in room.items()}
     can_move = any(offer["can_give"] for offer in offers.values())
     for leader in [*(name for name, one in by_name.items() if offers[one]["has_job"]), *[None] * can_move]:
-        if shares := fit(work.request["ranks"], work.request["need"]["gpus"] or 1, room, leader):
+        if shares := fit(ranks, work.request["need"]["gpus"] or 1, room, leader):
             return {by_name[name]: count for name, count in shares.items()}
     return None
 
 
-def _bring_job(work: Work, leader: Session, offers: dict[Session, Reply]) -> None:
-    for lack, supply, amounts in [("has_job", "can_give", (1, 0)), ("has_slot", "has_slot", (0, 1))]:
-        if not offers[leader][lack]:
-            source = next(session for session, offer in offers.items() if offer[supply])
-            sent = source.call(
-                calls.moves.send, batch_id=work.id, to=leader.folder, jobs=amounts[0], slot_count=amounts[1]
-            )
-            deliver(work, source, sent["undelivered"], session_per_folder(work, list(offers)), start=False)
+def _bring_job(work: Work, leader: Session, offers: "dict[Session, HostOffer]") -> None:
+    def fetch(source: Session, jobs: int, slots: int) -> None:
+        sent = source.call(calls.moves.send, batch_id=work.id, to=leader.folder, jobs=jobs, slot_count=slots)
+        deliver(work, source, sent["undelivered"], session_per_folder(work, list(offers)), start=False)
+
+    if not offers[leader]["has_job"]:
+        fetch(next(session for session, offer in offers.items() if offer["can_give"]), jobs=1, slots=0)
+    if not offers[leader]["has_slot"]:
+        fetch(next(session for session, offer in offers.items() if offer["has_slot"]), jobs=0, slots=1)
 
 
 def _launch(work: Work, shares: dict[Session, int], since: float) -> bool:
     """No host is held while another is waited for, so two such jobs cannot deadlock. In order, one of them wins."""
-    sessions, replies = list(shares), {}
+    sessions, ranks = list(shares), work.request["ranks"]
+    replies: dict[Session, Reserved | None] = {}
     leader = sessions[0]
-    number = leader.call(calls.gangs.next_job, batch_id=work.id)["job"]
+    number = leader.call(calls.gangs.next_job, batch_id=work.id)
     if number is None:
         return False
     try:
@@ -112,20 +122,23 @@ def _launch(work: Work, shares: dict[Session, int], since: float) -> bool:
                 job=number,
                 is_leader=one is leader,
             )
-            if "row" not in replies[one]:
+            if not replies[one]:
                 return False
-        row = replies[leader]["row"]
-        gang: dict[str, Any] = {key: replies[leader][key] for key in ("addresses", "port")} | {
+        reserved = replies[leader]
+        assert ranks and reserved and reserved["row"]
+        row = reserved["row"]
+        gang: Gang = {
             "hosts": [one.host.name for one in sessions],
             "folders": [one.folder for one in sessions],
-            "shares": [count if work.request["ranks"]["count"] else 1 for count in shares.values()],
+            "shares": [count if ranks["count"] else 1 for count in shares.values()],
             "token": records.token() + records.token(),
+            "addresses": reserved["addresses"],
+            "port": reserved["port"],
         }
         params = space.values(work.request["space"], row["job"]) if work.request["space"] else {}
 
         def start(one: Session) -> bool:
-            job = {"row": row, "gang": gang, "number": sessions.index(one), "params": params}
-            return bool(one.call(calls.gangs.start, batch_id=work.id, **job)["started"])
+            return one.call(calls.gangs.start, work.id, row=row, gang=gang, number=sessions.index(one), params=params)
 
         # Until the leader has claimed it, the job only waits. Guests that find no leader just leave.
         started, errors = fanout.each(sessions[1:], start)

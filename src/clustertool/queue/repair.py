@@ -1,12 +1,15 @@
 """Finish what spans state folders. Every step may be repeated, by any laptop, at any time."""
 
 import contextlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..errors import HostError
 from ..remote import calls
 from ..remote.session import Session
 from .work import Target, Work
+
+if TYPE_CHECKING:
+    from ..host.state.schema import Handover
 
 
 def repair(works: dict[str, Work], reachable: list[Session], start: bool = True) -> bool:
@@ -32,7 +35,7 @@ def session_per_folder(work: Work, reachable: list[Session]) -> dict[str, Sessio
 
 
 def deliver(
-    work: Work, source: Session, handovers: list[dict[str, Any]], by_folder: dict[str, Session], start: bool
+    work: Work, source: Session, handovers: "list[Handover]", by_folder: dict[str, Session], start: bool
 ) -> bool:
     destinations = {handover["to"] for handover in handovers} & set(by_folder)
     for folder in destinations:
@@ -44,8 +47,8 @@ def deliver(
 
 def _pass_on_verdict(work: Work, session: Session, works: dict[str, Work]) -> bool:
     after = work.request["after"]
-    parent = works.get(after["batch"])
-    if parent is None or after["is_here"]:
+    parent = works.get(after["batch"]) if after else None
+    if after is None or parent is None or after["is_here"]:
         return False
     numbers = list(range(*after["jobs"]))
     is_whole = len(numbers) == parent.count

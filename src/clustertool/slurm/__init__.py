@@ -1,1 +1,1 @@
-"""Slurm as the laptop sees it. Once submitted, its jobs are watched and stopped through `pool`, like any others."""
+"""Slurm as the laptop sees it. Once submitted, its jobs are watched and stopped through `queue`, like any others."""

@@ -4,12 +4,16 @@ import math
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..queue.job import Spec
 
-Row = dict[str, Any]  # One node in one partition, as host/slurm/formats.py reads it.
+if TYPE_CHECKING:
+    from ..config.schema import SlurmTarget
+    from ..host.calls.slurm import Description
+    from ..host.slurm.formats import Node
+    from ..host.state.schema import SlurmRequest
 
 DEFAULT_SECONDS = 23 * 3600 + 59 * 60
 _DAINT_FLAGS = "--constraint=gpu --switches=1"
@@ -23,10 +27,10 @@ class Plan:
     def __init__(
         self,
         name: str,
-        target: dict[str, Any],
+        target: "SlurmTarget",
         spec: Spec,
         excluded: Sequence[str],
-        site: dict[str, Any],
+        site: "Description",
         notify: Callable[[str], None],
     ) -> None:
         self._name, self._target, self._spec, self._notify = name, target, spec, notify
@@ -36,7 +40,7 @@ class Plan:
             raise self._refusal(f'ct cannot follow a job that is submitted with {word}. Take it out of "slurm_flags"')
         if problem := unknown_account(target, site):
             raise self._refusal(problem)
-        self._all: list[Row] = site["nodes"]
+        self._all = site["nodes"]
         self._partitions, is_chosen = self._choose_partitions()
         self._rows = [row for row in self._all if row["partition"] in self._partitions]
         self._excluded = {*excluded, *self._named_nodes(spec.slurm.excluded)}
@@ -46,7 +50,7 @@ class Plan:
         self.gpus *= self._tasks
         sizes = self._fit_sizes(gres_type.rstrip(":"))
         seconds, most_seconds = self._fit_time()
-        if wall := site.get("most_seconds"):  # Only a guess, so it limits packing and refuses nothing.
+        if wall := site["most_seconds"]:  # Only a guess, so it limits packing and refuses nothing.
             most_seconds = min(most_seconds or math.inf, max(wall, math.ceil(seconds / 60) * 60))
         self._settle_extra(sizes)
         flags = [f"--account={target['account']}"] if target.get("account") else []
@@ -56,11 +60,11 @@ class Plan:
         flags += [f"--exclude={','.join(sorted(self._excluded))}"] if self._excluded else []
         if spec.slurm.signal and spec.slurm.signal[1] >= seconds:
             raise UsageError("--signal would come before the job has started. Give it fewer seconds, or raise -t")
-        self.record = {
+        self.record: SlurmRequest = {
             "flags": flags,
             "seconds": seconds,
             "most_seconds": most_seconds,
-            "cluster": site.get("cluster"),
+            "cluster": site["cluster"],
             "pack": spec.slurm.pack,
             "most_tasks": site["most_tasks"],
             "out_dir": site["out_dir"],
@@ -174,7 +178,7 @@ class Plan:
         cpus = math.ceil(share * float(options.cpus_per_gpu or self._target.get("default_cpus_per_gpu", 0)))
         memory = math.ceil(share * 1024 * float(options.memory_gb or self._target.get("default_mem_per_gpu", 0)))
         counts_gpus = not self._is_daint or any(row["gpus"] for row in rows)
-        needs: list[tuple[int, Callable[[Row], int], str, str]] = [
+        needs: list[tuple[int, Callable[[Node], int], str, str]] = [
             (self.gpus * counts_gpus, lambda row: sum(kind in ("", one) for one in row["gpus"]), "GPUs", "-g"),
             (cpus, lambda row: row["cpus"], "CPUs", "-ncpu, which counts for each GPU"),
             # A site that does not manage memory reports 1.
@@ -223,18 +227,18 @@ class Plan:
         return UsageError(f"{self._name}: {problem}. Nothing was queued")
 
 
-def unknown_account(target: dict[str, Any], site: dict[str, Any]) -> str | None:
+def unknown_account(target: "SlurmTarget", site: "Description") -> str | None:
     account = target.get("account")
     if account and site["accounts"] and account.lower() not in map(str.lower, site["accounts"]):
         return f'you have no account "{account}". Set "account" to one of: {", ".join(site["accounts"])}'
     return None
 
 
-def partition_names(rows: Iterable[Row]) -> list[str]:
+def partition_names(rows: Iterable["Node"]) -> list[str]:
     return list(dict.fromkeys(row["partition"] for row in rows))
 
 
-def real_partitions(target: dict[str, Any], word: str) -> list[str]:
+def real_partitions(target: "SlurmTarget", word: str) -> list[str]:
     return _items(target.get("partition_map", {}).get(word, word))
 
 

@@ -1,18 +1,24 @@
 """Store new work below a Slurm target's folder, and have its login node call sbatch."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..errors import Error, HostError, UsageError
+from ..host.state.schema import Deal, Request, SlurmRequest
+from ..host.system.settings import Settings
 from ..queue.deal import Offer
 from ..queue.placement import Candidate, Placement
-from ..queue.submission import Receipt, Submission
+from ..queue.submission import Receipt, SlurmReceipt, Submission
 from ..remote import calls
-from ..remote.session import Reply, Session
+from ..remote.session import Session
 from .plan import Plan
+
+if TYPE_CHECKING:
+    from ..host.calls.slurm import Description
 
 
 class SlurmPlacement(Placement):
-    record: dict[str, Any]
+    record: SlurmRequest
+    _site: "Description"
 
     def candidates(self) -> list[Candidate]:
         [(session, reply)] = self._tasks.collect()
@@ -23,14 +29,15 @@ class SlurmPlacement(Placement):
         name, fleet = session.host.name, self._fleet
         if self._optuna and not self._spec.max_running and self._spec.slurm.pack == 1:
             fleet.notify("with no -r, Slurm may start every trial before the search has learnt from any")
-        plan = Plan(name, fleet.config.slurm[name], self._spec, fleet.targets[name], reply, fleet.notify)
+        plan = Plan(name, fleet.config.slurm[name], self._spec, fleet.targets[name], self._site, fleet.notify)
         self.need["gpus"], self.record = plan.gpus, plan.record
-        self.ranks = self.ranks and self.ranks | {"nodes": plan.nodes, "is_even": True}
+        if self.ranks:
+            self.ranks = {**self.ranks, "nodes": plan.nodes, "is_even": True}
         return [Candidate(session, Offer(1, 1, 0), None, self._inputs.missing(reply, [reply]))]
 
-    def _measure(self, session: Session, settings: dict[str, Any]) -> Reply:
+    def _measure(self, session: Session, settings: Settings) -> None:
         out_dir = self._fleet.config.out_dir(session.host)
-        return session.call(calls.slurm.describe, settings=settings, out_dir=out_dir, wants_limits=self._spec.total > 1)
+        self._site = session.call(calls.slurm.describe, settings, out_dir, wants_limits=self._spec.total > 1)
 
 
 class SlurmSubmission(Submission):
@@ -38,7 +45,7 @@ class SlurmSubmission(Submission):
 
     def preview(self) -> Receipt:
         reply = self._candidates[0].session.call(calls.slurm.preview, request=self._finished_request())
-        return super().preview()._replace(slurm={key: reply[key] for key in ("arguments", "script")})
+        return super().preview()._replace(slurm=SlurmReceipt(arguments=reply["arguments"], script=reply["script"]))
 
     def send(self) -> Receipt:
         self._finished_request()
@@ -47,21 +54,22 @@ class SlurmSubmission(Submission):
     def _sessions(self) -> list[Session]:
         return [self._fleet.one_target()]
 
-    def _finished_request(self) -> dict[str, Any]:
+    def _finished_request(self) -> Request:
         assert isinstance(self._placement, SlurmPlacement)
         self._request["slurm"] = self._placement.record
         return self._request
 
-    def _deal(self, candidates: list[Candidate]) -> dict[str, Any]:
-        return super()._deal(candidates) | {"slots": None, "is_gang": False}  # The array's throttle keeps -r.
+    def _deal(self, candidates: list[Candidate]) -> Deal:
+        return {**super()._deal(candidates), "slots": None, "is_gang": False}  # The array's throttle keeps -r.
 
-    def _commit(self, session: Session, dealt: dict[str, Any]) -> None:
+    def _commit(self, session: Session, dealt: Deal) -> None:
         batch_id, name, total = self._request["id"], session.host.name, self._spec.total
         reply = session.call(calls.slurm.commit, batch_id=batch_id, deal=dealt)
         if reply["objection"]:
             self._fleet.forget({batch_id})
-            raise UsageError(f"{name}: {reply['objection']}. {_advice(reply['objection'])}. Nothing was queued")
-        self._ordered = {key: reply[key] for key in ("id", "tasks")}
+            advice = "Choose another" if reply["is_about_out_dir"] else _advice(reply["objection"])
+            raise UsageError(f"{name}: {reply['objection']}. {advice}. Nothing was queued")
+        self._ordered = SlurmReceipt(id=reply["id"], tasks=reply["tasks"])
         if reply["doubt"] and not reply["id"]:
             advice = f"`ct wait {batch_id}` or `ct ps` looks for it, and sends it again only if it is not there"
             self._fleet.notify(f"{name}: {reply['doubt']}, so the job may be queued. Do not submit it again: {advice}")
@@ -72,10 +80,9 @@ class SlurmSubmission(Submission):
 
 
 def _advice(objection: str) -> str:
+    """For sbatch's own words."""
     if "submit limit" in objection or "MaxSubmit" in objection:
         return "You may be at the site's limit of queued jobs, or ask for more than it allows. Wait, or ask for less"
-    if objection.startswith('"out_dir"'):
-        return "Choose another"
     if "account" in objection.lower():
         return 'Check "account" and the partition: `ct doctor -s` lists the choices'
     return 'Check "template" and "slurm_flags" in the config. --dry-run shows all of sbatch\'s arguments'

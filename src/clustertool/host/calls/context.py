@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, BinaryIO, Callable, Dict, Iterator, List, Opti
 from ..files import store
 from ..state.batch import Batch, Gone
 from ..state.folder import StateFolder
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
 from ..system import machine
 
 if TYPE_CHECKING:
     import socket
 
-    from ..slurm.reconcile import Reconciler
+    from ..files.transfer import Piece
+    from ..job.scheduler import Queue, Watcher
 
 
 class Context:
@@ -22,18 +23,18 @@ class Context:
         self.folder = StateFolder(root)
         self.me = machine.identify(host, root)
         self.receiver = store.Receiver(self.folder)
-        self.sending: Iterator[Tuple[List[Record], bytes]] = iter([])
+        self.sending: Iterator[Tuple[List["Piece"], bytes]] = iter([])
         self.store_lock: Optional[BinaryIO] = None
         self.submitting: "Optional[socket.socket]" = None  # The beacon of the batch that was last staged.
         self.saved_late: List[str] = []
         self._batches: Dict[str, Batch] = {}
-        self._cluster: Optional[str] = None
-        self._reconciler: Optional[Reconciler] = None
+        self._watchers: "Dict[str, Watcher]" = {}  # By scheduler.
 
     def batch(self, batch_id: str) -> Batch:
         """The batch as it is now."""
         batch = self._batches.get(batch_id) or Batch(self.folder, batch_id)
-        if batch.is_slurms and batch_id not in self._batches and not self._is_this_clusters(batch):
+        watcher = None if batch_id in self._batches else self._watcher(batch)
+        if watcher and not watcher.owns(batch):
             raise Gone(f"{batch_id} belongs to another cluster")
         batch.refresh()
         self._batches[batch_id] = batch
@@ -56,7 +57,7 @@ class Context:
 
         with contextlib.suppress(OSError, Refusal):  # Neither a full disk nor one damaged batch may stop a look.
             member = batch.member(self.me) if batch.deal and not batch.ledger.is_over() else None
-            if member is None or batch.is_slurms:
+            if member is None or batch.scheduler:
                 return
             recovery.recover(batch, self.me)
             is_served = beacons.is_held(daemons.dispatcher_beacon(self.folder, batch.request["code"]))
@@ -65,35 +66,33 @@ class Context:
             batch.retire()
 
     def wake(self, batch: Batch) -> None:
-        from ..job import daemons
+        from ..job import daemons, scheduler
 
         batch.activate()
-        if batch.is_slurms:
-            from ..slurm import orders
-
+        backend = scheduler.of(batch)
+        if backend:
             batch.refresh()
-            if orders.place_new(batch):
-                raise Refusal(f"Slurm refused it. `ct ps {batch.id}` says why")
-        daemons.wake_dispatcher(batch, self.me["name"])
+            backend.submit()
+        else:
+            daemons.wake_dispatcher(batch, self.me["name"])
 
-    def reconcile(self, start: bool) -> "Reconciler":
-        """Ask Slurm about all its batches, unless that was done a short while ago."""
-        from ..slurm.reconcile import Reconciler
+    def ask_scheduler(self, batch: Batch, start: bool) -> "Optional[Queue]":
+        """Ask about all its batches, unless that was done a short while ago. None if there is nothing to ask."""
+        watcher = self._watcher(batch) if batch.deal and not batch.ledger.is_over() else None
+        if watcher is None:
+            return None
+        if watcher.is_due():
+            watcher.reconcile([one for one in self.active() if one.scheduler == batch.scheduler], start)
+        return watcher.queue(batch)
 
-        self._reconciler = self._reconciler or Reconciler()
-        if self._reconciler.is_due():
-            self._reconciler.run([batch for batch in self.active() if batch.is_slurms], start)
-        return self._reconciler
+    def _watcher(self, batch: Batch) -> "Optional[Watcher]":
+        if batch.scheduler and batch.scheduler not in self._watchers:
+            from ..job import scheduler
 
-    def _is_this_clusters(self, batch: Batch) -> bool:
-        """Clusters may share a file system. Each would take the other's jobs for gone."""
-        member = batch.members()[0]
-        if member["name"] == self.me["name"] or machine.same(member["machine"], self.me):
-            return True
-        from ..slurm import site
-
-        self._cluster = self._cluster or site.configuration(member["settings"]).get("ClusterName")
-        return bool(batch.request["slurm"]["cluster"] == self._cluster)
+            backend = scheduler.of(batch)
+            assert backend
+            self._watchers[batch.scheduler] = backend.watcher(self.me)
+        return self._watchers[batch.scheduler] if batch.scheduler else None
 
     def unlock_store(self) -> None:
         if self.store_lock:

@@ -6,16 +6,27 @@ from typing import Dict, List, Optional
 
 from ..daemon import admission, recovery
 from ..files import frozen
+from ..job import scheduler
 from ..job.attempt import beacon_name, guests
-from ..slurm import orders
 from ..state import records
 from ..state.batch import Batch, Gone
-from ..state.records import Record
+from ..state.schema import Moment, Stop, Ticket
 from ..system import beacons, heartbeat, machine
+from ..system.shapes import TypedDict
 from .context import Context
 
 
-def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float) -> Record:
+class Retried(TypedDict):
+    jobs: List[int]
+    released: List[str]  # The hosts that were held back.
+
+
+class FrozenFiles(TypedDict):
+    files: Dict[str, str]  # Each file's key, and each link's target.
+    project: Optional[str]  # The laptop's folder, if the release noted it.
+
+
+def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float) -> None:
     """`targets` has job numbers by batch, or None for all. Returns at once; the supervisors see the stop through."""
     chosen = []
     for batch_id, numbers in targets.items():
@@ -25,13 +36,16 @@ def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float
     for batch, jobs in chosen:
         rows = [row for row in batch.ledger.queue() if jobs is None or row["job"] in jobs]
         batch.cancel(rows, batch.path("stop.json"))
-        if batch.is_slurms and rows:
-            orders.withdraw(batch, [row["job"] for row in rows])
+        backend = scheduler.of(batch)
+        if backend and rows:
+            backend.withdraw([row["job"] for row in rows])
     for batch, jobs in chosen:
-        for row in [*batch.ledger.open_rows("running"), *guests(batch)]:
-            if jobs is None or row["job"] in jobs:
-                _request_stop(batch, row, grace)
-                for part in row["parts"]:
+        running = [("records", row["job"], row["turn"], row["parts"]) for row in batch.ledger.open_rows("running")]
+        running += [("guests", claim["job"], claim["serial"], claim["parts"]) for claim in guests(batch)]
+        for folder, job, turn, parts in running:
+            if jobs is None or job in jobs:
+                _request_stop(batch, batch.path(folder, f"{job}.{turn}.stop"), grace)
+                for part in parts:
                     if machine.same(part["machine"], context.me):
                         beacons.ring(beacon_name(part))
         recovery.recover(batch, context.me)
@@ -39,10 +53,9 @@ def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float
         if member and not batch.ledger.waiting():
             frozen.drop_spares(batch, member)
         batch.retire()
-    return {}
 
 
-def retry(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Record:
+def retry(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Retried:
     batch = context.batch(batch_id)
     ledger = batch.ledger
     released = [member["name"] for member in batch.members() if admission.hold(batch, member["name"])]
@@ -50,22 +63,22 @@ def retry(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Record:
     rows = [row for row in rows if row["state"] in ("failed", "lost")]
     if rows or released:
         batch.activate()
-        ledger.publish(f"release.{ledger.releases + 1}", {"at": time.time()})
+        ledger.publish(f"release.{ledger.releases + 1}", Moment(at=time.time()))
         for row in rows:
             heartbeat.beat()
-            ticket = {"attempt": row["attempt"] + ("host" in row), "retries": batch.request["retries"]}
+            ticket = Ticket(attempt=row["attempt"] + ("host" in row), retries=batch.request["retries"])
             ledger.publish(f"{row['job']}.{row['turn'] + 1}.ticket", ticket)
         records.sync(ledger.folder)
         context.wake(batch)
     return {"jobs": [row["job"] for row in rows], "released": released}
 
 
-def frozen_files(context: Context, batch_id: str) -> Record:
-    """Each file's key and each link's target, and the laptop's folder if the release noted it."""
+def frozen_files(context: Context, batch_id: str) -> FrozenFiles:
     batch = Batch(context.folder, batch_id)
     snapshot = frozen.snapshot_of(batch)
-    files = {entry[0]: entry[1] for entry in snapshot["files"] + snapshot["links"]}
-    return {"files": files, "project": batch.request.get("project")}
+    files = {entry[0]: entry[1] for entry in snapshot["files"]}
+    files.update({entry[0]: entry[1] for entry in snapshot["links"]})
+    return {"files": files, "project": batch.request["project"]}
 
 
 def settle_parent(context: Context, batch_id: str, succeeded: bool) -> None:
@@ -74,11 +87,10 @@ def settle_parent(context: Context, batch_id: str, succeeded: bool) -> None:
     context.wake(batch)
 
 
-def _request_stop(batch: Batch, row: Record, grace: float) -> None:
-    path = batch.path("guests" if "serial" in row else "records", f"{row['job']}.{row.get('serial', row['turn'])}.stop")
-    earlier = records.read_cache(path)
+def _request_stop(batch: Batch, path: str, grace: float) -> None:
+    earlier = records.read_cache(path, Stop) or Stop()
     if grace < earlier.get("grace", float("inf")):
         try:
-            records.replace(path, {"at": time.time(), "grace": grace})
+            records.replace(path, Stop(at=time.time(), grace=grace))
         except OSError:
             records.link(batch.path("stop.json"), path)  # A full disk: stop with the default grace.

@@ -11,25 +11,30 @@ from typing import List, Tuple
 from ..daemon import admission
 from ..state import records, slots
 from ..state.batch import Batch
-from ..state.records import Record
+from ..state.schema import Handover, Moment, MoveClaim, Row, Ticket
 from ..system import heartbeat
+from ..system.shapes import TypedDict
 from .context import Context
 
 
-def send(context: Context, batch_id: str, to: str, jobs: int, slot_count: int) -> Record:
+class Sent(TypedDict):
+    undelivered: List[Handover]
+
+
+def send(context: Context, batch_id: str, to: str, jobs: int, slot_count: int) -> Sent:
     batch = context.batch(batch_id)
     fresh, rows = movable(batch)
     last = sorted(batch.ledger.fresh, reverse=True)[: min(fresh, jobs)]
     for row in [*rows, *filter(None, map(batch.ledger.row, last))][:jobs]:
         heartbeat.beat()
-        claim = {"kind": "move", "to": to, "at": time.time(), "attempt": row["attempt"], "retries": row["retries"]}
+        claim = MoveClaim(kind="move", to=to, at=time.time(), attempt=row["attempt"], retries=row["retries"])
         batch.ledger.publish(f"{row['job']}.{row['turn']}.claim", claim)
     slots.send(batch, slot_count, to)
     records.sync(batch.ledger.folder)
     return {"undelivered": undelivered(batch)}
 
 
-def deliver(context: Context, batch_id: str, handovers: List[Record], start: bool) -> None:
+def deliver(context: Context, batch_id: str, handovers: List[Handover], start: bool) -> None:
     batch = context.batch(batch_id)
     batch.activate()
     for handover in handovers:
@@ -44,24 +49,25 @@ def confirm(context: Context, batch_id: str, receipts: List[str]) -> None:
     batch = context.batch(batch_id)
     for name in receipts:
         heartbeat.beat()
-        batch.ledger.publish(name, {"at": time.time()})
+        batch.ledger.publish(name, Moment(at=time.time()))
     batch.retire()
 
 
-def undelivered(batch: Batch) -> List[Record]:
+def undelivered(batch: Batch) -> List[Handover]:
     handovers = [
-        {
-            "to": row["to"],
-            "name": f"{row['job']}.{row['turn'] + 1}.ticket",
-            "record": {"attempt": row["attempt"], "retries": row["retries"]},
-            "receipt": f"{row['job']}.{row['turn']}.delivered",
-        }
+        Handover(
+            to=row["to"],
+            name=f"{row['job']}.{row['turn'] + 1}.ticket",
+            record=Ticket(attempt=row["attempt"], retries=row["retries"]),
+            receipt=f"{row['job']}.{row['turn']}.delivered",
+            is_job=True,
+        )
         for row in batch.ledger.open_rows("moving")
     ]
     return handovers + slots.undelivered(batch)
 
 
-def movable(batch: Batch) -> Tuple[int, List[Record]]:
+def movable(batch: Batch) -> Tuple[int, List[Row]]:
     """How many fresh jobs may move, and which other waiting ones."""
     if os.path.exists(batch.path("pinned.json")) or (batch.deal and "homes" in batch.deal):
         return 0, []

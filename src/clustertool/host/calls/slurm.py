@@ -3,34 +3,65 @@
 import glob
 import os
 import subprocess
-from typing import List
+from typing import List, Optional, Tuple
 
 from ..slurm import clients, formats, orders, script, site
 from ..state import records
 from ..state.batch import Batch
 from ..state.folder import remove_tree
-from ..state.records import Record
+from ..state.schema import Deal, GuestClaim, Part, Request, Row
 from ..system import heartbeat, shell
+from ..system.settings import Settings
+from ..system.shapes import TypedDict
 from . import intake
 from .context import Context
 
 
-def describe(context: Context, settings: Record, out_dir: str, wants_limits: bool) -> Record:
-    return dict(site.describe(settings, wants_limits), out_dir=shell.locate(out_dir))
+class Description(site.Site):
+    out_dir: str
 
 
-def preview(context: Context, request: Record) -> Record:
+class Preview(TypedDict):
+    arguments: List[str]
+    script: str
+
+
+class Committed(TypedDict):
+    objection: Optional[str]
+    is_about_out_dir: bool  # Otherwise the objection is sbatch's.
+    id: Optional[str]
+    doubt: Optional[str]  # Why it is unknown whether sbatch has queued it.
+    tasks: int
+
+
+class NodeGpus(TypedDict):
+    nodes: List[formats.Node]
+    jobs: List[Tuple[str, int, str]]  # A node, the index of a GPU there, and the ct job that has it.
+    user: str
+
+
+class Checked(TypedDict):
+    modules: List[str]  # Those that do not load.
+    closed: List[str]  # The folders that cannot be written to.
+    target_dir: str
+
+
+def describe(context: Context, settings: Settings, out_dir: str, wants_limits: bool) -> Description:
+    return Description(**site.describe(settings, wants_limits), out_dir=shell.locate(out_dir))
+
+
+def preview(context: Context, request: Request) -> Preview:
     root, count = context.folder.root, request["count"]
     arguments = script.arguments(request, root, 1, count, script.task_count(request, count))
     return {"arguments": arguments, "script": script.text(request, root, 1)}
 
 
-def try_out(context: Context, settings: Record, flags: List[str]) -> None:
+def try_out(context: Context, settings: Settings, flags: List[str]) -> None:
     """Fails unless sbatch would take these flags. Nothing is queued."""
     clients.call(settings, ["sbatch", "--test-only", *flags], "#!/bin/bash\ntrue\n")
 
 
-def commit(context: Context, batch_id: str, deal: Record) -> Record:
+def commit(context: Context, batch_id: str, deal: Deal) -> Committed:
     """If sbatch declines, nothing of the batch stays."""
     intake.commit(context, batch_id, deal, start=False)
     batch = context.batch(batch_id)
@@ -38,18 +69,22 @@ def commit(context: Context, batch_id: str, deal: Record) -> Record:
     if objection:
         batch.retire()
         remove_tree(batch.path())
-        return {"objection": objection}
-    order = next(reversed(orders.every(batch)), None)
-    if order is None:
-        return {"objection": None, "id": None, "doubt": None, "tasks": 0}
-    doubt = (order.read("doubt") or {}).get("said")
-    return {"objection": None, "id": order.slurm_id(), "doubt": doubt, "tasks": order.record["tasks"]}
+        return Committed(
+            objection=objection.text, is_about_out_dir=objection.is_about_out_dir, id=None, doubt=None, tasks=0
+        )
+    found = Committed(objection=None, is_about_out_dir=False, id=None, doubt=None, tasks=0)
+    for order in orders.every(batch)[-1:]:
+        doubt = order.read("doubt")
+        found.update(
+            {"id": order.slurm_id(), "doubt": doubt["said"] if doubt else None, "tasks": order.record["tasks"]}
+        )
+    return found
 
 
-def list_gpus(context: Context, settings: Record) -> Record:
+def list_gpus(context: Context, settings: Settings) -> NodeGpus:
     """Slurm's view of each node, and which of its GPUs this user's ct jobs have."""
     jobs = [
-        [part["machine"]["name"], index, batch.job_id(row["job"])]
+        (part["machine"]["name"], index, batch.job_id(row["job"]))
         for batch in context.active()
         for row in batch.ledger.open_rows("running")
         for part in [*row["parts"], *_guest_parts(batch, row)]
@@ -59,14 +94,14 @@ def list_gpus(context: Context, settings: Record) -> Record:
     return {"nodes": formats.from_sinfo(clients.call(settings, formats.SINFO)), "jobs": jobs, "user": user}
 
 
-def check(context: Context, settings: Record, target_dir: str, out_dir: str) -> Record:
-    """For `ct doctor`: the modules that do not load, and the folders that cannot be written to."""
+def check(context: Context, settings: Settings, target_dir: str, out_dir: str) -> Checked:
+    """For `ct doctor`."""
     failed: List[str] = []
     for count in range(1, len(settings["modules"]) + 1):
         heartbeat.beat()
         # One module may need those before it.
-        wanted = dict(settings, modules=[one for one in settings["modules"][:count] if one not in failed])
-        lines = [*shell.preamble(dict(settings, envs=None), prefix=False), *shell.load_modules(wanted)]
+        wanted: Settings = {**settings, "modules": [one for one in settings["modules"][:count] if one not in failed]}
+        lines = [*shell.preamble({**settings, "envs": None}, prefix=False), *shell.load_modules(wanted)]
         null, environment = subprocess.DEVNULL, shell.bash_environment(lines, settings, shell.login_environment())
         if subprocess.call(shell.BASH, env=environment, stdin=null, stdout=null, stderr=null):
             failed.append(settings["modules"][count - 1])
@@ -79,6 +114,7 @@ def check(context: Context, settings: Record, target_dir: str, out_dir: str) -> 
     return {"modules": failed, "closed": closed, "target_dir": shell.locate(target_dir)}
 
 
-def _guest_parts(batch: Batch, row: Record) -> List[Record]:
-    claims = map(records.read_cache, glob.glob(glob.escape(batch.path("guests", str(row["job"]))) + ".*.claim"))
-    return [claim["parts"][0] for claim in claims if claim.get("turn") == row["turn"]]
+def _guest_parts(batch: Batch, row: Row) -> List[Part]:
+    paths = glob.glob(glob.escape(batch.path("guests", str(row["job"]))) + ".*.claim")
+    claims = (records.read_cache(path, GuestClaim) for path in paths)
+    return [claim["parts"][0] for claim in claims if claim and claim["turn"] == row["turn"]]

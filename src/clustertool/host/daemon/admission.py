@@ -8,8 +8,8 @@ from typing import List, Optional
 from ..files import prepared
 from ..state import records
 from ..state.batch import Batch, Gone
-from ..state.ledger import outcome
-from ..state.records import Record
+from ..state.codes import as_awaited
+from ..state.schema import Member, Moment, Request, Row
 
 # Before a host has had a success, few failures suffice. After one, the trials' own values are the likelier cause.
 _FAILURES_AT_FIRST, _FAILURES_LATER = 3, 10
@@ -17,7 +17,7 @@ AT_ONCE = 30.0
 _SPARE_BYTES = 1 << 20
 
 
-def failures_in_a_row(batch: Batch, host: str) -> List[Record]:
+def failures_in_a_row(batch: Batch, host: str) -> List[Row]:
     """The host's latest jobs, as long as they failed at once and since the last `retry`. The newest comes first."""
     ledger = batch.ledger
     ends = ledger.latest_ends.get(host, [])
@@ -27,7 +27,7 @@ def failures_in_a_row(batch: Batch, host: str) -> List[Record]:
 def hold(batch: Batch, host: str) -> Optional[str]:
     """Why this host is held back from the batch. A success lifts a hold, and so does `retry`."""
     streak = failures_in_a_row(batch, host)
-    if not streak or batch.is_slurms:
+    if not streak or batch.scheduler:
         return None
     last = streak[0]
     starts = [row["started_at"] for row in batch.ledger.open_rows("running") if row["host"] == host]
@@ -43,11 +43,11 @@ def hold(batch: Batch, host: str) -> Optional[str]:
     return f"held back: {cause}. See `ct logs {batch.job_id(last['job'])}`. `ct retry {batch.id}` releases the host"
 
 
-def bytes_needed(request: Record) -> int:
-    return int(request["project_bytes"]) + _SPARE_BYTES
+def bytes_needed(request: Request) -> int:
+    return request["project_bytes"] + _SPARE_BYTES
 
 
-def obstacle(batch: Batch, member: Record) -> Optional[str]:
+def obstacle(batch: Batch, member: Member) -> Optional[str]:
     """A reason to wait that will pass by itself."""
     after = batch.request["after"]
     if after and not os.path.exists(batch.path("after.json")):
@@ -74,17 +74,16 @@ def follow_parent(batch: Batch) -> None:
         if after["is_here"]:
             settle_parent(batch, succeeded=False)
         return
-    rows = (parent.ledger.row(job) or {} for job in range(*after["jobs"]))
-    states = {outcome(row.get("state"), row.get("reason")) for row in rows}
+    rows = map(parent.ledger.row, range(*after["jobs"]))
+    states = {as_awaited(row["state"], row.get("ending")) if row else None for row in rows}
     if states == {"succeeded"} or states & {"failed", "stopped", "lost"}:
         settle_parent(batch, succeeded=states == {"succeeded"})
 
 
 def settle_parent(batch: Batch, succeeded: bool) -> None:
+    after = batch.request["after"]
     if succeeded:
-        records.publish(batch.path("after.json"), {"at": time.time()})
-        return
-    reason = f"{batch.request['after']['id']}, which it waited for, did not succeed. Retry that first, then this"
-    for row in list(batch.ledger.queue()):
-        claim = {"kind": "cancel", "state": "failed", "reason": reason}
-        batch.ledger.publish(f"{row['job']}.{row['turn']}.claim", claim)
+        records.publish(batch.path("after.json"), Moment(at=time.time()))
+    elif after:
+        reason = f"{after['id']}, which it waited for, did not succeed. Retry that first, then this"
+        batch.end_waiting(list(batch.ledger.queue()), "failed", reason)

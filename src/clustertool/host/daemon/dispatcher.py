@@ -10,16 +10,17 @@ import time
 from typing import Dict, List, Optional, Set, Tuple, Union
 
 from ..files import frozen
-from ..gpu import gpus, leases, nvidia, wants
+from ..gpu import gpus, leases, vendor, wants
+from ..gpu.cards import Card, Inventory
 from ..gpu.leases import Lease
-from ..gpu.nvidia import Card, Inventory
 from ..job import daemons
 from ..job.attempt import Attempt, beacon_name, new_part
 from ..search import history
-from ..state import records, slots, space
+from ..state import bugs, records, slots, space
 from ..state.batch import Batch
 from ..state.folder import StateFolder
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
+from ..state.schema import Member, Need, Row, Waiting
 from ..system import beacons, machine, processes
 from . import admission, recovery, supervisor
 
@@ -27,6 +28,7 @@ from . import admission, recovery, supervisor
 _POLL = 1.0
 _GPU_POLL = 2.0
 _LONGEST_ROUND = 0.25
+_REST_AFTER_A_BUG = 60.0
 _QUICK_TO_UNPACK = (50, 2 << 20)  # Files and bytes.
 
 
@@ -41,6 +43,7 @@ class Dispatcher:
         self._shortages: Dict[str, str] = {}
         self._served: Dict[str, float] = {}
         self._wants: Dict[str, Lease] = {}
+        self._set_aside: Dict[str, float] = {}  # Until when, for each batch that has met a bug.
         self._unpacker = 0
 
     def run(self) -> None:
@@ -71,57 +74,85 @@ class Dispatcher:
         for batch_id in set(self._wants) - {batch.id for batch, _ in pending}:
             leases.release(self._wants.pop(batch_id))
         if not pending:
-            return None
+            # Were we to leave a batch that is set aside, each look at it would start another dispatcher.
+            return _POLL if self._set_aside else None
         first_start = math.inf
         while pending:
             # The batch with the fewest jobs here goes first, so that a long sweep does not shut out a single job.
             batch, member = min(pending, key=lambda pair: (self._running(*pair), self._since(pair[0])))
             try:
                 reason = self._start_one(batch, member)
-            except OSError as error:
-                reason = records.explain(error)
-            except Refusal as error:
-                reason = str(error)
-            self._unpack_ahead(batch, member, has_started=not reason)
-            if reason or not batch.has_work_for(member):
+                self._unpack_ahead(batch, member, has_started=not reason)
+                has_more = not reason and batch.has_work_for(member)
+            except (OSError, Refusal) as error:
+                reason, has_more = records.explain(error) if isinstance(error, OSError) else str(error), False
+            except Exception as error:
+                reason, has_more = self._note_bug(batch.id, error), False
+            if not has_more:
                 pending.remove((batch, member))
-                if reason and self._notes.get(batch.id) != reason:
-                    records.write_cache(batch.note_path(member), {"reason": reason})
-                    self._notes[batch.id] = reason
-            if not reason:
+            if reason:
+                self._say_why(batch, member, reason)
+            else:
                 # What we know of holds and of colleagues is outdated once a job has ended, or time has passed.
                 first_start = min(first_start, time.monotonic())
                 if time.monotonic() - first_start > _LONGEST_ROUND or select.select([self._beacon], [], [], 0)[0]:
                     return 0.0
         return _POLL
 
-    def _waiting(self, in_haste: bool = False) -> List[Tuple[Batch, Record]]:
+    def _waiting(self, in_haste: bool = False) -> List[Tuple[Batch, Member]]:
         try:
             active = self._folder.active_ids()
         except FileNotFoundError:
-            return []
+            active = []
+        now = time.monotonic()
+        self._set_aside = {one: until for one, until in self._set_aside.items() if one in active and now < until}
         known, self._batches, found = self._batches, {}, []
-        for batch_id in active:
-            with contextlib.suppress(Refusal, OSError):  # `ps` reports a damaged batch. The others must go on.
+        for batch_id in (one for one in active if one not in self._set_aside):
+            member = None
+            try:
                 batch = self._batches[batch_id] = known.get(batch_id) or Batch(self._folder, batch_id)
-                if batch.request["code"] != self._code or batch.is_slurms:
+                if batch.request["code"] != self._code or batch.scheduler:
                     continue
+                member = batch.member(self._me)  # So that there is a place for the reason, should the next step fail.
                 batch.refresh(in_haste)
                 member = batch.member(self._me) if batch.deal else None
-                if member:
-                    recovery.recover(batch, self._me)
-                    admission.follow_parent(batch)
-                    history.drop_needless(batch)
-                    # A hold may lift while jobs run.
-                    is_hopeful = self._running(batch, member) or not admission.hold(batch, member["name"])
-                    if batch.has_work_for(member) and is_hopeful:
-                        found.append((batch, member))
-                    else:
-                        frozen.drop_spares(batch, member)
+                has_work = member and self._tend(batch, member)
                 batch.retire()
+                if member and has_work:
+                    found.append((batch, member))
+            except (Refusal, OSError):  # `ps` reports a damaged batch. The others must go on.
+                pass
+            except Exception as error:
+                reason = self._note_bug(batch_id, error)
+                if member:
+                    self._say_why(batch, member, reason)
         return found
 
-    def _start_one(self, batch: Batch, member: Record) -> Optional[str]:
+    def _tend(self, batch: Batch, member: Member) -> bool:
+        """Bring the batch up to date. True if this host may yet start a job of it."""
+        recovery.recover(batch, self._me)
+        admission.follow_parent(batch)
+        history.drop_needless(batch)
+        # A hold may lift while jobs run.
+        is_hopeful = self._running(batch, member) or not admission.hold(batch, member["name"])
+        if batch.has_work_for(member) and is_hopeful:
+            return True
+        frozen.drop_spares(batch, member)
+        return False
+
+    def _note_bug(self, batch_id: str, error: Exception) -> str:
+        """Set the batch aside for a while, and return why it waits."""
+        bugs.note(self._folder, "dispatcher", error)
+        self._set_aside[batch_id] = time.monotonic() + _REST_AFTER_A_BUG
+        log = self._folder.path(bugs.NAME)
+        return f"a bug in ct keeps it from starting ({error!r:.200}). Please report it with {log}"
+
+    def _say_why(self, batch: Batch, member: Member, reason: str) -> None:
+        if self._notes.get(batch.id) != reason:
+            records.write_cache(batch.note_path(member), Waiting(reason=reason))
+            self._notes[batch.id] = reason
+
+    def _start_one(self, batch: Batch, member: Member) -> Optional[str]:
         """Start the batch's next job, or return why not. None also when another host was quicker."""
         leases.release(self._wants.pop(batch.id, []))
         reason = admission.hold(batch, member["name"]) or admission.obstacle(batch, member)
@@ -133,7 +164,7 @@ class Dispatcher:
             return f"its -r slots are on other hosts. `ct wait {batch.id}` brings them and the jobs together"
         if row is None:
             return f"waiting for one of its own jobs to end (-r {batch.request['max_running']})"
-        row = dict(row, is_probe=failures > 0)
+        row = {**row, "is_probe": failures > 0}
         # If a job found no room, a like job behind it must not slip into room that has come free this instant.
         kind = json.dumps([batch.request["need"], batch.request["screen"], member["settings"]], sort_keys=True)
         if kind not in self._shortages:
@@ -144,9 +175,9 @@ class Dispatcher:
             self._shortages[kind] = taken
         return self._shortages[kind]
 
-    def _lease(self, batch: Batch, member: Record, job: str) -> Union[Tuple[List[Card], Lease], str]:
+    def _lease(self, batch: Batch, member: Member, job: str) -> Union[Tuple[List[Card], Lease], str]:
         """The job's GPUs or core, or else why it cannot have them."""
-        need: Record = dict(batch.request["need"], since=self._since(batch))
+        need: Need = {**batch.request["need"], "since": self._since(batch)}
         settings = member["settings"]
         if batch.request["screen"]:
             return [], []
@@ -161,7 +192,7 @@ class Dispatcher:
             self._wants[batch.id] = wants.hold(cards[: need["gpus"]], need["since"], batch.id)
         return taken or gpus.shortage(inventory, need, settings)
 
-    def _inventory(self, member: Record, need: Record) -> Tuple[Inventory, bool]:
+    def _inventory(self, member: Member, need: Need) -> Tuple[Inventory, bool]:
         """A recent answer can say no. Only a fresh one, from this very round, can say yes."""
         settings = member["settings"]
         key = json.dumps([member["environment"].get("PATH"), settings["path"], settings["commands"], settings["envs"]])
@@ -169,14 +200,14 @@ class Dispatcher:
             key in self._fresh or not gpus.room(self._inventories[key][1], need, settings)
         ):
             return self._inventories[key][1], key in self._fresh
-        inventory = nvidia.discover(settings, member["environment"])
+        inventory = vendor.discover(settings, member["environment"])
         # While we wait for a hung call, CPU jobs wait too. So ask seldom.
         rest = 3 * settings["query_timeout"] if inventory.hung else _GPU_POLL
         self._inventories[key] = (time.monotonic() + rest, inventory)
         self._fresh.add(key)
         return inventory, True
 
-    def _claim(self, batch: Batch, member: Record, row: Record, cards: List[Card], lease: Lease) -> None:
+    def _claim(self, batch: Batch, member: Member, row: Row, cards: List[Card], lease: Lease) -> None:
         part = new_part(0, member["name"], self._me, cards)
         bell = beacons.hold(beacon_name(part))
         assert bell
@@ -199,12 +230,12 @@ class Dispatcher:
 
     def _since(self, batch: Batch) -> float:
         """Since when the batch has been waiting for its turn."""
-        return float(max(batch.request["submitted_at"], self._served.get(batch.id, 0)))
+        return max(batch.request["submitted_at"], self._served.get(batch.id, 0))
 
-    def _running(self, batch: Batch, member: Record) -> int:
+    def _running(self, batch: Batch, member: Member) -> int:
         return sum(row["host"] == member["name"] for row in batch.ledger.open_rows("running"))
 
-    def _unpack_ahead(self, batch: Batch, member: Record, has_started: bool) -> None:
+    def _unpack_ahead(self, batch: Batch, member: Member, has_started: bool) -> None:
         request = batch.request
         is_quick = request["project_files"] <= _QUICK_TO_UNPACK[0] and request["project_bytes"] <= _QUICK_TO_UNPACK[1]
         if self._unpacker or is_quick or not request["snapshot"]:
@@ -224,6 +255,10 @@ class Dispatcher:
                 batch.refresh()
                 if not batch.ledger.waiting():
                     frozen.drop_spares(batch, member)
+            except (OSError, Refusal):  # The job then unpacks for itself, and reports what is wrong.
+                pass
+            except Exception as error:
+                bugs.note(self._folder, "unpacker", error)
             finally:
                 os._exit(0)
 

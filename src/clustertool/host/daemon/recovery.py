@@ -4,16 +4,16 @@ import contextlib
 
 from ..gpu import leases
 from ..job import daemons
-from ..job.attempt import Attempt, beacon_name
+from ..job.attempt import STOPPED, Attempt, Outcome, beacon_name
 from ..job.family import survivors
 from ..state.batch import Batch
-from ..state.records import Record
 from ..system import beacons, machine
+from ..system.machine import Machine
 
 
-def recover(batch: Batch, me: Record) -> None:
+def recover(batch: Batch, me: Machine) -> None:
     """Take over each job that this machine claimed and nobody answers for. Other machines' jobs are not judged."""
-    for row in [] if batch.is_slurms else batch.ledger.open_rows("running"):
+    for row in [] if batch.scheduler else batch.ledger.open_rows("running"):
         for part in row["parts"]:
             bell = beacons.hold(beacon_name(part)) if machine.same(part["machine"], me) else None
             if bell is None:
@@ -38,7 +38,8 @@ def _take_over(attempt: Attempt, rebooted: bool) -> None:
                 attempt.lease += leases.take_gpu(uuid, attempt.batch.request["need"]["per_gpu"], job) or []
         daemons.spawn(attempt.batch.folder, attempt.command_line("adopter"), attempt.descriptors())
     elif attempt.stop_request():
-        attempt.record_end("stopped", "stopped on request")
+        attempt.record_end(STOPPED)
+    elif rebooted:
+        attempt.record_end(Outcome("lost", "the host restarted while it ran", "node-failure"))
     else:
-        cause = "the host restarted" if rebooted else "its processes and its supervisor were killed"
-        attempt.record_end("lost", f"{cause} while it ran")
+        attempt.record_end(Outcome("lost", "its processes and its supervisor were killed while it ran", "killed"))

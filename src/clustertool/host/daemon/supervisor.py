@@ -12,33 +12,36 @@ import signal
 import socket
 import sys
 import time
-from typing import Callable, NoReturn, Optional, Tuple
+from typing import Callable, NoReturn, Optional
 
 from ..files import placed, prepared
 from ..gpu import leases
-from ..job import daemons, hyperband, launch, postmortem, screens, unfinished
-from ..job.attempt import DEFAULT_GRACE, Attempt
+from ..job import daemons, hyperband, launch, postmortem, scheduler, screens, unfinished
+from ..job.attempt import DEFAULT_GRACE, STOPPED, Attempt, Outcome
 from ..job.family import Family, Orphans
-from ..job.ranks.meeting import CalledOff, Meeting, Spoilt
+from ..job.ranks.meeting import CalledOff, Meeting, Spoilt, Step
 from ..job.ranks.ranker import CUT_SHORT
 from ..job.wandb_trials import SERVICE
-from ..slurm import endings
-from ..state import records, verdict
-from ..state.records import Record, Refusal
+from ..state import bugs, records, verdict
+from ..state.codes import Ending
+from ..state.records import Refusal
+from ..state.schema import Member, Start
 from ..system import processes
+from ..why.facts import Facts
 from . import admission
 
 # A fork of the dispatcher starts at once, but carries its memory. If the job lasts, start afresh.
 _SLIM_DOWN_AFTER = 3.0
 _OWN_PROGRAM = "/proc/self/exe"
 _STRAGGLER_GRACE = 10.0
-_TOLD_TO_END = "its supervisor was told to end, as at a shutdown or a logout"
+_TOLD_TO_END = Outcome("lost", "its supervisor was told to end, as at a shutdown or a logout", "killed")
 # Housekeeping lets the next job start first.
 HEAD_START = 0.15
 
 
-def run(attempt: Attempt, member: Record, listener: Optional[socket.socket] = None) -> NoReturn:
+def run(attempt: Attempt, member: Member, listener: Optional[socket.socket] = None) -> NoReturn:
     """Call this in a fork. `listener` is where a leader's guests will come."""
+    role = "guard"
     try:
         os.setsid()
         processes.set_name(processes.GUARD)
@@ -48,10 +51,11 @@ def run(attempt: Attempt, member: Record, listener: Optional[socket.socket] = No
             leases.release([listener] if listener else [])
             _guard(attempt, supervisor, slim_at=time.monotonic() + _SLIM_DOWN_AFTER)
         else:
+            role = "supervisor"
             processes.set_name(processes.SUPERVISOR)
             _begin(attempt, member, listener)
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
+    except BaseException as error:
+        daemons.note_last_error(attempt.batch.folder, role, error, attempt.batch.id)
     finally:
         os._exit(0)
 
@@ -89,18 +93,19 @@ def _hand_back(attempt: Attempt) -> None:
             placed.prune(attempt.home)
 
 
-def _begin(attempt: Attempt, member: Record, listener: Optional[socket.socket]) -> None:
+def _begin(attempt: Attempt, member: Member, listener: Optional[socket.socket]) -> None:
     family = Family(attempt.bell)
 
     def is_called_off() -> bool:
         return bool(attempt.stop_request() or family.told_to_end or attempt.has("ending"))
 
     meeting = Meeting(attempt.gang, attempt.part_number, is_called_off) if attempt.gang else None
-    failure = None
+    failure: Optional[str] = None
+    ending: Optional[Ending] = None
     try:
         if meeting:
-            meeting.gather(listener, attempt.batch.is_slurms, lambda: attempt.read("step"))
-        if prepared.is_due(attempt.batch, member) and not (attempt.is_guest and attempt.batch.is_slurms):
+            meeting.gather(listener, bool(attempt.batch.scheduler), lambda: attempt.read("step", Step))
+        if prepared.is_due(attempt.batch, member) and not (attempt.is_guest and attempt.batch.scheduler):
             failure = _prepare(attempt, member, family, is_called_off)
         if not failure and not attempt.stop_request():
             launch.start_job(attempt, member, meeting)
@@ -108,19 +113,22 @@ def _begin(attempt: Attempt, member: Record, listener: Optional[socket.socket]) 
         pass
     except Exception as error:  # Left to the guard, the job would wait again and fail in the same way for ever.
         failure = f"could not start: {records.explain(error) if isinstance(error, OSError) else error}"
-        attempt.culprit = error.host if isinstance(error, Spoilt) else None
+        if isinstance(error, Spoilt):
+            attempt.culprit, ending = error.host, error.ending
+        elif not isinstance(error, (OSError, Refusal)):
+            bugs.note(attempt.batch.folder, "supervisor", error)
     if meeting:
         if failure:
             meeting.give_up(failure)
         meeting.close()  # The ranker has the links now.
     if failure:
         family.kill()
-        _record(attempt, "failed", failure, blame=None if attempt.culprit else "host")
+        _record(attempt, Outcome("failed", failure, ending, blame=None if attempt.culprit else "host"))
     else:
         _see_out(attempt, family, slim_at=time.monotonic() + _SLIM_DOWN_AFTER)
 
 
-def _prepare(attempt: Attempt, member: Record, family: Family, is_called_off: Callable[[], bool]) -> Optional[str]:
+def _prepare(attempt: Attempt, member: Member, family: Family, is_called_off: Callable[[], bool]) -> Optional[str]:
     """Returns how it failed, if it did."""
     pid = launch.start_prepare(attempt, member)
     while family.status(pid) is None and not is_called_off():
@@ -142,62 +150,65 @@ def _see_out(attempt: Attempt, family: Family, slim_at: float = math.inf) -> Non
     start = attempt.start()
     if start is None:
         family.kill()
-        _record(attempt, "lost", "interrupted before it started")
+        _record(attempt, Outcome("lost", "interrupted before it started"))
         return
     cut_short = _watch(attempt, family, start, slim_at)
-    if attempt.is_ranked and not cut_short and attempt.read("ranks").get("is_stopped"):
-        cut_short = "stopped", "stopped on request"  # The request reached a guest first.
+    if attempt.is_ranked and not cut_short and postmortem.was_stopped(attempt):
+        cut_short = STOPPED  # The request reached a guest first.
     flaw = None if cut_short or family.status(start["pid"]) != 0 else unfinished.judge(attempt, family)
-    cut_short = cut_short or (("failed", flaw) if flaw and not attempt.is_guest else None)
+    cut_short = cut_short or (None if attempt.is_guest else flaw)
     attempt.warnings += unfinished.foreign_gpus(attempt)
-    has_failed = (cut_short[0] != "stopped" if cut_short else family.status(start["pid"]) != 0) and not attempt.is_guest
-    facts = postmortem.facts(attempt) if has_failed and not cut_short else {}
+    has_failed = (
+        cut_short.state != "stopped" if cut_short else family.status(start["pid"]) != 0
+    ) and not attempt.is_guest
+    facts = postmortem.facts(attempt) if has_failed and not cut_short else Facts()
     follows_leader = attempt.is_guest and family.status(start["pid"]) == CUT_SHORT << 8
     _end_all(attempt, family, DEFAULT_GRACE if (cut_short and not flaw) or follows_leader else _STRAGGLER_GRACE)
     status = family.status(start["pid"])
     code = None if status is None else verdict.exit_code(status)
     is_full = attempt.batch.folder.free_bytes() < 65536
-    facts = postmortem.keep_facts(attempt, None if cut_short else status, facts) if has_failed else {}
+    facts = postmortem.keep_facts(attempt, None if cut_short else status, facts) if has_failed else Facts()
     if cut_short:
-        _record(attempt, *cut_short, code)
+        _record(attempt, cut_short._replace(exit_code=code))
     elif status is None:
-        _record(attempt, "lost", "its supervisor was killed, so its exit code is unknown")
+        _record(attempt, Outcome("lost", "its supervisor was killed, so its exit code is unknown"))
     elif status == 0 or attempt.is_guest:
         gaps = "its log may have gaps, since the disk was full" if is_full else None
-        _record(attempt, "failed" if status else "succeeded", gaps, code)
+        _record(attempt, Outcome("failed" if status else "succeeded", gaps, exit_code=code))
     else:
         attempt.cause, reason = postmortem.conclude(attempt, facts)
         if is_full:
             reason += f" (the disk that holds {attempt.batch.folder.root} is full. Free space, then `ct retry`)"
-        _record(attempt, "failed", reason, code, "early" if time.time() - start["at"] < admission.AT_ONCE else None)
+        is_early = time.time() - start["at"] < admission.AT_ONCE
+        ending: Optional[Ending] = "node-failure" if facts.get("ending") == "node-failure" else None
+        _record(attempt, Outcome("failed", reason, ending, code, "early" if is_early else None))
 
 
-def _watch(attempt: Attempt, family: Family, start: Record, slim_at: float) -> Optional[Tuple[str, str]]:
-    """Wait for the job's first process to end. If the job must be cut short, return its state and reason."""
-    limit = attempt.batch.request["time_limit"]
-    is_ours_to_time = limit and not attempt.part.get("slurm", {}).get("keeps_time")
-    # The leader must be the first to find that the time is up.
-    deadline = start["uptime"] + limit + 2 * attempt.is_guest if is_ours_to_time else math.inf
-    warning = attempt.batch.is_slurms and attempt.batch.request["slurm"]["signal"]
+def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Optional[Outcome]:
+    """Wait for the job's first process to end. If the job must be cut short, return its outcome."""
+    limit, metric = attempt.batch.request["time_limit"], attempt.batch.request["metric"]
+    backend = scheduler.of(attempt.batch)
+    deadline = math.inf
+    if limit and not (backend and backend.keeps_time(attempt.part)):
+        deadline = start["uptime"] + limit + 2 * attempt.is_guest  # The leader must be the first to find the time up.
+    warning = backend.warning() if backend else None
     warn_at = deadline - warning[1] if warning else math.inf
-    is_judged = (attempt.batch.request["metric"] or {}).get("hyperband") and not attempt.is_guest
-    is_judged = (
-        is_judged and attempt.number == 1
-    )  # A later one may go on from a checkpoint, with its reports miscounted.
+    # A later attempt may go on from a checkpoint, with its reports miscounted.
+    is_judged = metric and metric.get("hyperband") and not attempt.is_guest and attempt.number == 1
     judge = hyperband.Judge(attempt) if is_judged else None
     while family.status(start["pid"]) is None and processes.is_alive(start["pid"], start["born"]):
         if attempt.stop_request():
-            return "stopped", "stopped on request"
-        if attempt.batch.is_slurms and not family.told_to_end and attempt.has("ending"):
-            time.sleep(0.2)  # Where Slurm sends TERM to every process, ours is on its way.
-            return "lost", "its Slurm job was told to end"
+            return STOPPED
+        if backend and not family.told_to_end and attempt.has("ending"):
+            time.sleep(0.2)  # Where the scheduler sends TERM to every process, ours is on its way.
+            return Outcome("lost", f"its {backend.name} job was told to end")
         if family.told_to_end:
-            return "lost", _TOLD_TO_END
+            return _TOLD_TO_END
         if time.monotonic() >= deadline:
-            return "failed", f"{verdict.TIME_LIMIT} of {limit:g} s"
-        lag = judge and judge.look()
-        if lag:
-            return "stopped", lag
+            return Outcome("failed", f"reached its time limit of {limit:g} s", "time-limit")
+        behind = judge.look() if judge else None
+        if behind:
+            return behind
         if warning and (time.monotonic() >= warn_at or attempt.has("warn")):
             # Launchers such as torchrun and bash would die of it.
             number = getattr(signal, "SIG" + warning[0])
@@ -211,7 +222,7 @@ def _watch(attempt: Attempt, family: Family, start: Record, slim_at: float) -> O
             slim_at = math.inf
         family.sleep(min(min(deadline, warn_at, slim_at) - time.monotonic(), judge.pause() if judge else math.inf))
     if family.told_to_end and family.status(start["pid"]) == 0:  # The job may have had the same signal.
-        return "lost", _TOLD_TO_END
+        return _TOLD_TO_END
     if judge and family.status(start["pid"]) == 0 and not unfinished.outside_signal(attempt):
         judge.finish()
     return None
@@ -221,16 +232,16 @@ def _end_all(attempt: Attempt, family: Family, grace: float) -> None:
     if family.reap():
         family.sleep(0.01)  # As a rule only the log's copier is left, and about to end. That spares a scan of /proc.
     spared = screens.NAMES if attempt.batch.request["screen"] else ()
-    # A second TERM would interrupt the checkpoint that Slurm's has set off. W&B's service ends with its
+    # A second TERM would interrupt the checkpoint that the scheduler's has set off. W&B's service ends with its
     # script, once it has written out the run.
-    if not family.send(
-        0 if family.told_to_end and endings.has_signalled(attempt) else signal.SIGTERM, (*spared, SERVICE)
-    ):
+    backend = scheduler.of(attempt.batch) if family.told_to_end else None
+    if not family.send(0 if backend and backend.has_signalled(attempt) else signal.SIGTERM, (*spared, SERVICE)):
         return
     since = time.monotonic()
     while family.members():
         # Read it each time, since a second `stop` may shorten the grace.
-        left = since + (attempt.stop_request() or {}).get("grace", grace) - time.monotonic()
+        stop = attempt.stop_request()
+        left = since + (stop["grace"] if stop else grace) - time.monotonic()
         if left <= 0:
             break
         family.sleep(min(left, 0.1 + (time.monotonic() - since) / 10))
@@ -239,19 +250,16 @@ def _end_all(attempt: Attempt, family: Family, grace: float) -> None:
     family.kill()
 
 
-def _record(
-    attempt: Attempt, state: str, reason: Optional[str], exit_code: Optional[int] = None, blame: Optional[str] = None
-) -> None:
+def _record(attempt: Attempt, outcome: Outcome) -> None:
     # Once the outcome is out, the next attempt may fill the folder again. A guest that never started may have lost the
     # job to one that runs there now.
-    if state != "succeeded" and attempt.builds_folder and (not attempt.is_guest or attempt.start()):
+    if outcome.state != "succeeded" and attempt.builds_folder and (not attempt.is_guest or attempt.start()):
         with contextlib.suppress(OSError, Refusal):
             placed.prune(attempt.home)
+    backend = None if attempt.is_guest else scheduler.of(attempt.batch)
     while True:
         try:
-            if attempt.batch.is_slurms and not attempt.is_guest:
-                return endings.record(attempt, state, reason, exit_code, blame)
-            return attempt.record_end(state, reason, exit_code, blame)
+            return backend.record_end(attempt, outcome) if backend else attempt.record_end(outcome)
         except OSError:
             if not os.path.isdir(attempt.batch.path()):
                 return None

@@ -1,12 +1,15 @@
 """Start the host code's lasting processes, apart from the login that asked for them."""
 
+import errno
 import os
 import subprocess
 import sys
-from typing import List, Sequence
+from typing import List, Optional, Sequence
 
+from ..state import bugs
 from ..state.batch import Batch
 from ..state.folder import StateFolder
+from ..state.records import Refusal
 from ..system import beacons
 
 _ENTRY = "import sys; sys.path.insert(0, sys.argv[1]); from cthost.entry import main; main(*sys.argv[2:])"
@@ -26,7 +29,7 @@ def spawn(folder: StateFolder, arguments: List[str], descriptors: Sequence[int])
     from ..system import logind  # A supervisor seldom gets here, and should stay small.
 
     try:
-        errors = os.open(folder.path("errors.log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        errors = os.open(folder.path(bugs.NAME), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     except OSError:
         errors = os.open(os.devnull, os.O_WRONLY)
     try:
@@ -44,6 +47,16 @@ def spawn(folder: StateFolder, arguments: List[str], descriptors: Sequence[int])
         os.close(errors)
 
 
+def note_last_error(folder: StateFolder, role: str, error: BaseException, batch_id: Optional[str]) -> None:
+    """What ends a lasting process is a bug, unless it is a damaged record, a full disk, or its batch's removal."""
+    is_expected = isinstance(error, (Refusal, KeyboardInterrupt))
+    if isinstance(error, OSError):
+        home = folder.path("batches", batch_id) if batch_id else folder.root
+        is_expected = error.errno in (errno.ENOSPC, errno.EDQUOT) or not os.path.isdir(home)
+    if not is_expected:
+        bugs.note(folder, role, error)
+
+
 def dispatcher_beacon(folder: StateFolder, code: str) -> str:
     return f"dispatcher/{folder.id}/{code}"
 
@@ -51,7 +64,7 @@ def dispatcher_beacon(folder: StateFolder, code: str) -> str:
 def wake_dispatcher(batch: Batch, host: str) -> None:
     code = batch.request["code"]
     name = dispatcher_beacon(batch.folder, code)
-    while not batch.is_slurms and not beacons.ring(name):
+    while not batch.scheduler and not beacons.ring(name):
         beacon = beacons.hold(name)
         if beacon:
             with beacon:

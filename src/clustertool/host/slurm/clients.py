@@ -6,8 +6,9 @@ from shlex import quote
 from typing import Dict, List, Optional
 
 from ..job import one_off
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
 from ..system import shell
+from ..system.settings import Settings
 
 _INHERITED = re.compile(
     r"SLURM_(?!CONF$|CONF_SERVER$|JWT$)|(SLURMD|SBATCH|SQUEUE|SACCT|SINFO|SCANCEL|SCONTROL|SRUN|SALLOC|PMIX?)_"
@@ -32,7 +33,7 @@ def clean(environment: Dict[str, str]) -> Dict[str, str]:
     return {name: value for name, value in environment.items() if not _INHERITED.match(name)}
 
 
-def lines(settings: Record, words: List[str]) -> List[str]:
+def lines(settings: Settings, words: List[str]) -> List[str]:
     # `prefix_command` may take seconds, so it runs only where it is what provides Slurm.
     found = shell.preamble(settings, prefix=False)
     prefix = quote((settings["prefix_command"] or "") + "\n:")
@@ -42,7 +43,7 @@ def lines(settings: Record, words: List[str]) -> List[str]:
 
 
 def call(
-    settings: Record,
+    settings: Settings,
     words: List[str],
     stdin: str = "",
     environment: Optional[Dict[str, str]] = None,

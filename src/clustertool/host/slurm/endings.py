@@ -7,112 +7,124 @@ controller, and later on the login node, with no accounting.
 import contextlib
 import os
 import re
-from typing import Optional
+import signal
+from typing import Dict, Optional
 
-from ..job.attempt import Attempt
-from ..state import verdict
-from ..state.records import Record
+from ..job.attempt import STOPPED, Attempt, Outcome
+from ..state.codes import EndState
+from ..state.schema import Past, Ticket
 from ..system import memory
+from ..system.shapes import Literal
+from . import script
 
-TIME, PREEMPTED, NODE, REQUEUED, CANCELLED, OOM = "time", "preempted", "node", "requeued", "cancelled", "oom"
-BY_STATE = {
-    "TIMEOUT": TIME,
-    "DEADLINE": TIME,
-    "PREEMPTED": PREEMPTED,
-    "NODE_FAIL": NODE,
-    "BOOT_FAIL": NODE,
-    "CANCELLED": CANCELLED,
-    "OUT_OF_MEMORY": OOM,
+# What Slurm did to an allocation.
+Event = Literal["time", "preempted", "node", "requeued", "cancelled", "oom"]
+
+BY_STATE: Dict[str, Event] = {
+    "TIMEOUT": "time",
+    "DEADLINE": "time",
+    "PREEMPTED": "preempted",
+    "NODE_FAIL": "node",
+    "BOOT_FAIL": "node",
+    "CANCELLED": "cancelled",
+    "OUT_OF_MEMORY": "oom",
 }
 CANCEL_REASON = "cancelled in Slurm, as by scancel"
 
-_BY_WORDS = {"TIME LIMIT": TIME, "PREEMPTION": PREEMPTED, "NODE FAILURE": NODE, "JOB REQUEUE": REQUEUED}
+_BY_WORDS: Dict[str, Event] = {
+    "TIME LIMIT": "time",
+    "PREEMPTION": "preempted",
+    "NODE FAILURE": "node",
+    "JOB REQUEUE": "requeued",
+}
 _OOM_LINE = re.compile(r"oom[-_]kill event|Exceeded job memory limit|exceeded memory limit")
 _MOST_BYTES = 1 << 16
 
 
-def in_text(text: str) -> Optional[str]:
+def in_text(text: str) -> Optional[Event]:
     match = re.search(r"\*\*\* JOB \d+ ON \S+ (?:CANCELLED|FAILED)(.*?)\*\*\*", text)
     if match is None or _OOM_LINE.search(text[: match.start()]):
-        return OOM if _OOM_LINE.search(text) else None
-    return next((cause for words, cause in _BY_WORDS.items() if words in match.group(1)), CANCELLED)
+        return "oom" if _OOM_LINE.search(text) else None
+    return next((event for words, event in _BY_WORDS.items() if words in match.group(1)), "cancelled")
 
 
-def in_log(path: str, offset: int) -> Optional[str]:
+def in_log(path: str, offset: int) -> Optional[Event]:
     """`offset` is the log's size when the run in question began."""
     return in_text(_read(path, offset))
 
 
 def has_signalled(attempt: Attempt) -> bool:
     """Whether a TERM is Slurm's, and so went to every process of the job."""
-    place = attempt.part.get("slurm")
-    return bool(place and in_log(place["log"], place["offset"]) not in (None, OOM))
+    place = attempt.part["slurm"]
+    return in_log(place["log"], place["offset"]) not in (None, "oom")
 
 
-def record(
-    attempt: Attempt,
-    state: str,
-    reason: Optional[str],
-    exit_code: Optional[int],
-    blame: Optional[str],
-    said: Optional[str] = None,
-) -> None:
-    """`said` is the cause by Slurm's own state, for a job whose supervisor did not live to see it."""
-    place, request = attempt.part["slurm"], attempt.batch.request
+def record(attempt: Attempt, seen: Outcome, said: Optional[Event] = None) -> None:
+    """`said` is the event by Slurm's own state, for a job whose supervisor did not live to see it."""
     if attempt.stop_request():
-        return attempt.record_end(
-            *((state, reason) if state != "lost" else ("stopped", "stopped on request")), exit_code
-        )
-    cause = in_log(place["log"], place["offset"]) or said or _seen_here(attempt, state, reason)
-    past = attempt.claim["past"]
-    timeouts, ending = past.get("timeouts", 0), None
-    comes_back = cause in (PREEMPTED, NODE, REQUEUED)
-    if cause == CANCELLED:
-        state, reason = "stopped", CANCEL_REASON
-    elif cause == OOM:
+        outcome = STOPPED if seen.state == "lost" else seen
+        return attempt.record_end(outcome._replace(exit_code=seen.exit_code, blame=None))
+    place, options = attempt.part["slurm"], script.options(attempt.batch.request)
+    event = in_log(place["log"], place["offset"]) or said or _seen_here(attempt, seen)
+    past, retries = attempt.claim["past"], attempt.claim["retries"]
+    outcome, timeouts, comes_back = seen, past.get("timeouts", 0), False
+    or_else: Optional[EndState] = None
+    if event == "cancelled":
+        outcome = Outcome("stopped", CANCEL_REASON)
+    elif event == "oom":
         limit = f" of {place['memory_mb'] / 1024:.3g} GB" if place["memory_mb"] else ""
-        state, reason = "failed", f"out of memory: Slurm's limit{limit} led to an OOM kill. Raise -mem"
-    elif cause == TIME and place["is_squeezed"] and not (reason or "").startswith(verdict.TIME_LIMIT):
-        state, reason, comes_back = "failed", "its shared allocation ran out before its own time did", True
-    elif cause == TIME:
-        comes_back, timeouts = timeouts < request["slurm"]["requeues"], timeouts + 1
-        is_own_end = attempt.has("warned") and (reason or "").startswith(("exit code", "killed by"))
-        how = f" (after the warning, it ended with {reason})" if is_own_end else ""
-        state, reason = "failed", f"{verdict.TIME_LIMIT} of {request['slurm']['seconds']:g} s{how}"
-        reason += (
-            "" if comes_back else ". Raise -t, or " + ("--requeue" if request["slurm"]["requeues"] else "use --requeue")
-        )
-    elif state == "succeeded" and attempt.has("warned") and not cause:
-        reason = "it exited after the warning of its time limit, so it may not have finished. --requeue would go on"
-    elif comes_back:
-        state = "lost" if cause == NODE else "failed"
-        reason = {PREEMPTED: "preempted by another job", NODE: f"node failure on {place['node']}"}.get(cause or "")
+        outcome = Outcome("failed", f"out of memory: Slurm's limit{limit} led to an OOM kill. Raise -mem", "host-oom")
+    elif event == "time" and place["is_squeezed"] and seen.ending != "time-limit":
+        outcome = Outcome("failed", "its shared allocation ran out before its own time did", "time-limit")
+        comes_back = True
+    elif event == "time":
+        comes_back, timeouts = timeouts < options["requeues"], timeouts + 1
+        reason = f"reached its time limit of {options['seconds']:g} s"
+        if attempt.has("warned") and _failed_by_itself(seen):
+            reason += f" (after the warning, it ended with {seen.reason})"
+        if not comes_back:
+            reason += ". Raise -t, or " + ("--requeue" if options["requeues"] else "use --requeue")
+        outcome = Outcome("failed", reason, "time-limit")
+    elif event:
+        outcome = {
+            "preempted": Outcome("failed", "preempted by another job", "preempted"),
+            "node": Outcome("lost", f"node failure on {place['node']}", "node-failure"),
+            "requeued": Outcome("failed", "requeued in Slurm", "killed"),
+        }[event]
         # Slurm decides whether it comes back, unless the user has asked for that.
-        ending = None if request["slurm"]["requeues"] or attempt.claim["retries"] else state
-        reason = reason or "requeued in Slurm"
-    again: Optional[Record] = None
+        comes_back, or_else = True, None if options["requeues"] or retries else outcome.state
+    elif seen.state == "succeeded" and attempt.has("warned"):
+        reason = "it exited after the warning of its time limit, so it may not have finished. --requeue would go on"
+        outcome = seen._replace(reason=reason)
+    again = None
     if comes_back:
-        past = {"since": past.get("since", attempt.number), "why": reason, "timeouts": timeouts, "or_else": ending}
-        again = {"attempt": attempt.number + bool(attempt.start()), "retries": attempt.claim["retries"], "past": past}
-    return attempt.record_end(state, reason, exit_code, None if cause else blame, again)
+        since = past.get("since", attempt.number)
+        past = Past(since=since, why=outcome.reason, ending=outcome.ending, timeouts=timeouts, or_else=or_else)
+        again = Ticket(attempt=attempt.number + bool(attempt.start()), retries=retries, past=past)
+    return attempt.record_end(outcome._replace(exit_code=seen.exit_code), again)
 
 
-def _seen_here(attempt: Attempt, state: str, reason: Optional[str]) -> Optional[str]:
+def _failed_by_itself(seen: Outcome) -> bool:
+    return seen.state == "failed" and seen.ending is None and bool(seen.exit_code)
+
+
+def _seen_here(attempt: Attempt, seen: Outcome) -> Optional[Event]:
     start, request = attempt.start(), attempt.batch.request
-    if (reason or "").startswith(verdict.TIME_LIMIT):
-        return TIME
+    if seen.ending == "time-limit":
+        return "time"
     # After a warning, even exit code 0 may only mean that a checkpoint was saved.
-    if attempt.has("warned") and (request["slurm"]["requeues"] or state != "succeeded"):
-        return TIME
-    if start and state != "lost" and start["oom_kills"] is not None:
-        # Jobs that share a GPU share the counter too.
-        is_victim = state == "failed" or request["need"]["per_gpu"] == 1
-        # On a site with no cgroup for each job, the counter is the whole node's.
-        is_victim = is_victim if memory.is_a_steps() else "killed by SIGKILL" in (reason or "")
+    if attempt.has("warned") and (script.options(request)["requeues"] or seen.state != "succeeded"):
+        return "time"
+    if start and seen.state != "lost" and start["oom_kills"] is not None:
+        if memory.is_a_steps():  # Jobs that share a GPU share the counter too.
+            is_victim = seen.state == "failed" or request["need"]["per_gpu"] == 1
+        else:  # With no cgroup for each job, the counter is the whole node's. A launcher hides its rank's signal.
+            was_killed = seen.exit_code == 128 + signal.SIGKILL or attempt.cause in ("killed", "host-oom")
+            is_victim = _failed_by_itself(seen) and was_killed
         if is_victim and (memory.oom_kills() or 0) > start["oom_kills"]:
-            return OOM
+            return "oom"
     # A step that the job started with srun has a counter of its own, and reports to the job's log.
-    return OOM if re.search(r"error: Detected \d+ oom[-_]kill event", _read(attempt.log, -_MOST_BYTES)) else None
+    return "oom" if re.search(r"error: Detected \d+ oom[-_]kill event", _read(attempt.log, -_MOST_BYTES)) else None
 
 
 def _read(path: str, offset: int) -> str:

@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-from typing import Dict, List
+from typing import List, NoReturn
 
 from .. import VERSION
 from ..job import daemons
 from ..state.batch import Batch
-from ..state.records import Record
+from ..state.schema import Member, Row
 from ..system import shell
 from . import clients
 
@@ -15,7 +15,7 @@ from . import clients
 _PLAIN = ["--ntasks-per-node=1", "--cpu-bind=none", "--mpi=none", "--export=ALL", "--kill-on-bad-exit=0", "--wait=0"]
 
 
-def words(batch: Batch, row: Record, nodes: List[str], role: List[str], needs_gpus: bool = False) -> List[str]:
+def _words(batch: Batch, row: Row, nodes: List[str], role: List[str], needs_gpus: bool = False) -> List[str]:
     """For a login node."""
     place = row["parts"][0]["slurm"]
     step = [f"--jobid={place['job']}", "--overlap", "--cpus-per-task=1", "--chdir=/", "--unbuffered"]
@@ -25,13 +25,20 @@ def words(batch: Batch, row: Record, nodes: List[str], role: List[str], needs_gp
     return ["srun", *step, *where, *_PLAIN, "/usr/bin/env", "LC_ALL=C.UTF-8", place["python"], *command[1:]]
 
 
-def run(batch: Batch, row: Record, role: List[str]) -> str:
-    return clients.call(batch.members()[0]["settings"], words(batch, row, row["hosts"], role), seconds=60)
+def run(batch: Batch, row: Row, role: List[str]) -> str:
+    return clients.call(batch.members()[0]["settings"], _words(batch, row, row["hosts"], role), seconds=60)
 
 
-def start_guests(batch: Batch, job: int, turn: int, member: Record, nodes: List[str]) -> "subprocess.Popen[bytes]":
+def become(batch: Batch, row: Row, node: str, role: List[str], needs_gpus: bool) -> NoReturn:
+    settings = batch.members()[0]["settings"]
+    lines = clients.lines(settings, _words(batch, row, [node], role, needs_gpus))
+    environment = shell.bash_environment(lines, settings, clients.clean(shell.login_environment()))
+    os.execvpe(shell.BASH[0], shell.BASH, environment)
+
+
+def start_guests(batch: Batch, job: int, turn: int, member: Member, nodes: List[str]) -> "subprocess.Popen[bytes]":
     """For the worker. Each guest's step gets all that the job has on its node."""
-    own: Dict[str, str] = dict(member["environment"])
+    own = dict(member["environment"])
     cpus = int(own.pop("SLURM_CPUS_PER_TASK", 0)) * int(own.pop("SLURM_NTASKS_PER_NODE", 1))
     own.pop("SLURM_TRES_PER_TASK", None)
     step = [f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}", f"--nodelist={','.join(nodes)}", *_PLAIN]

@@ -3,7 +3,7 @@
 import re
 from typing import Dict, Iterator, List, NamedTuple, Optional
 
-from ..state.records import Record
+from ..system.shapes import TypedDict
 
 SQUEUE = ["squeue", "--me", "-a", "-h", "-r", "-t", "all", "-O", "JobArrayID:|,State:|,Reason:|,Name:"]
 SACCT = ["sacct", "-nPD", "-o", "JobID,State", "-j"]
@@ -34,6 +34,22 @@ class Task(NamedTuple):
     name: str = ""
 
 
+class Node(TypedDict):
+    """One node in one partition."""
+
+    node: str
+    partition: str
+    is_default: bool
+    is_up: bool
+    state: str
+    gpus: List[str]  # Each GPU's type.
+    used: List[int]  # The indices of those in use.
+    cpus: int
+    memory_mb: int
+    seconds: Optional[int]
+    features: List[str]
+
+
 def from_squeue(text: str) -> Dict[str, Task]:
     """By id, such as 13 or 13_5."""
     tasks = {}
@@ -59,9 +75,8 @@ def from_sacct(text: str) -> Dict[str, Task]:
     return tasks
 
 
-def from_sinfo(text: str) -> List[Record]:
-    """A row for each node and partition. `gpus` has each GPU's type, and `used` the indices of those in use."""
-    rows = []
+def from_sinfo(text: str) -> List[Node]:
+    rows: List[Node] = []
     for line in text.splitlines():
         fields = [field.strip() for field in line.split("|", len(_NODE_FIELDS) - 1)]
         if len(fields) < len(_NODE_FIELDS):

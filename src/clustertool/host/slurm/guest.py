@@ -8,24 +8,26 @@ import time
 
 from ..daemon import supervisor
 from ..job.attempt import Attempt, beacon_name, guests, stacks_of
+from ..state import records
 from ..state.batch import Batch
-from ..state.folder import StateFolder
+from ..state.schema import Row, RunClaim
 from ..system import beacons, processes, shell
 from . import clients, worker
 
 
-def main(folder: StateFolder, batch_id: str, job: str, turn: str) -> None:
+def main(batch: Batch, job: int, turn: int) -> None:
     processes.set_name(processes.WORKER)
-    batch = Batch(folder, batch_id)
-    claim = batch.ledger.read(f"{job}.{turn}.claim") or {}
-    gang, place, member = claim["gang"], claim["parts"][0]["slurm"], batch.members()[0]
+    claim = records.require(batch.ledger.path(f"{job}.{turn}.claim"), RunClaim)
+    gang, place, member = claim["gang"], claim["parts"][0]["slurm"], batch.members()[0].copy()
+    assert gang
     part = worker.own_part(batch, gang["hosts"].index(worker.node_name()), place)
     own = {name: value for name, value in shell.login_environment().items() if name not in worker.OF_THE_JOB}
-    member = dict(member, environment={**clients.clean(member["environment"]), **own, **gang["variables"]})
+    member["environment"] = {**clients.clean(member["environment"]), **own, **gang["variables"]}
     member["environment"].update(SLURM_NODEID=str(part["number"]), SLURM_PROCID=str(part["number"]))
     bell = beacons.hold(beacon_name(part))
-    serial = batch.admit_guest(dict(claim, job=int(job), turn=int(turn)), part, claim["params"], gang)
-    attempt = Attempt(batch, int(job), serial, part["number"], bell, [])
+    row = Row(job=job, turn=turn, state="running", attempt=claim["attempt"], retries=0, past=claim["past"])
+    serial = batch.admit_guest(row, part, claim["params"], gang)
+    attempt = Attempt(batch, job, serial, part["number"], bell, [])
     guard = os.fork()
     if not guard:
         supervisor.run(attempt, member)
@@ -35,16 +37,13 @@ def main(folder: StateFolder, batch_id: str, job: str, turn: str) -> None:
         time.sleep(0.25)
         with contextlib.suppress(OSError):  # So that NFS looks afresh.
             os.close(os.open(batch.ledger.folder, os.O_RDONLY))
-        if any(map(attempt.has, ("stop", "warn", "ending"))):
+        if attempt.has("stop") or attempt.has("warn") or attempt.has("ending"):
             beacons.ring(beacon_name(part))
 
 
-def print_stacks(folder: StateFolder, batch_id: str, job: str) -> None:
-    batch = Batch(folder, batch_id)
-    batch.only = {int(job)}
+def print_stacks(batch: Batch, job: int) -> None:
+    batch.only = {job}
     batch.refresh()
-    parts = [
-        *(batch.ledger.row(int(job)) or {}).get("parts", []),
-        *(one["parts"][0] for one in guests(batch) if one["job"] == int(job)),
-    ]
-    print(json.dumps(stacks_of(batch, int(job), [part for part in parts if beacons.is_held(beacon_name(part))])))
+    row = batch.ledger.row(job)
+    parts = [*(row.get("parts", []) if row else []), *(one["parts"][0] for one in guests(batch) if one["job"] == job)]
+    print(json.dumps(stacks_of(batch, job, [part for part in parts if beacons.is_held(beacon_name(part))])))

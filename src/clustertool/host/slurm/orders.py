@@ -11,37 +11,71 @@ import contextlib
 import os
 import re
 import time
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from ..daemon import admission
 from ..state import records
 from ..state.batch import Batch
-from ..state.records import Record
+from ..state.schema import Row
+from ..system import shapes
+from ..system.shapes import NotRequired, TypedDict
 from . import clients, script
 
 SBATCH_SECONDS = 60
 _TOO_MANY = re.compile(r"MaxSubmit|GrpSubmit|job submit limit|Invalid job array", re.IGNORECASE)
 
 
+class Ordered(TypedDict):
+    jobs: shapes.Optional[shapes.List[shapes.Tuple[int, int]]]  # Each with its turn. None is all, at their first.
+    tasks: int
+    seconds: int  # Of each task's allocation.
+    at: float
+
+
+class Note(TypedDict):
+    at: float
+    id: NotRequired[str]  # In N.id.
+    said: NotRequired[str]  # In N.doubt.
+
+
+class Objection(NamedTuple):
+    """Why nothing was queued: sbatch's own words, or why its logs' folder cannot be made."""
+
+    text: str
+    is_about_out_dir: bool
+
+
 class Order:
-    def __init__(self, batch: Batch, number: int, record: Record) -> None:
+    def __init__(self, batch: Batch, number: int, record: Ordered) -> None:
         self.batch, self.number, self.record = batch, number, record
         self.name = script.job_name(batch.request, number)
-        # The usual first order has all jobs, and does not list them.
         pairs = record["jobs"] or [(job, 1) for job in range(1, batch.request["count"] + 1)]
         self.turns: Dict[int, int] = dict(pairs)
 
-    def read(self, kind: str) -> Optional[Record]:
-        return records.read(_path(self.batch, f"{self.number}.{kind}"))
+    def read(self, kind: str) -> Optional[Note]:
+        return records.read(_path(self.batch, f"{self.number}.{kind}"), Note)
 
-    def note(self, kind: str, **facts: object) -> None:
-        records.publish(_path(self.batch, f"{self.number}.{kind}"), dict(facts, at=time.time()))
+    def note(self, kind: str, note: Optional[Note] = None) -> None:
+        records.publish(_path(self.batch, f"{self.number}.{kind}"), note or Note(at=time.time()))
+
+    def note_id(self, slurm_id: str) -> None:
+        self.note("id", Note(at=time.time(), id=slurm_id))
+
+    def note_doubt(self, said: str) -> None:
+        self.note("doubt", Note(at=time.time(), said=said))
+
+    def seconds_since_first(self, kind: str) -> float:
+        """Notes it, unless it was noted before."""
+        self.note(kind)
+        first = self.read(kind)
+        return time.time() - first["at"] if first else 0.0
 
     def forget(self, kind: str) -> None:
         records.discard(_path(self.batch, f"{self.number}.{kind}"))
 
     def slurm_id(self) -> Optional[str]:
-        return (self.read("id") or {}).get("id")
+        note = self.read("id")
+        return note.get("id") if note else None
 
     def task_id(self, slurm_id: str, index: object) -> str:
         return f"{slurm_id}_{index}" if self.batch.request["is_sweep"] else slurm_id
@@ -56,7 +90,7 @@ class Order:
 
 
 def load(batch: Batch, number: int) -> Optional[Order]:
-    record = records.read(_path(batch, f"{number}.order"))
+    record = records.read(_path(batch, f"{number}.order"), Ordered)
     return Order(batch, number, record) if record else None
 
 
@@ -67,10 +101,10 @@ def every(batch: Batch) -> List[Order]:
     return found
 
 
-def waiting(batch: Batch, known: List[Order]) -> Dict[Optional[Tuple[int, int]], List[Record]]:
+def waiting(batch: Batch, known: List[Order]) -> Dict[Optional[Tuple[int, int]], List[Row]]:
     """Waiting jobs by the order's number and the task that is to run them. Under None are those that have none."""
     newest = {job: (order, index) for order in known for index, share in enumerate(order.shares()) for job in share}
-    found: Dict[Optional[Tuple[int, int]], List[Record]] = {}
+    found: Dict[Optional[Tuple[int, int]], List[Row]] = {}
     for row in batch.ledger.queue():
         order, index = newest.get(row["job"], (None, 0))
         # A task sees its own jobs' further attempts through, but knows nothing of `ct retry`.
@@ -79,15 +113,15 @@ def waiting(batch: Batch, known: List[Order]) -> Dict[Optional[Tuple[int, int]],
     return found
 
 
-def place_new(batch: Batch) -> Optional[str]:
-    """Order the jobs that no task is to run. Returns sbatch's objection, if any."""
+def place_new(batch: Batch) -> Optional[Objection]:
+    """Order the jobs that no task is to run."""
     known = every(batch)
     admission.follow_parent(batch)
     rows = waiting(batch, known).get(None)
     return place(batch, known, rows) if rows else None
 
 
-def place(batch: Batch, known: List[Order], rows: List[Record]) -> Optional[str]:
+def place(batch: Batch, known: List[Order], rows: List[Row]) -> Optional[Objection]:
     """If Slurm declines, the jobs fail. If it is silent, `reconcile` finds out later."""
     request, member = batch.request, batch.members()[0]
     dependency = _dependency(batch, known)
@@ -96,10 +130,10 @@ def place(batch: Batch, known: List[Order], rows: List[Record]) -> Optional[str]
     pairs = sorted((row["job"], row["turn"]) for row in rows)
     is_all = len(pairs) == request["count"] and all(turn == 1 for _, turn in pairs)
     tasks = script.task_count(request, len(rows))
-    record = {"jobs": None if is_all else pairs, "tasks": tasks, "at": time.time()}
     number = len(known) + 1
     while True:
-        record.update(tasks=tasks, seconds=script.allocation_seconds(request, len(rows), tasks))
+        seconds = script.allocation_seconds(request, len(rows), tasks)
+        record = Ordered(jobs=None if is_all else pairs, tasks=tasks, seconds=seconds, at=time.time())
         os.makedirs(_path(batch), exist_ok=True)
         if not records.publish(_path(batch, f"{number}.order"), record):
             return None
@@ -111,17 +145,17 @@ def place(batch: Batch, known: List[Order], rows: List[Record]) -> Optional[str]
             text = script.text(request, batch.folder.root, number)
             answer = clients.call(member["settings"], words, text, member["environment"], SBATCH_SECONDS)
         except clients.Silent as error:
-            order.note("doubt", said=str(error))
+            order.note_doubt(str(error))
             return None
         except (clients.Declined, OSError) as error:
             said = f'"out_dir": {records.explain(error)}' if isinstance(error, OSError) else str(error)
-            if tasks > 1 and _TOO_MANY.search(said):
+            if tasks > 1 and isinstance(error, clients.Declined) and _TOO_MANY.search(said):
                 tasks, number = tasks // 2, number + 1
                 continue
-            end_waiting(batch, rows, "failed", f"Slurm refused it ({said})")
-            return said
+            batch.end_waiting(rows, "failed", f"Slurm refused it ({said})")
+            return Objection(said, is_about_out_dir=isinstance(error, OSError))
         ids = re.findall(r"(?m)^(\d+)(?:;\S+)?$", answer)
-        order.note("id", id=ids[-1]) if ids else order.note("doubt", said="sbatch printed no id")
+        order.note_id(ids[-1]) if ids else order.note_doubt("sbatch printed no id")
         return None
 
 
@@ -138,11 +172,6 @@ def withdraw(batch: Batch, stopped: List[int]) -> None:
     with contextlib.suppress(records.Refusal):
         if ids:
             clients.call(batch.members()[0]["settings"], ["scancel", "--quiet", *ids])
-
-
-def end_waiting(batch: Batch, rows: List[Record], state: str, reason: str) -> None:
-    for row in rows:
-        batch.ledger.publish(f"{row['job']}.{row['turn']}.claim", {"kind": "cancel", "state": state, "reason": reason})
 
 
 def _is_needed(batch: Batch, share: List[int]) -> bool:

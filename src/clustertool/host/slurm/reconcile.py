@@ -3,14 +3,19 @@
 import contextlib
 import os
 import time
-from typing import Dict, List, Optional, Set, Tuple
+from typing import Dict, Iterator, List, Optional, Set
 
 from ..daemon import admission
-from ..job.attempt import Attempt
+from ..job.attempt import Attempt, Outcome
+from ..job.scheduler import Queue, Watcher
 from ..state import records, verdict
-from ..state.batch import Batch
-from ..state.records import Record
-from . import clients, endings, formats, orders, reasons
+from ..state.batch import Batch, Gone
+from ..state.records import Unreadable
+from ..state.schema import Row, Stop
+from ..system import machine
+from ..system.machine import Machine
+from ..system.settings import Settings
+from . import clients, endings, formats, orders, reasons, script, site
 from .formats import Task
 from .orders import Order
 
@@ -21,62 +26,85 @@ _PATIENCE_WITH_SACCT = 1800.0
 _SLOW_TO_STOP = 30.0
 
 
-class Reconciler:
+class Reconciler(Watcher):
     """A round makes one squeue call and at most one sacct call, for all batches. Rounds come ever more seldom."""
 
-    def __init__(self) -> None:
+    def __init__(self, me: Machine) -> None:
+        self._me = me
         self._due, self._pause = 0.0, _FIRST_PAUSE
         self._tasks: Dict[str, Task] = {}
-        self.problem: Optional[str] = None
+        self._cluster: Optional[str] = None
+        self._problem: Optional[str] = None
+        self._damage: Dict[str, str] = {}  # By batch.
+
+    def owns(self, batch: Batch) -> bool:
+        """Clusters may share a file system. Each would take the other's jobs for gone."""
+        member = batch.members()[0]
+        if member["name"] == self._me["name"] or machine.same(member["machine"], self._me):
+            return True
+        self._cluster = self._cluster or site.configuration(member["settings"]).get("ClusterName")
+        return script.options(batch.request)["cluster"] == self._cluster
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def run(self, batches: List[Batch], start: bool) -> None:
-        """Without `start`, nothing is submitted."""
+    def reconcile(self, batches: List[Batch], start: bool) -> None:
         # Records first and squeue second: a task that was recorded, and is then not in the queue, has left it.
-        cases = [_Case(batch) for batch in batches if batch.deal and not batch.ledger.is_over()]
+        cases, self._damage = [], {}
+        for batch in batches:
+            with self._alone(batch):
+                if batch.deal and not batch.ledger.is_over():
+                    cases.append(_Case(batch))
         if not cases:
             return
         settings = cases[0].batch.members()[0]["settings"]
         try:
             self._tasks = formats.from_squeue(clients.call(settings, formats.SQUEUE))
-            self.problem = None
+            self._problem = None
             self._ask_accounting(settings, {one for case in cases for one in case.task_ids()} - set(self._tasks))
             for case in cases:
-                with contextlib.suppress(OSError):  # A full disk. The next round tries again.
-                    if not case.awaits_accounting(self._tasks, bool(self.problem)):
+                with self._alone(case.batch):
+                    if not case.awaits_accounting(self._tasks, bool(self._problem)):
                         case.settle(self._tasks, start)
         except (clients.Silent, clients.Declined) as error:
-            self.problem = f"{error}, so what its jobs last recorded may be outdated"
+            self._problem = f"{error}, so what its jobs last recorded may be outdated"
         self._due, self._pause = time.monotonic() + self._pause, min(2 * self._pause, _LONGEST_PAUSE)
 
-    def reasons(self, batch: Batch) -> Tuple[str, Dict[int, str]]:
-        """Why the batch's next job waits, and why each does."""
+    def queue(self, batch: Batch) -> Queue:
         known = orders.every(batch)
-        by_job = {}
+        by_job: Dict[int, Optional[str]] = {}
         for place, rows in orders.waiting(batch, known).items():
-            reason = self._reason(known[place[0] - 1], place[1]) if place else "about to be sent to Slurm"
+            reason = self._reason(known[place[0] - 1], place[1]) if place else None
             by_job.update({row["job"]: reason for row in rows})
-        return by_job[min(by_job)] if by_job else "", by_job
+        return Queue(self._damage.get(batch.id, self._problem), by_job[min(by_job)] if by_job else None, by_job)
+
+    @contextlib.contextmanager
+    def _alone(self, batch: Batch) -> Iterator[None]:
+        """What is wrong with one batch must not hold up the others."""
+        try:
+            yield
+        except Unreadable as error:
+            self._damage[batch.id] = str(error)
+        except (Gone, OSError):  # As on a full disk. The next round tries again.
+            pass
 
     def _reason(self, order: Order, index: int) -> str:
         slurm_id = order.slurm_id()
         if not slurm_id:
             return "sbatch gave no answer. ct looks for the job in the queue before it sends it again"
-        if self.problem:
+        if self._problem:
             return "unknown, since Slurm does not answer"
         task = self._tasks.get(order.task_id(slurm_id, index))
         if task and task.state in formats.WAITING:
             return reasons.explain(task, slurm_id)
         return f"about to start, or waiting for its turn in an allocation of Slurm job {slurm_id}"
 
-    def _ask_accounting(self, settings: Record, missing: Set[str]) -> None:
+    def _ask_accounting(self, settings: Settings, missing: Set[str]) -> None:
         arrays = ",".join(sorted({one.partition("_")[0] for one in missing}))
         try:
             history = formats.from_sacct(clients.call(settings, [*formats.SACCT, arrays])) if missing else {}
         except clients.Silent:
-            self.problem = "Slurm's accounting does not answer, so it is unknown how some jobs ended"
+            self._problem = "Slurm's accounting does not answer, so it is unknown how some jobs ended"
         except clients.Declined:  # Many sites have none.
             pass
         else:
@@ -105,8 +133,7 @@ class _Case:
         """On some login nodes sacct never answers, so the wait has an end."""
         for order in self._orders[-1:]:
             if is_silent and set(self.task_ids()) - set(tasks):
-                order.note("unheard")
-                return bool(time.time() < (order.read("unheard") or {})["at"] + _PATIENCE_WITH_SACCT)
+                return order.seconds_since_first("unheard") < _PATIENCE_WITH_SACCT
             order.forget("unheard")
         return False
 
@@ -115,36 +142,36 @@ class _Case:
         for row in self._running:
             task = tasks.get(row["parts"][0]["slurm"]["id"])
             if task is None or task.state in formats.FINAL + formats.WAITING:
-                bury(batch, row, task)
-        self._cancel_deaf(tasks)
+                record_orphan(batch, row, task)
+        self._cancel_unresponsive(tasks)
         # A job that now waits again is judged with this same answer, since its task is the one just seen.
         batch.refresh()
         asked = set(self.task_ids())
-        unordered: List[Record] = []
+        unordered: List[Row] = []
         lost = {order.number for order in self._orders if self._is_lost(order, tasks)}
         for place, rows in orders.waiting(batch, self._orders).items():
-            task_id = place and self._task_id(*place)
+            task_id = self._task_id(*place) if place else None
             if place is None or place[0] in lost:
                 unordered += rows
-            elif task_id in asked and (task_id not in tasks or tasks[task_id].state in formats.FINAL):
+            elif task_id and task_id in asked and (task_id not in tasks or tasks[task_id].state in formats.FINAL):
                 unordered += self._after_task(self._orders[place[0] - 1], place[1], task_id, tasks.get(task_id), rows)
         if unordered and start:
             orders.place(batch, self._orders, unordered)
         batch.retire()
 
-    def _cancel_deaf(self, tasks: Dict[str, Task]) -> None:
+    def _cancel_unresponsive(self, tasks: Dict[str, Task]) -> None:
         """A suspended or hung allocation never sees that all its jobs are to stop."""
         heeded: Dict[str, bool] = {}
         for row in self._running:
             task_id = row["parts"][0]["slurm"]["id"]
-            stop = records.read_cache(self.batch.ledger.path("{job}.{turn}.stop".format(**row)))
-            is_late = stop and time.time() > stop.get("at", 0) + stop.get("grace", 0) + _SLOW_TO_STOP
-            is_frozen = stop and task_id in tasks and tasks[task_id].state in ("SUSPENDED", "STOPPED")
+            stop = records.read_cache(self.batch.ledger.path(f"{row['job']}.{row['turn']}.stop"), Stop)
+            is_late = stop is not None and time.time() > stop.get("at", 0) + stop.get("grace", 0) + _SLOW_TO_STOP
+            is_frozen = stop is not None and task_id in tasks and tasks[task_id].state in ("SUSPENDED", "STOPPED")
             heeded[task_id] = heeded.get(task_id, False) or not (is_late or is_frozen)
         needed = {self._task_id(*place) for place in self._waiting if place}
-        deaf = [one for one in heeded if not heeded[one] and one in tasks and one not in needed]
-        if deaf:
-            clients.call(self.batch.members()[0]["settings"], ["scancel", "--quiet", *deaf])
+        unresponsive = [one for one in heeded if not heeded[one] and one in tasks and one not in needed]
+        if unresponsive:
+            clients.call(self.batch.members()[0]["settings"], ["scancel", "--quiet", *unresponsive])
 
     def _task_id(self, number: int, index: int) -> Optional[str]:
         slurm_id = self._ids[number]
@@ -156,43 +183,43 @@ class _Case:
             return False
         found = [task_id.partition("_")[0] for task_id, task in tasks.items() if task.name == order.name]
         if found:
-            order.note("id", id=found[0])
+            order.note_id(found[0])
             return False
         if not order.read("doubt") and time.time() < order.record["at"] + 1.5 * orders.SBATCH_SECONDS:
             return False  # Another ct is still waiting for sbatch.
-        order.note("unseen")
-        return bool(time.time() > (order.read("unseen") or {})["at"] + _SECOND_LOOK)
+        return order.seconds_since_first("unseen") > _SECOND_LOOK
 
-    def _after_task(
-        self, order: Order, index: int, task_id: str, task: Optional[Task], rows: List[Record]
-    ) -> List[Record]:
+    def _after_task(self, order: Order, index: int, task_id: str, task: Optional[Task], rows: List[Row]) -> List[Row]:
         """End the jobs that a finished task has left waiting, or return them to be ordered again."""
         log = order.log_path(task_id)
         has_vanished = task is None and order.read(f"requeued.{index}")
         if (task and task.state == "CANCELLED") or order.read(f"cancelled.{index}") or has_vanished:
-            orders.end_waiting(self.batch, rows, "stopped", endings.CANCEL_REASON)
+            self.batch.end_waiting(rows, "stopped", endings.CANCEL_REASON)
         elif order.read(f"began.{index}"):
-            ended = [row for row in rows if row["past"].get("or_else")]
-            for row in ended:
-                orders.end_waiting(self.batch, [row], row["past"]["or_else"], row["past"]["why"])
-            return [row for row in rows if row not in ended]
+            for row in rows:
+                past = row["past"]
+                state = past.get("or_else")
+                if state:
+                    self.batch.end_waiting([row], state, past.get("why"), past["ending"])
+            return [row for row in rows if not row["past"].get("or_else")]
         elif task is None and not os.path.exists(log):
-            orders.end_waiting(self.batch, rows, "lost", "it left Slurm's queue without a trace, as after a scancel")
+            self.batch.end_waiting(rows, "lost", "it left Slurm's queue without a trace, as after a scancel")
         else:
             said = verdict.last_line(log) or f'it wrote no log. Nodes must see {log}. Check "target_dir" and "out_dir"'
-            state = f" as {task.state}" if task else ""
-            orders.end_waiting(
-                self.batch, rows, "failed", f"Slurm job {task_id} ended{state} before it started: {said}"
-            )
+            how = f" as {task.state}" if task else ""
+            self.batch.end_waiting(rows, "failed", f"Slurm job {task_id} ended{how} before it started: {said}")
         return []
 
 
-def bury(batch: Batch, row: Record, task: Optional[Task]) -> None:
+def record_orphan(batch: Batch, row: Row, task: Optional[Task]) -> None:
     """Record the end of a job whose allocation is over, unless its supervisor has. With no `task`, Slurm forgot it."""
     attempt = Attempt(batch, row["job"], row["turn"], 0, None, [])
     if not attempt.has_ended():
-        # All other ways back into the queue leave a line in the log.
-        said = task and (endings.NODE if task.state in formats.WAITING else endings.BY_STATE.get(task.state))
-        how = f"ended as {task.state}" if task else "is gone, as after a node failure"
-        endings.record(attempt, "lost", f"its supervisor left no outcome, and its Slurm job {how}", None, None, said)
+        reason = "its supervisor left no outcome, and its Slurm job"
+        if task is None:
+            endings.record(attempt, Outcome("lost", f"{reason} is gone, as after a node failure", "node-failure"))
+        else:
+            # All other ways back into the queue leave a line in the log.
+            said = "node" if task.state in formats.WAITING else endings.BY_STATE.get(task.state)
+            endings.record(attempt, Outcome("lost", f"{reason} ended as {task.state}"), said)
     batch.ledger.notice([f"{row['job']}.{row['turn']}.claim"])

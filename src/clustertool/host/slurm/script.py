@@ -1,8 +1,4 @@
-"""What sbatch gets for an order. Nothing here acts.
-
-A request's `slurm` has the `flags` that the laptop chose, each job's `seconds`, the partition's `most_seconds`, `pack`,
-`most_tasks`, `out_dir`, `signal` (a name and seconds, or None) and `requeues`.
-"""
+"""What sbatch gets for an order. Nothing here acts."""
 
 import math
 import os
@@ -12,50 +8,55 @@ from shlex import quote
 from typing import List
 
 from ..job import daemons
-from ..state.records import Record
+from ..state.schema import Request, SlurmRequest
 
 _BETWEEN_JOBS = 60
 
 
-def job_name(request: Record, number: int) -> str:
+def options(request: Request) -> SlurmRequest:
+    assert request["slurm"]
+    return request["slurm"]
+
+
+def job_name(request: Request, number: int) -> str:
     """Unique, so that an order can be found by it."""
     return f"{_plain(request['name'])}-{request['id']}-{number}"
 
 
-def log_stem(request: Record) -> str:
-    return os.path.join(request["slurm"]["out_dir"], f"{_plain(request['name'])}-{request['id']}_")
+def log_stem(request: Request) -> str:
+    return os.path.join(options(request)["out_dir"], f"{_plain(request['name'])}-{request['id']}_")
 
 
-def at_once(request: Record) -> int:
+def at_once(request: Request) -> int:
     """How many jobs one task runs side by side."""
     if request["ranks"] and request["ranks"]["nodes"] > 1:
         return 1
     return int(min(request["need"]["per_gpu"], request["max_running"] or math.inf))
 
 
-def task_count(request: Record, jobs: int) -> int:
-    slurm = request["slurm"]
-    return int(min(math.ceil(jobs / max(slurm["pack"], at_once(request))), slurm["most_tasks"]))
+def task_count(request: Request, jobs: int) -> int:
+    slurm = options(request)
+    return int(min(math.ceil(jobs / max(slurm["pack"], at_once(request))), slurm["most_tasks"] or math.inf))
 
 
-def allocation_seconds(request: Record, jobs: int, tasks: int) -> int:
+def allocation_seconds(request: Request, jobs: int, tasks: int) -> int:
     """Enough for a task's jobs if the partition allows that. If not, the task requeues itself between two of them."""
-    slurm = request["slurm"]
+    slurm = options(request)
     rounds = math.ceil(math.ceil(jobs / tasks) / at_once(request))
     # With no -t, the default is no estimate of how long a job takes.
     wanted = slurm["seconds"] * rounds + _BETWEEN_JOBS if rounds > 1 and request["time_limit"] else slurm["seconds"]
     return int(min(math.ceil(wanted / 60) * 60, slurm["most_seconds"] or math.inf))
 
 
-def warning_signal(request: Record) -> str:
+def warning_signal(request: Request) -> str:
     """What Slurm sends the worker, which passes the user's signal on. TERM would mean the end."""
-    name = (request["slurm"]["signal"] or ["USR1"])[0]
-    return "USR1" if name == "TERM" else str(name)
+    name, _ = options(request)["signal"] or ("USR1", 0)
+    return "USR1" if name == "TERM" else name
 
 
-def arguments(request: Record, root: str, number: int, jobs: int, tasks: int) -> List[str]:
+def arguments(request: Request, root: str, number: int, jobs: int, tasks: int) -> List[str]:
     """Arguments, since SBATCH_* variables would beat #SBATCH lines. Of two flags the later wins."""
-    slurm = request["slurm"]
+    slurm = options(request)
     seconds = allocation_seconds(request, jobs, tasks)
     minutes, (days, hours) = seconds // 60 % 60, divmod(seconds // 3600, 24)
     log = log_stem(request).replace("%", "%%") + ("%A_%a.log" if request["is_sweep"] else "%j.log")
@@ -70,7 +71,7 @@ def arguments(request: Record, root: str, number: int, jobs: int, tasks: int) ->
     return words
 
 
-def text(request: Record, root: str, number: int) -> str:
+def text(request: Request, root: str, number: int) -> str:
     """It holds no setting, and so no secret: the worker reads those from the state folder."""
     worker = daemons.command_line(root, request["code"], "worker", request["id"], number)[1:]
     locale = quote(os.environ.get("LC_ALL", "C.UTF-8"))

@@ -3,30 +3,37 @@
 import contextlib
 import os
 import re
-from typing import Dict, List, Tuple
+from typing import Dict, List, Optional, Tuple
 
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
 from ..system import processes
+from ..system.settings import Settings
+from ..system.shapes import TypedDict
 from . import clients, formats
 
 
-def configuration(settings: Record) -> Dict[str, str]:
+class Site(TypedDict):
+    """The limits are a best guess, since partitions and flags may bring others."""
+
+    nodes: List[formats.Node]
+    cluster: Optional[str]
+    accounts: List[str]  # Empty where Slurm keeps none.
+    most_tasks: int  # How large an array may be now.
+    most_seconds: Optional[int]
+
+
+def configuration(settings: Settings) -> Dict[str, str]:
     return dict(re.findall(r"(?m)^(\w+) *= (.*)$", clients.call(settings, ["scontrol", "show", "config"])))
 
 
-def describe(settings: Record, wants_limits: bool) -> Record:
-    """`accounts` is empty where Slurm keeps none.
-
-    `most_tasks` is how large an array may be now, and `most_seconds` how long a job. Those are a best guess, since
-    partitions and flags may bring other limits.
-    """
+def describe(settings: Settings, wants_limits: bool) -> Site:
     nodes = formats.from_sinfo(clients.call(settings, formats.SINFO))
     config = configuration(settings)
     array_limits = [
         config.get("MaxArraySize", "1001"),
         *re.findall(r"max_array_tasks=(\d+)", config.get("SchedulerParameters", "")),
     ]
-    found: Record = {"nodes": nodes, "cluster": config.get("ClusterName"), "accounts": [], "most_seconds": None}
+    found = Site(nodes=nodes, cluster=config.get("ClusterName"), accounts=[], most_tasks=1, most_seconds=None)
     most_tasks = min(map(int, array_limits))
     if "slurmdbd" in config.get("AccountingStorageType", ""):
         with contextlib.suppress(Refusal):  # Some sites keep sacctmgr from users. Then sbatch will tell.
@@ -36,10 +43,11 @@ def describe(settings: Record, wants_limits: bool) -> Record:
             limits = _limits(settings, rows) if wants_limits else []
             found["most_seconds"] = min(filter(None, (formats.seconds(wall) for _, wall in limits)), default=None)
             most_tasks = min([most_tasks, *_room(settings, [int(count) for count, _ in limits if count.isdecimal()])])
-    return dict(found, most_tasks=max(1, most_tasks))
+    found["most_tasks"] = max(1, most_tasks)
+    return found
 
 
-def _limits(settings: Record, associations: List[List[str]]) -> List[Tuple[str, str]]:
+def _limits(settings: Settings, associations: List[List[str]]) -> List[Tuple[str, str]]:
     """The most jobs and the longest time, of the account and of its usual QOS."""
     own = [row for row in associations if row[0] == settings["account"]] or associations
     names = {row[2] or ("normal" if "normal" in row[3].split(",") else row[3]) for row in own}
@@ -47,11 +55,11 @@ def _limits(settings: Record, associations: List[List[str]]) -> List[Tuple[str, 
     return [(row[1], row[4]) for row in own] + [(row[1], row[2]) for row in qualities if row[0] in names]
 
 
-def _room(settings: Record, limits: List[int]) -> List[int]:
+def _room(settings: Settings, limits: List[int]) -> List[int]:
     tasks = formats.from_squeue(clients.call(settings, formats.SQUEUE)) if limits else {}
     return [limit - sum(task.state not in formats.FINAL for task in tasks.values()) for limit in limits]
 
 
-def _table(settings: Record, *words: str) -> List[List[str]]:
+def _table(settings: Settings, *words: str) -> List[List[str]]:
     text = clients.call(settings, ["sacctmgr", "-nP", "show", *words])
     return [[*line.split("|"), "", "", ""] for line in text.splitlines() if "|" in line]

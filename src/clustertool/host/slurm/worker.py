@@ -14,16 +14,17 @@ from ..files import prepared
 from ..gpu import leases
 from ..job.attempt import Attempt, beacon_name
 from ..job.ranks import layout, network
+from ..job.ranks.meeting import Step
 from ..search import history
 from ..state import records, space, verdict
-from ..state.batch import Batch, Gone
-from ..state.folder import StateFolder
-from ..state.ledger import outcome
-from ..state.records import Record, Refusal
+from ..state.batch import Batch
+from ..state.codes import as_awaited
+from ..state.records import Refusal
+from ..state.schema import Allocation, Gang, Part, Ranks, Row
 from ..system import beacons, machine, processes, shell
 from . import clients, endings, entering, formats, orders, reconcile, script
 from .formats import Task
-from .turns import Turns
+from .prepare_lock import PrepareLock
 
 # A guest's step is sized for ct's own task. Its ranks should see the job's figures.
 OF_THE_JOB = [
@@ -34,23 +35,17 @@ _LOOK_EVERY = 1.0
 _SLACK = 30.0
 
 
-def main(folder: StateFolder, batch_id: str, number: str) -> int:
+def main(batch: Batch, number: int) -> int:
     """The exit code shows in sacct."""
     processes.set_name(processes.WORKER)
-    try:
-        batch = Batch(folder, batch_id)
-        order = orders.load(batch, int(number))
-        return Worker(batch, order).run() if order else 1
-    except Gone:
-        return 0
-    except (OSError, Refusal) as error:
-        print("ct:", records.explain(error) if isinstance(error, OSError) else error, flush=True)
-        return 1
+    order = orders.load(batch, number)
+    return Worker(batch, order).run() if order else 1
 
 
 class Worker:
     def __init__(self, batch: Batch, order: orders.Order) -> None:
         self._batch, self._order = batch, order
+        self._seconds = script.options(batch.request)["seconds"]  # Each job's.
         self._index = int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)) if batch.request["is_sweep"] else 0
         self._slurm_id = os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ["SLURM_JOB_ID"]
         # The last task of an array has the array's own number, which would mean all tasks.
@@ -63,21 +58,21 @@ class Worker:
         self._began: Dict[int, float] = {}
         self._longest: Optional[float] = None
         self._signals: List[int] = []
-        self._turns = Turns(batch)
+        self._prepare_lock = PrepareLock(batch)
         self._steps: List[subprocess.Popen[bytes]] = []
         self._is_closing = self._has_requeued = False
         batch.only = set(self._share)
         batch.refresh()
-        member = batch.members()[0]
-        self._member = dict(member, environment={**clients.clean(member["environment"]), **shell.login_environment()})
+        member = self._member = batch.members()[0].copy()
+        member["environment"] = {**clients.clean(member["environment"]), **shell.login_environment()}
 
     def run(self) -> int:
         waker = self._listen()
-        self._order.note("id", id=self._slurm_id)
+        self._order.note_id(self._slurm_id)
         self._order.forget(f"requeued.{self._index}")
         for row in self._batch.ledger.open_rows("running"):
             if row["parts"][0]["slurm"]["id"] == self._id:  # From before a requeue.
-                reconcile.bury(self._batch, row, Task("REQUEUED"))
+                reconcile.record_orphan(self._batch, row, Task("REQUEUED"))
         admission.follow_parent(self._batch)
         if self._batch.request["after"] and not os.path.exists(self._batch.path("after.json")):
             self._order.note(f"began.{self._index}")  # So a later ct command orders it again.
@@ -93,7 +88,7 @@ class Worker:
             with contextlib.suppress(BlockingIOError):
                 os.read(waker, 4096)
             self._pass_on_stops()
-            self._turns.show_life()
+            self._prepare_lock.show_life()
 
     def _listen(self) -> int:
         reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -108,9 +103,9 @@ class Worker:
         while len(self._guards) < script.at_once(self._batch.request) and not self._steps:
             history.drop_needless(self._batch)
             row = next(self._batch.ledger.queue(), None)
-            if row is None or self._is_closing or not self._has_time() or self._cause():
+            if row is None or self._is_closing or not self._has_time() or self._event():
                 return False
-            if prepared.is_due(self._batch, self._member) and not self._turns.take(row):
+            if prepared.is_due(self._batch, self._member) and not self._prepare_lock.take(row):
                 self._batch.ledger.notice([f"{row['job']}.{row['turn']}.claim"])  # It may have been stopped.
                 return True
             self._start(row)
@@ -120,19 +115,25 @@ class Worker:
         """A job that then turns out longer than those before it starts again in a new allocation."""
         if self._longest is None:
             return True
-        return self._left() >= min(self._batch.request["slurm"]["seconds"], 2 * self._longest + _SLACK)
+        return self._left() >= min(self._seconds, 2 * self._longest + _SLACK)
 
-    def _start(self, row: Record) -> None:
+    def _start(self, row: Row) -> None:
         batch, request = self._batch, self._batch.request
-        limit, node = request["slurm"]["seconds"], node_name()
-        place = {"id": self._id, "node": node, "log": self._log, "offset": self._log_size(), "memory_mb": _memory_mb()}
-        place.update(job=os.environ["SLURM_JOB_ID"], python=sys.executable)
-        place["is_squeezed"] = self._longest is not None and self._left() < limit
-        # Where the allocation's limit is the job's, leave it to Slurm: an administrator may extend it.
-        place["keeps_time"] = self._order.record["seconds"] == limit
-        part = own_part(batch, 0, place)
-        listener = network.listen() if request["ranks"] and request["ranks"]["nodes"] > 1 else None
-        gang = self._gang(listener.getsockname()[1]) if listener else None
+        place = Allocation(
+            id=self._id,
+            job=os.environ["SLURM_JOB_ID"],
+            node=node_name(),
+            log=self._log,
+            offset=self._log_size(),
+            memory_mb=_memory_mb(),
+            python=sys.executable,
+            is_squeezed=self._longest is not None and self._left() < self._seconds,
+            # Where the allocation's limit is the job's, leave it to Slurm: an administrator may extend it.
+            keeps_time=self._order.record["seconds"] == self._seconds,
+        )
+        part, ranks = own_part(batch, 0, place), request["ranks"]
+        listener = network.listen() if ranks and ranks["nodes"] > 1 else None
+        gang = self._gang(ranks, listener.getsockname()[1]) if ranks and listener else None
         bell = beacons.hold(beacon_name(part))
         assert bell
         try:
@@ -150,8 +151,8 @@ class Worker:
         if gang:  # Not as the supervisor's child: TERM would make srun kill its tasks at once.
             self._steps.append(entering.start_guests(batch, row["job"], row["turn"], self._member, gang["hosts"][1:]))
 
-    def _gang(self, port: int) -> Record:
-        ranks, listed = self._batch.request["ranks"], os.environ["SLURM_JOB_NODELIST"]
+    def _gang(self, ranks: Ranks, port: int) -> Gang:
+        listed = os.environ["SLURM_JOB_NODELIST"]
         nodes = clients.call(self._member["settings"], ["scontrol", "show", "hostnames", listed]).split()
         return {
             "hosts": sorted(nodes, key=lambda node: node != node_name()),
@@ -167,7 +168,7 @@ class Worker:
         for step in [step for step in self._steps if step.poll() is not None]:
             self._steps.remove(step)
             for attempt in self._guards.values():
-                attempt.note("step", exit_code=step.returncode, said=verdict.last_line(self._log))
+                attempt.note("step", Step(exit_code=step.returncode, said=verdict.last_line(self._log)))
 
     def _reap(self) -> None:
         for pid in [pid for pid in self._guards if os.waitpid(pid, os.WNOHANG)[0]]:
@@ -180,13 +181,13 @@ class Worker:
             if row.get("blame") == "host" and prepared.is_due(self._batch, self._member):
                 whole = self._whole()
                 rows = list(whole.ledger.queue())
-                orders.end_waiting(whole, rows, "failed", row["reason"])
+                whole.end_waiting(rows, "failed", row["reason"], row["ending"])
                 self._withdraw(whole, [one["job"] for one in rows])
 
     def _obey(self) -> None:
         while self._signals:
             number, self._is_closing = self._signals.pop(0), True
-            cause = self._cause()
+            event = self._event()
             # As a rule, Slurm sends even TERM to the batch script alone.
             for attempt in self._guards.values():
                 with contextlib.suppress(OSError):
@@ -194,9 +195,9 @@ class Worker:
                 beacons.ring(beacon_name(attempt.part))
             if number != signal.SIGTERM:
                 continue
-            if cause == endings.CANCELLED:
+            if event == "cancelled":
                 self._order.note(f"cancelled.{self._index}")
-            elif cause == endings.TIME and (self._batch.ledger.waiting() or any(map(_goes_on, self._guards.values()))):
+            elif event == "time" and (self._batch.ledger.waiting() or any(map(_goes_on, self._guards.values()))):
                 self._requeue()  # At once, since KILL may come before the jobs have ended.
 
     def _pass_on_stops(self) -> None:
@@ -213,9 +214,9 @@ class Worker:
             whole = self._whole()
             self._withdraw(whole, history.drop_needless(whole))
         self._batch.refresh()
-        if ledger.waiting() and self._cause() in (None, endings.TIME):
+        if ledger.waiting() and self._event() in (None, "time"):
             self._requeue()
-        bad = (row for row in ledger.rows.values() if outcome(row["state"], row.get("reason")) != "succeeded")
+        bad = (row for row in ledger.rows.values() if as_awaited(row["state"], row.get("ending")) != "succeeded")
         return next((row.get("exit_code") or 1 for row in bad), 0)
 
     def _whole(self) -> Batch:
@@ -239,12 +240,12 @@ class Worker:
             except (OSError, Refusal) as error:
                 print(f"ct: cannot requeue: {error}", flush=True)
 
-    def _cause(self) -> Optional[str]:
-        cause = endings.in_log(self._log, self._offset)
-        return None if cause == endings.OOM else cause
+    def _event(self) -> Optional[endings.Event]:
+        event = endings.in_log(self._log, self._offset)
+        return None if event == "oom" else event
 
     def _left(self) -> float:
-        return float(self._deadline - time.monotonic())
+        return self._deadline - time.monotonic()
 
     def _log_size(self) -> int:
         return os.path.getsize(self._log) if os.path.exists(self._log) else 0
@@ -254,19 +255,17 @@ def node_name() -> str:
     return os.environ.get("SLURMD_NODENAME") or os.uname().nodename
 
 
-def own_part(batch: Batch, number: int, place: Record) -> Record:
+def own_part(batch: Batch, number: int, place: Allocation) -> Part:
     gpus = formats.numbers(os.environ.get("SLURM_STEP_GPUS" if number else "SLURM_JOB_GPUS", ""))
-    part = {
-        "number": number,
-        "host": batch.members()[0]["name"],
-        "machine": machine.identify(node_name(), batch.folder.root),
-    }
-    return dict(part, token=records.token(), gpus=gpus, slurm=place)
+    me = machine.identify(node_name(), batch.folder.root)
+    return Part(
+        number=number, host=batch.members()[0]["name"], machine=me, token=records.token(), gpus=gpus, slurm=place
+    )
 
 
 def _goes_on(attempt: Attempt) -> bool:
     """Whether the job comes back after a time limit."""
-    has_budget = attempt.claim["past"].get("timeouts", 0) < attempt.batch.request["slurm"]["requeues"]
+    has_budget = attempt.claim["past"].get("timeouts", 0) < script.options(attempt.batch.request)["requeues"]
     return bool(has_budget or attempt.claim["retries"] or attempt.part["slurm"]["is_squeezed"])
 
 

@@ -1,0 +1,79 @@
+"""Slurm as a `Scheduler`: the one way into this package."""
+
+import glob
+import json
+from typing import TYPE_CHECKING, Dict, List, NoReturn, Optional, Sequence, Tuple
+
+from ..job.attempt import Attempt, Outcome
+from ..job.scheduler import Scheduler, Watcher
+from ..state import records
+from ..state.records import Refusal
+from ..state.schema import Part, Row
+from ..system.machine import Machine
+from . import endings, entering, orders, reconcile, script
+
+if TYPE_CHECKING:
+    from ..debug.stacks import Stack
+
+
+class Backend(Scheduler):
+    name = "Slurm"
+
+    def watcher(self, me: Machine) -> Watcher:
+        return reconcile.Reconciler(me)
+
+    def submit(self) -> None:
+        if orders.place_new(self.batch):
+            raise Refusal(f"Slurm refused it. `ct ps {self.batch.id}` says why")
+
+    def withdraw(self, jobs: List[int]) -> None:
+        orders.withdraw(self.batch, jobs)
+
+    def enter_node(self, row: Row, node: str, role: List[str], needs_gpus: bool) -> NoReturn:
+        entering.become(self.batch, row, node, role, needs_gpus)
+
+    def take_stacks(self, row: Row) -> "List[Stack]":
+        said = entering.run(self.batch, row, ["stacks", self.batch.id, str(row["job"])])
+        return [rank for line in said.splitlines() if line.startswith("[") for rank in json.loads(line)]
+
+    def discard_logs(self) -> None:
+        for path in glob.glob(glob.escape(script.log_stem(self.batch.request)) + "*.log"):
+            records.discard(path)
+
+    def main(self, role: str, arguments: Sequence[str]) -> int:
+        from . import guest, worker
+
+        numbers = [int(word) for word in arguments]
+        if role == "worker":
+            return worker.main(self.batch, *numbers)
+        if role == "guest":
+            guest.main(self.batch, *numbers)
+        else:
+            guest.print_stacks(self.batch, *numbers)
+        return 0
+
+    def variables(self, attempt: Attempt, rank: int) -> Dict[str, str]:
+        """As if each rank were a task of srun. JAX looks for the first node in the step's list."""
+        size = sum(attempt.shares)
+        found = {
+            "SLURM_PROCID": rank,
+            "SLURM_LOCALID": rank - attempt.ranks[0],
+            "SLURM_NODEID": attempt.part_number,
+            "SLURM_NTASKS": size,
+            "SLURM_NPROCS": size,
+            "SLURM_STEP_NODELIST": ",".join(attempt.hosts),
+            "SLURM_STEP_NUM_NODES": len(attempt.hosts),
+        }
+        return {name: str(value) for name, value in found.items()} if attempt.has_ranks else {}
+
+    def keeps_time(self, part: Part) -> bool:
+        return part["slurm"]["keeps_time"]
+
+    def warning(self) -> Optional[Tuple[str, int]]:
+        return script.options(self.batch.request)["signal"]
+
+    def has_signalled(self, attempt: Attempt) -> bool:
+        return endings.has_signalled(attempt)
+
+    def record_end(self, attempt: Attempt, outcome: Outcome) -> None:
+        endings.record(attempt, outcome)
