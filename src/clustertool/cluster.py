@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from numbers import Integral
+from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import Error, TimedOut, UsageError, as_errors, expect
+from .host.state.schema import Space, Values
 from .hosts import Hosts, Progress
 from .jobs import Jobs, Listing
 from .queue import manifest, ranking
@@ -35,7 +37,11 @@ class Ran(NamedTuple):
 
 
 class Cluster:
-    """`work` is the part that works the queue, and `direct` the one that acts on the hosts at once."""
+    """`work` is the part that works the queue, and `direct` the one that acts on the hosts at once.
+
+    To follow `ct submit`: `submit` makes a `Spec` of the options, `Jobs.queue` hands that to a `Submission`, and its
+    `send` calls `stage` and then `commit` of host/calls/intake.py on each host.
+    """
 
     def __init__(
         self,
@@ -126,7 +132,7 @@ class Cluster:
         return _whole(self.work.halt(list(map(_text, ids)), grace)).jobs() if ids else []
 
     @as_errors
-    def results(self, id: Id | os.PathLike[str]) -> list[dict[str, Any]]:
+    def results(self, id: Id | os.PathLike[str]) -> list[Values]:
         """A flat row for each trial, the best first, with the columns of `ct results --csv`. `id` may be a folder."""
         if isinstance(id, os.PathLike) or (isinstance(id, str) and manifest.is_folder(id)):
             record = manifest.read(os.fspath(id))
@@ -164,12 +170,14 @@ class Cluster:
     def plan_sweep(self, path: str | os.PathLike[str], seed: int | None, options: Options) -> Spec:
         from .sweep import file
 
-        self.with_options(Spec({}, space={"method": None}), options)  # A wrong option is named before the file is read.
+        # A wrong option is named before the file is read.
+        expect("seed", seed, Integral | None, "a whole number")
+        self.with_options(Spec({}, space=Space(method="grid", parameters=[])), options)
         is_here = os.path.samefile(self.folder, ".")
         spec = file.read(
             os.fspath(path) if is_here else os.path.join(self.folder, path),
             choices.count(options),
-            seed,
+            None if seed is None else int(seed),
             self.fleet.notify,
             self.folder,
         )

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import Error, HostError, UsageError, Vacant
 from .hosts import Hosts, Progress
@@ -23,6 +23,11 @@ from .remote.session import Session
 from .slurm import gpus as slurm_gpus
 from .slurm.submission import SlurmSubmission
 from .sync.tree import RUNS_FOLDER
+
+if TYPE_CHECKING:
+    from .host.calls.hardware import HostGpus
+    from .host.calls.report import Select
+    from .host.debug.stacks import Stack
 
 
 class Listing(NamedTuple):
@@ -64,7 +69,7 @@ class Jobs:
         survey, [target] = lookup.find(self._fleet, [reference])
         return insight.why(survey, target), self.listing(survey, [target])
 
-    def stacks(self, reference: str) -> tuple[list[dict[str, Any]], list[str]]:
+    def stacks(self, reference: str) -> tuple[list["Stack"], list[str]]:
         """Each rank's Python stack, the innermost frame first, and messages about hosts that did not answer."""
         survey, [target] = lookup.find(self._fleet, [reference], revive=False)
         ranks, errors = insight.stacks(survey, target)
@@ -85,7 +90,7 @@ class Jobs:
         started = screens.start(self._fleet, sessions, self._hosts.folder, text, name, dry_run)
         return started._replace(errors=failed | started.errors)
 
-    def gpus(self) -> Iterator[dict[str, Any]]:
+    def gpus(self) -> Iterator["HostGpus"]:
         """Each chosen host's GPUs, in config order, as soon as it answers."""
         for session, reply in fanout.in_order(self._fleet.watched(), self.gpus_of):
             if isinstance(reply, HostError):
@@ -94,16 +99,21 @@ class Jobs:
             else:
                 yield from reply
 
-    def gpus_of(self, session: Session) -> list[dict[str, Any]]:
+    def gpus_of(self, session: Session) -> list["HostGpus"]:
         """One host's entry of `gpus`, or one for each node of a Slurm target."""
         name, settings = session.host.name, self._fleet.config.job_settings(session.host)
-        reply = session.call(calls.slurm.list_gpus if session.host.target_dir else calls.hardware.list_gpus, settings)
         if session.host.target_dir:
-            return list(slurm_gpus.describe(reply, name, self._fleet.targets[name]))
+            nodes = session.call(calls.slurm.list_gpus, settings)
+            return list(slurm_gpus.describe(nodes, name, self._fleet.targets[name]))
+        reply = session.call(calls.hardware.list_gpus, settings)
         only = self._fleet.selection[name]
         rows = [row for row in reply["gpus"] if only is None or row["index"] in only]
         if reply["gpus"] and not rows:
-            self._fleet.notify(f"-m leaves none of {name}'s {len(reply['gpus'])} GPUs, which count from 0")
+            count = len(reply["gpus"])
+            many = f"none of {name}'s {count} GPUs, which count from 0"
+            self._fleet.notify(
+                f"-m leaves {many}" if count > 1 else f"-m leaves out {name}'s one GPU. GPUs count from 0"
+            )
         return [{"host": name, "error": reply["error"], "gpus": rows}]
 
     def list_jobs(
@@ -127,7 +137,7 @@ class Jobs:
 
         if ids:
             return self.listing(*lookup.find(self._fleet, ids))
-        select = {"scope": "all" if everything else "recent"}
+        select: Select = {"scope": "all" if everything else "recent"}
         survey = lookup.look(self._fleet, select, rows=details, early=show_early)
         return self.listing(survey, targets(survey))
 

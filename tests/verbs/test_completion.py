@@ -32,7 +32,9 @@ SHELLS = {
 def user(tmp_path, monkeypatch):
     user = Researcher(tmp_path / "home", None, hosts=["gpu1.invalid", "gpu2.invalid", "big.invalid"])
     names = {"k3abcd": "baseline", "m7wxyz": ODD, "p2qrst": "two\nlines", "q1": "pair a", "q2": "pair$b"}
-    entries = [json.dumps({"format": FORMAT, "id": one, "name": name}) for one, name in names.items()]
+    entries = [
+        json.dumps({"format": FORMAT, "id": one, "name": name, "at": 0, "hosts": []}) for one, name in names.items()
+    ]
     (user.home / ".cache/clustertool").mkdir(parents=True)
     (user.home / ".cache/clustertool/submits.jsonl").write_text("\n".join([*entries, "{damaged", ""]))
     user.write("my grid.yaml", "")

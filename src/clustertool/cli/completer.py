@@ -119,7 +119,7 @@ def _jobs(word: str) -> Offer:
 
     found: dict[str, str] = {}
     for entry in reversed(submits()):
-        name, batch_id = str(entry.get("name") or ""), str(entry.get("id") or "")
+        name, batch_id = entry["name"], entry["id"]
         for one, other in ((name, batch_id), (batch_id, name)):
             if one and one.startswith(word) and len(found) < 2 * _MOST_JOBS:
                 found.setdefault(one, plain(other))

@@ -1,5 +1,7 @@
 """`ct debug --with cuda-gdb`."""
 
+# `shapes.check` reads only the forms of `shapes`, not the built-in ones.
+
 import hashlib
 import json
 import os
@@ -11,6 +13,8 @@ from ..debug import ides
 from ..debug.target import Running
 from ..errors import UsageError
 from ..host.state import records
+from ..host.state.schema import Console
+from ..host.system.shapes import List, TypedDict
 from ..remote import calls
 from ..sync import cache
 from . import starting, terminal
@@ -18,6 +22,12 @@ from .console import note
 
 # Set by the script that VS Code runs as its debugger, whose own arguments then are for cuda-gdb.
 FOR_IDE = "CT_CUDA_GDB_ARGUMENTS"
+
+
+class _Saved(TypedDict):
+    """The command line that the script stands for."""
+
+    words: List[str]
 
 
 def launch(args: Namespace, cluster: Cluster) -> int:
@@ -34,7 +44,7 @@ def launch(args: Namespace, cluster: Cluster) -> int:
     if args.dry_run:
         starting.announce(cluster.work.queue(spec, dry_run=True), args, "job")
         return 0
-    spec = spec._replace(console={"gdb": ["--args"] if for_ide is None else for_ide, "laptop": cluster.folder})
+    spec = spec._replace(console=Console(gdb=["--args"] if for_ide is None else for_ide, laptop=cluster.folder))
     return terminal.run_job(cluster, spec, for_ide is None and terminal.is_there(), for_ide is not None)
 
 
@@ -69,7 +79,7 @@ def attach(args: Namespace, cluster: Cluster, running: Running) -> int:
 def _set_up_nsight(cluster: Cluster, entry: dict[str, object]) -> int:
     # The flags may hold secrets, so they stay out of the project and of argument lists.
     path = cache.cache_path("nsight", hashlib.sha256(os.fsencode(cluster.folder)).hexdigest()[:16])
-    records.replace(path, {"words": [word for word in sys.argv[1:] if word != "--nsight"]})
+    records.replace(path, _Saved(words=[word for word in sys.argv[1:] if word != "--nsight"]))
     name = ides.add_to_nsight(cluster.folder, [sys.executable, "-m", __name__, path], entry)
     note(f'added "{name}" to .vscode/launch.json. Choose it in VS Code, and press F5')
     return 0
@@ -79,5 +89,6 @@ if __name__ == "__main__":
     from .main import main
 
     os.environ[FOR_IDE] = json.dumps(sys.argv[2:])
-    sys.argv[1:] = records.read_cache(sys.argv[1]).get("words") or sys.exit("ct: run `ct debug --nsight` again")
+    saved = records.read_cache(sys.argv[1], _Saved)
+    sys.argv[1:] = saved["words"] if saved else sys.exit("ct: run `ct debug --nsight` again")
     main()

@@ -5,18 +5,18 @@ import os
 import re
 import signal
 import time
-from typing import Any
 
 from ..debug.target import Rank, Running
 from ..errors import Error
 from ..host.debug.console import write_all
+from ..host.state.schema import Debug
 from ..remote import calls
 from ..remote.stream import Stream
 from . import terminal
 from .console import note
 
 
-def talk(running: Running, rank: Rank, order: dict[str, Any]) -> bool:
+def talk(running: Running, rank: Rank, order: Debug) -> bool:
     """True if the rank runs on afterwards."""
 
     def interrupt(*_: object) -> None:

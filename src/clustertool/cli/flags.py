@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
     Api = TypeVar("Api", Hosts, Cluster)
 
+COMMON = frozenset({"hosts", "slurm", "json", "debug"})
+
+_MOST_GB, _MOST_DAYS = 10**6, 10**6
 _A_PROGRAM = re.compile(r"[/ ]|^(python[\d.]*|torchrun|accelerate|deepspeed|bash|sh)$")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 # The older ct took all of these on every verb.
@@ -88,7 +91,7 @@ class Parser(argparse.ArgumentParser):
     def read(self, words: list[str]) -> argparse.Namespace:
         ours, rest = self._split(words)
         if not self.takes_command:
-            return self.parse_args([*ours, *["--"] * any(word.startswith("-") for word in rest), *rest])
+            return self._parse(ours, ["--"] * any(word.startswith("-") for word in rest) + rest)
         if self.second_word and not {"-h", "--help"} & set(ours):
             if rest[:1] != [self.second_word]:
                 raise UsageError(f"write `{self.prog} {self.second_word} COMMAND`")
@@ -106,7 +109,7 @@ class Parser(argparse.ArgumentParser):
         if is_id:
             more, others = self._split(rest[1:])
             ours, rest = ours + more, rest[:1] + others
-        args = self.parse_args(ours)
+        args = self._parse(ours, [])
         args.command, args.id = rest, rest[0] if is_id and len(rest) == 1 else None
         return args
 
@@ -114,6 +117,13 @@ class Parser(argparse.ArgumentParser):
         """Keep shared flags that make no sense for this verb out of its help."""
         for name in names:
             self._option_string_actions[name].help = argparse.SUPPRESS
+
+    def _parse(self, ours: list[str], rest: list[str]) -> argparse.Namespace:
+        """`given` has each flag as it was typed, under the name of its value."""
+        args, known = self.parse_args([*ours, *rest]), self._option_string_actions
+        names = [name if (name := word.partition("=")[0]) in known else word[:2] for word in ours]
+        args.given = {known[name].dest: name for name in names}
+        return args
 
     def _split(self, words: list[str]) -> tuple[list[str], list[str]]:
         """Our flags, each joined to its value, and the other words. A command keeps every word from its first on."""
@@ -139,6 +149,13 @@ class Parser(argparse.ArgumentParser):
             else:
                 raise UsageError(f"`{self.prog}` has no flag {name}. {suggestion(name, known)}")
         return ours, rest + words[at + 1 :]
+
+
+def note_unused(args: argparse.Namespace, unused: Container[str], on: str) -> None:
+    """No flag may do nothing in silence. `unused` names flags as `args` does."""
+    names = [name for key, name in args.given.items() if key in unused]
+    if names:
+        note(f"{', '.join(names)} {'have' if names[1:] else 'has'} no effect on {on}")
 
 
 def take_verb(words: list[str], verbs: Container[str]) -> tuple[str, list[str]]:
@@ -171,20 +188,22 @@ def whole_number(lowest: int, highest: int = 10**9) -> Callable[[str], int]:
 
 
 def gigabytes(text: str) -> float:
-    match = re.fullmatch(r"(?i)(\d{1,6}(?:\.\d+)?) ?(gb?)?", text)
+    match = re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?(gb?)?", text)
     if not match:
         raise argparse.ArgumentTypeError(f'"{text}" is not an amount in GB, such as 24')
+    if float(match[1]) > _MOST_GB:
+        raise argparse.ArgumentTypeError(f"{text[:30]} is above the limit of {_MOST_GB:,} GB")
     return float(match[1])
 
 
 def duration(text: str) -> float:
     """`hh:mm:ss`, `d-hh:mm:ss`, or `90s`, `30m`, `4h`, `2d` and sums such as `1h30m`."""
-    if match := re.fullmatch(r"(?:(\d{1,6})-)?(\d{1,6}):([0-5]?\d):([0-5]?\d)", text):
-        return float(
-            sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
-        )
-    if re.fullmatch(r"(?i)(\d{1,9}(\.\d+)?[smhd])+", text):
-        return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)([smhd])", text.lower()))
+    if match := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)", text):
+        parts = zip(match.groups(), (86400, 3600, 60, 1), strict=True)
+        return _within_limit(text, sum(float(part or 0) * unit for part, unit in parts))
+    if re.fullmatch(r"(?i)(\d+(\.\d+)?[smhd])+", text):
+        pairs = re.findall(r"([\d.]+)([smhd])", text.lower())
+        return _within_limit(text, sum(float(number) * _SECONDS[unit] for number, unit in pairs))
     if match := re.fullmatch(r"(\d+):(\d\d)", text):
         raise argparse.ArgumentTypeError(
             f'"{text}" is ambiguous. Write {match[1]}h{match[2]}m for hours and minutes, or {match[1]}m{match[2]}s'
@@ -193,7 +212,13 @@ def duration(text: str) -> float:
 
 
 def seconds_or_duration(text: str) -> float:
-    return float(text) if re.fullmatch(r"\d{1,9}(\.\d+)?", text) else duration(text)
+    return _within_limit(text, float(text)) if re.fullmatch(r"\d+(\.\d+)?", text) else duration(text)
+
+
+def _within_limit(text: str, seconds: float) -> float:
+    if seconds > _MOST_DAYS * _SECONDS["d"]:
+        raise argparse.ArgumentTypeError(f"{text[:30]} is above the limit of {_MOST_DAYS:,} days")
+    return seconds
 
 
 def connect(api: "type[Api]", args: argparse.Namespace) -> "Api":

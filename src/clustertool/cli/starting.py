@@ -110,8 +110,6 @@ def options(args: Namespace) -> Options:
 
 def command(args: Namespace) -> str | list[str]:
     """Several words are an argument list, and one is bash text."""
-    if args.seed is not None:
-        note("--seed has no effect here: it chooses a sweep's trials. To seed the program, pass that after the command")
     for flag in {"--dry-run", "--wait"} & set(args.command[-1:]):
         note(f"{flag} stands after the command's first word, so it goes to the program. ct's flags come first")
     return str(args.command[0]) if len(args.command) == 1 else list(args.command)
@@ -139,7 +137,7 @@ def announce(receipt: Receipt, args: Namespace, noun: str, commands: Sequence[st
         print(receipt.id)
         sys.stdout.flush()
     if receipt.id:
-        slurm_id = receipt.slurm and receipt.slurm["id"]
+        slurm_id = receipt.slurm["id"] if receipt.slurm else None
         note(f"queued {summary}" + f", as Slurm job {slurm_id}" * bool(slurm_id))
 
 

@@ -14,7 +14,8 @@ from ..cluster import Cluster
 from ..debug.target import Running
 from ..errors import Error, Interrupted
 from ..host.debug import console
-from ..queue.job import Spec
+from ..host.state.schema import Console
+from ..queue.job import Job, Spec
 from ..remote import calls
 from ..remote.stream import Stream
 from .console import note
@@ -47,7 +48,8 @@ def run_job(cluster: Cluster, spec: Spec, has_terminal: bool, for_ide: bool = Fa
     """Returns the exit code of the job's program."""
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    spec = spec._replace(console={"has_terminal": has_terminal, **(spec.console or {})})
+    spec = spec._replace(console=Console(has_terminal=has_terminal) | (spec.console or Console()))
+    was_joined = False
     with own_job(cluster, spec._replace(env={"TERM": os.environ.get("TERM", "dumb"), **spec.env})) as running:
         if not running.job.has_ended:
             with running.session(running.job.hosts[0]) as session:
@@ -57,19 +59,23 @@ def run_job(cluster: Cluster, spec: Spec, has_terminal: bool, for_ide: bool = Fa
                 ):
                     time.sleep(0.05)
                 if reply["is_open"]:
-                    job = running.job
-                    note(f"{job.id} on {job.hosts[0]}" + f", with GPU {','.join(map(str, job.gpus))}" * bool(job.gpus))
+                    job, was_joined = running.job, True
+                    gpus = f", with GPU{'s' * (len(job.gpus) > 1)} {','.join(map(str, job.gpus))}"
+                    note(f"{job.id} on {job.hosts[0]}" + gpus * bool(job.gpus))
                     for remark in reply["remarks"]:
                         note(remark)
                     join(session.stream(), has_terminal, (cluster.folder, reply["work"]) if for_ide else None)
         [job] = cluster.wait(running.job.id)
-    if (
-        job.exit_code is None
-        or job.state == "stopped"
-        or (job.reason and not job.reason.rstrip("0123456789").endswith("code "))
-    ):
+    if job.state != "succeeded" and not (was_joined and _has_just_exited(cluster, job)):
         note(f"{job.id} {job.state}: {job.reason}")
     return 1 if job.exit_code is None else job.exit_code
+
+
+def _has_just_exited(cluster: Cluster, job: Job) -> bool:
+    """Then the exit code says it all. 126 and 127 may mean that the program could not be run."""
+    if job.state != "failed" or job.cause not in ("unknown", "killed") or job.exit_code in (None, 126, 127):
+        return False
+    return cluster.work.list_jobs([job.id]).targets[0].work.ending(job.number) is None
 
 
 def join(stream: Stream, has_terminal: bool, folders: tuple[str, str] | None = None) -> None:

@@ -3,24 +3,23 @@
 import functools
 import time
 from collections import Counter
-from typing import Any
 
-from ..host.state.ledger import EARLY
 from ..jobs import Listing
 from ..queue.job import Job
+from ..queue.work import EARLY
 from .console import note, print_json
 from .table import span
 
 _STATES = ("running", "queued", "succeeded", "failed", "lost", "stopped", EARLY, "unknown")
 
 
-def job_json(job: Job) -> dict[str, Any]:
+def job_json(job: Job) -> dict[str, object]:
     fields = job._asdict()
     fields.update(submitted_at=_iso(job.submitted_at), started_at=_iso(job.started_at), ended_at=_iso(job.ended_at))
     return fields
 
 
-def print_jobs_json(listing: Listing, jobs: list[Job] | None = None, **more: Any) -> None:
+def print_jobs_json(listing: Listing, jobs: list[Job] | None = None, **more: object) -> None:
     jobs = listing.jobs() if jobs is None else jobs
     print_json({"jobs": [job_json(job) for job in jobs], "unreachable": listing.unreachable, **more})
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from ..config import jsonc
 from ..config.jsonc import Node
 from ..config.text import read_text
-from ..errors import suggestion
 from .launch_file import entries_of
 from .launch_keys import COMMON, CUDA_ADVICE, INSTEAD, KEYS, PLATFORMS
 
@@ -100,8 +99,9 @@ def _key_fix(key: str, kind: str, taken: tuple[str, ...]) -> str:
     for request, keys in KEYS[kind].items():
         if key in keys:
             return f'Remove it: it belongs to "request": "{request}".'
-    nearest = suggestion(key, taken)
-    return nearest if nearest.endswith("?") else "Remove it."
+    by_lower = {name.lower(): name for name in taken}
+    nearest = difflib.get_close_matches(key.lower(), by_lower, n=1, cutoff=0.6)
+    return f'Did you mean "{by_lower[nearest[0]]}"?' if nearest else "Remove it."
 
 
 def _cuda_breaks(commands: Node) -> Iterator[Finding]:

@@ -26,13 +26,13 @@ _IS_PYTHON = re.compile(r"python|\.py\b|torchrun|accelerate|deepspeed|wandb|pyte
 
 
 class Rank(NamedTuple):
-    """`work` is the job's folder on its `host`. `bears` is how many seconds the others wait for it, if known."""
+    """`work` is the job's folder on its `host`. The other ranks wait `others_timeout` seconds for it, if known."""
 
     number: int
     host: str
     pid: int
     work: str
-    bears: float | None
+    others_timeout: float | None
 
 
 class Running:
@@ -47,7 +47,8 @@ class Running:
         self._watch = Watch(survey, [Target(target.work, [1 if is_new else one_running(target).number])])
         self.work, self.job = target.work, self.poll()
         while self.job.state == "queued" or (self.job.state == "running" and not self.job.started_at):
-            if self.job.state == "queued" and "about to" not in (self.job.reason or "about to"):
+            work = self._watch.targets[0].work
+            if self.job.state == "queued" and self.job.reason and not work.is_about_to_start(self.job.number):
                 self._fleet.notify(f"{self.job.id} is queued. {self.job.reason}")
             self._watch.pause(0.1)
             self.poll()
@@ -102,7 +103,7 @@ class Running:
                 rows = [(host, row) for host, look in looks.items() for row in look["ranks"]]
                 # The newest process of a rank wins, and one with no rank counts as rank 0.
                 found = {
-                    row["rank"] or 0: Rank(row["rank"] or 0, host, row["pid"], looks[host]["work"], row["bears"])
+                    row["rank"] or 0: Rank(row["rank"] or 0, host, row["pid"], looks[host]["work"] or "", row["bears"])
                     for host, row in rows
                     if row["waits"] or not must_wait
                 }

@@ -7,9 +7,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from ..errors import Error, UsageError
+from ..host.state.schema import Debug
 from ..remote import calls
 from .target import Rank, Running
 
@@ -38,7 +38,7 @@ def is_served(port: int) -> bool:
 class Tunnel:
     """Each connection gets a session of its own, so that one that has dropped spoils no later one."""
 
-    def __init__(self, running: Running, rank: Rank, order: dict[str, Any], notify: Callable[[str], None]) -> None:
+    def __init__(self, running: Running, rank: Rank, order: Debug, notify: Callable[[str], None]) -> None:
         self._running, self._rank, self._order, self._notify = running, rank, order, notify
         self._following = threading.Lock()
 

@@ -68,7 +68,7 @@ def stop(survey: Survey, targets: list[Target], grace: float) -> None:
             _ask_to_stop(survey, pending, grace)
             asked_at = time.monotonic()
         if time.monotonic() - began > 2:
-            survey.fleet.notify(f"waiting up to {grace:g} s for the processes to end after TERM")
+            survey.fleet.notify(f"waiting up to {grace:,.10g} s for the processes to end after TERM")
         if time.monotonic() - began > grace + _SLOW_TO_DIE:
             survey.fleet.notify("some processes outlast KILL, as with a hung driver or disk. Ctrl-C leaves them to ct")
         watch.pause(0.25)

@@ -1,22 +1,58 @@
 """The sessions that one ct command holds, and the laptop's memory of where it sent work."""
 
+# ruff: noqa: UP045
+# `shapes.check` reads only the forms of `shapes`, not the built-in ones.
+
 import contextlib
+import functools
 import json
 import os
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..config.load import Config, Host
 from ..config.selection import select
 from ..errors import UsageError
 from ..host.state.records import FORMAT
+from ..host.system import shapes
+from ..host.system.shapes import List, Optional, TypedDict
 from ..remote.session import Session
 from ..sync.cache import cache_path
 from . import advice
 
+if TYPE_CHECKING:
+    from ..host.calls.intake import Checked
+
 _RECENT_SECONDS = 14 * 24 * 3600
 _FEW_HOSTS = 16
+
+
+class _SavedHost(TypedDict):
+    """A `Host`, less its `renewal`, which may hold secrets."""
+
+    name: str
+    is_local: bool
+    user: Optional[str]
+    key: Optional[str]
+    state_dir: str
+    timeout: float
+    path: List[str]
+    python3: Optional[str]
+    target_dir: Optional[str]
+
+
+class _SubmitHead(TypedDict):
+    format: int
+    id: str
+    name: str
+    at: float
+
+
+class Submit(_SubmitHead):
+    """A line of submits.jsonl."""
+
+    hosts: List[_SavedHost]
 
 
 class Fleet:
@@ -92,7 +128,8 @@ class Fleet:
         """Those to act on."""
         hosts = self.named()
         if not self.uses_slurm and (not hosts or any(host.target_dir for host in hosts)):
-            raise UsageError(f"-m chooses {', '.join(self.targets)}, which is Slurm's. Add -s, or choose SSH hosts")
+            verb = "are" if len(self.targets) > 1 else "is"
+            raise UsageError(f"-m chooses {', '.join(self.targets)}, which {verb} Slurm's. Add -s, or choose SSH hosts")
         return hosts
 
     def chosen(self) -> list[Session]:
@@ -111,7 +148,7 @@ class Fleet:
         known = {session.host.name for session in besides if session.host.target_dir}
         return [self.session(self.config.login_node(name)) for name in self.targets if name not in known]
 
-    def warn_of_logout(self, session: Session, checked: dict[str, Any]) -> None:
+    def warn_of_logout(self, session: Session, checked: "Checked") -> None:
         """Once for each host, and again if its fault comes back after a repair."""
         mark = cache_path("warned", session.host.name.replace("/", "_"))
         with contextlib.suppress(OSError):
@@ -123,42 +160,44 @@ class Fleet:
 
     def everywhere(self) -> list[Session]:
         """The chosen hosts and this machine. Where no config names hosts, also those that lately got work from here."""
-        entries = [entry for entry in submits() if entry["at"] > time.time() - _RECENT_SECONDS]
+        since = time.time() - _RECENT_SECONDS
+        hosts = _hosts_of(entry for entry in self._submits() if entry["at"] > since)
         if self.config.values.get("hosts"):
-            entries = [
-                {"hosts": [host for host in entry["hosts"] if host["is_local"] or host.get("target_dir")]}
-                for entry in entries
-            ]
-        return self._with_chosen(entries)
+            hosts = [host for host in hosts if host["is_local"] or host["target_dir"]]
+        return self._with_chosen(hosts)
 
     def likely(self, references: list[str]) -> list[Session]:
         """Where these ids or names may be. A whole id that this laptop made needs no search."""
         if self.is_narrowed:
             return self.watched()
         heads = {reference.partition(".")[0] for reference in references}
-        entries = _fitting(references)
-        return self._sessions_of(entries) if heads <= {entry["id"] for entry in entries} else self._with_chosen(entries)
+        entries = self._fitting(references)
+        hosts = _hosts_of(entries)
+        return self._sessions_of(hosts) if heads <= {entry["id"] for entry in entries} else self._with_chosen(hosts)
 
     def remember(self, batch_id: str, name: str, sessions: Iterable[Session]) -> None:
-        hosts = [session.host._replace(renewal=())._asdict() for session in sessions]
-        entry = {"format": FORMAT, "id": batch_id, "name": name, "at": time.time(), "hosts": hosts}
-        with contextlib.suppress(OSError), open(cache_path("submits.jsonl"), "a") as file:
-            file.write(json.dumps(entry) + "\n")
+        hosts = [_saved(session.host) for session in sessions]
+        entry = Submit(format=FORMAT, id=batch_id, name=name, at=time.time(), hosts=hosts)
+        with contextlib.suppress(OSError), open(_submits_path(), "ab+") as file:
+            file.seek(max(0, file.tell() - 1))
+            is_cut_short = file.read(1) not in (b"", b"\n")  # That line must not spoil this one.
+            file.write(b"\n" * is_cut_short + json.dumps(entry).encode() + b"\n")
 
     def remembers(self, references: list[str]) -> bool:
-        return all(_fitting([reference]) for reference in references)
+        return all(self._fitting([reference]) for reference in references)
 
     def remembered(self, references: list[str]) -> list[Session]:
-        return self._sessions_of([entry for reference in references for entry in _fitting([reference])[-1:]])
+        return self._sessions_of(_hosts_of(entry for one in references for entry in self._fitting([one])[-1:]))
 
     def newest_called(self, name: str) -> str | None:
-        return next((entry["id"] for entry in reversed(submits()) if entry["name"] == name), None)
+        return next((entry["id"] for entry in reversed(self._submits()) if entry["name"] == name), None)
 
     def forget(self, batch_ids: set[str]) -> None:
-        path = cache_path("submits.jsonl")
-        kept = [json.dumps(entry) + "\n" for entry in submits() if entry["id"] not in batch_ids]
+        """Lines that cannot be read are kept."""
+        path = _submits_path()
+        kept = [line + b"\n" for line, entry in _lines() if isinstance(entry, str) or entry["id"] not in batch_ids]
         with contextlib.suppress(OSError):
-            with open(f"{path}.{os.getpid()}", "w") as file:
+            with open(f"{path}.{os.getpid()}", "wb") as file:
                 file.writelines(kept)
             os.rename(file.name, path)
 
@@ -166,26 +205,30 @@ class Fleet:
         for session in list(self._sessions.values()):
             session.close()
 
-    def _with_chosen(self, entries: Iterable[dict[str, Any]]) -> list[Session]:
-        return self.watched() if self.is_narrowed else list(dict.fromkeys(self.watched() + self._sessions_of(entries)))
+    def _submits(self) -> list[Submit]:
+        faults = [(number, entry) for number, (_, entry) in enumerate(_lines(), 1) if isinstance(entry, str)]
+        for number, fault in faults[:1]:
+            more = f". {len(faults):,} lines in all cannot be read" * (len(faults) > 1)
+            self.notify(f"{_submits_path()}, line {number}: {fault}{more}")
+        return submits()
 
-    def _sessions_of(self, entries: Iterable[dict[str, Any]]) -> list[Session]:
+    def _fitting(self, references: list[str]) -> list[Submit]:
+        heads = tuple(filter(None, (reference.partition(".")[0] for reference in references)))
+        names = {name for reference in references for name in (reference, reference.rpartition(".")[0])}
+        return [entry for entry in self._submits() if entry["name"] in names or entry["id"].startswith(heads)]
+
+    def _with_chosen(self, hosts: list[_SavedHost]) -> list[Session]:
+        return self.watched() if self.is_narrowed else list(dict.fromkeys(self.watched() + self._sessions_of(hosts)))
+
+    def _sessions_of(self, hosts: list[_SavedHost]) -> list[Session]:
         # One session for each state folder of each login, and today's config wins over the memory of an older one.
-        hosts = {}
-        for entry in entries:
-            for fields in entry["hosts"]:
-                hosts[fields["name"], fields["user"], fields["state_dir"]] = fields
         found = []
-        for place, fields in hosts.items():
-            is_target = fields.get("target_dir") and fields["name"] in self.config.slurm
-            host = (self.config.login_node if is_target else self.config.host)(fields["name"])
-            if (
-                not (is_target or host.name in self.config.host_names)
-                or (host.name, host.user, host.state_dir) != place
-            ):
-                host = Host(**{key: fields[key] for key in Host._fields if key in fields})._replace(
-                    renewal=host.renewal
-                )
+        for place, saved in {(one["name"], one["user"], one["state_dir"]): one for one in hosts}.items():
+            is_target = saved["target_dir"] and saved["name"] in self.config.slurm
+            host = (self.config.login_node if is_target else self.config.host)(saved["name"])
+            is_configured = is_target or host.name in self.config.host_names
+            if not is_configured or (host.name, host.user, host.state_dir) != place:
+                host = _restored(saved)._replace(renewal=host.renewal)
             found.append(self.session(host._replace(path=tuple(host.path))))
         return found
 
@@ -199,16 +242,69 @@ def _allow_more_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_000 if hard < 0 else min(hard, 10_000)), hard))
 
 
-def _fitting(references: list[str]) -> list[dict[str, Any]]:
-    heads = tuple(filter(None, (reference.partition(".")[0] for reference in references)))
-    names = {name for reference in references for name in (reference, reference.rpartition(".")[0])}
-    return [entry for entry in submits() if entry["name"] in names or entry["id"].startswith(heads)]
+def submits() -> list[Submit]:
+    """What this laptop has submitted, the oldest first."""
+    return [entry for _, entry in _lines() if not isinstance(entry, str)]
 
 
-def submits() -> list[dict[str, Any]]:
-    entries = []
-    with contextlib.suppress(OSError), open(cache_path("submits.jsonl"), "rb") as file:
-        for line in file:
-            with contextlib.suppress(ValueError):
-                entries.append(json.loads(line))
-    return [entry for entry in entries if isinstance(entry, dict) and entry.get("format") == FORMAT]
+def _submits_path() -> str:
+    return cache_path("submits.jsonl")
+
+
+def _lines() -> list[tuple[bytes, Submit | str]]:
+    """Each line, with its entry or else what is wrong with it."""
+    with contextlib.suppress(OSError), open(_submits_path(), "rb") as file:
+        return _parse(file.read())
+    return []
+
+
+@functools.lru_cache(1)  # One command looks several times.
+def _parse(data: bytes) -> list[tuple[bytes, Submit | str]]:
+    found: list[tuple[bytes, Submit | str]] = []
+    last: Submit | None = None
+    for line in data.splitlines():
+        try:
+            entry = json.loads(line)
+            if isinstance(entry, dict) and isinstance(entry.get("format"), int) and entry["format"] > FORMAT:
+                found.append((line, "a later release of ct wrote it, so it is passed over. Upgrade ct to read it"))
+                continue
+            # Most lines have the hosts of the one before, and checking those is most of the cost.
+            shapes.check(_SubmitHead, entry)
+            last = entry if last and entry.get("hosts") == last["hosts"] else shapes.check(Submit, entry)
+            found.append((line, entry))
+        except (ValueError, RecursionError, shapes.Misshapen) as error:
+            cause = error if isinstance(error, shapes.Misshapen) and error.place else "it is no JSON object"
+            found.append((line, f"it is damaged ({cause}), so it is passed over. Delete it: that harms no job"))
+    return found
+
+
+def _hosts_of(entries: Iterable[Submit]) -> list[_SavedHost]:
+    return [host for entry in entries for host in entry["hosts"]]
+
+
+def _saved(host: Host) -> _SavedHost:
+    return _SavedHost(
+        name=host.name,
+        is_local=host.is_local,
+        user=host.user,
+        key=host.key,
+        state_dir=host.state_dir,
+        timeout=host.timeout,
+        path=list(host.path),
+        python3=host.python3,
+        target_dir=host.target_dir,
+    )
+
+
+def _restored(saved: _SavedHost) -> Host:
+    return Host(
+        name=saved["name"],
+        is_local=saved["is_local"],
+        user=saved["user"],
+        key=saved["key"],
+        state_dir=saved["state_dir"],
+        timeout=saved["timeout"],
+        path=tuple(saved["path"]),
+        python3=saved["python3"],
+        target_dir=saved["target_dir"],
+    )

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..host.state.ledger import ENDED
+from ..host.state.codes import ENDED, Cause, State
+from ..host.state.schema import Command, Console, Debug, FromHost, Git, Metric, Space, Values, WandbSweep
 
 if TYPE_CHECKING:
     from ..sync.tools import Tool
@@ -25,18 +26,17 @@ class SlurmOptions(NamedTuple):
 
 
 class Spec(NamedTuple):
-    """`command` has an `argv`, `shell` text, or a sweep's `template` and `program`.
+    """New work, as the user asked for it. requests.py makes the stored record of it.
 
     A `total` of 0 means one for each free GPU. `defaults` are variables that yield to the host's own. `homes` names the
-    hosts that may run each job, and `tools` are packages to bring. `wandb`, `debug` and `console` are as
-    host/job/wandb_trials.py, host/probe/ct_probe/debugging.py and host/debug/console.py say.
+    hosts that may run each job, and `tools` are packages to bring.
     """
 
-    command: dict[str, Any]
+    command: Command
     name: str | None = None
     total: int = 1
-    space: dict[str, Any] | None = None
-    metric: dict[str, Any] | None = None
+    space: Space | None = None
+    metric: Metric | None = None
     gpus: int | None = None
     per_gpu: int = 1
     force_gpus: bool = False
@@ -53,9 +53,9 @@ class Spec(NamedTuple):
     nodes: int | None = None
     defaults: Mapping[str, str] = {}
     homes: Sequence[Sequence[str]] = ()
-    wandb: dict[str, Any] | None = None
-    debug: dict[str, Any] | None = None
-    console: dict[str, Any] | None = None
+    wandb: WandbSweep | None = None
+    debug: Debug | None = None
+    console: Console | None = None
     tools: Sequence["Tool"] = ()
 
 
@@ -71,26 +71,26 @@ class Job(NamedTuple):
     sweep: str | None
     number: int
     host: str | None
-    state: str
+    state: State
     exit_code: int | None
     reason: str | None
     gpus: list[int]
     attempt: int
     command: str
-    params: dict[str, Any]
-    metrics: dict[str, Any]
+    params: Values
+    metrics: Values
     submitted_at: float
     started_at: float | None
     ended_at: float | None
-    git: dict[str, Any] | None
+    git: Git | None
     node: str | None
     slurm_id: str | None
     stopped_early: bool
     hosts: list[str]
     ranks: int
-    cause: str | None
+    cause: Cause | None
     warnings: Sequence[str] = ()
-    from_host: dict[str, Any] | None = None
+    from_host: FromHost | None = None
 
     @property
     def has_ended(self) -> bool:

@@ -89,6 +89,6 @@ def follow(
                     return
             except HostError as error:
                 survey.fleet.notify(f"{error}. Still trying")
-            if job.state == "queued" and job.reason and "about to start" not in job.reason:
+            if job.state == "queued" and job.reason and not target.work.is_about_to_start(number):
                 survey.fleet.notify(f"{job.id} is queued. {job.reason}")
         watch.pause(0.5)

@@ -1,46 +1,63 @@
 """Find work on the hosts, finishing on the way what an interrupted ct left half done."""
 
+import math
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ..errors import Error, TimedOut, UsageError
+from ..remote.session import Session
 from .fleet import Fleet
 from .gangs import Starter
 from .repair import repair
 from .survey import Survey
 from .work import Target
 
+if TYPE_CHECKING:
+    from ..host.calls.report import Select
+
 _RETRY_AFTER = 2.0
 
 
-def look(fleet: Fleet, select: dict[str, Any], revive: bool = True, mend: bool = True, **options: Any) -> Survey:
+def look(
+    fleet: Fleet,
+    select: "Select",
+    revive: bool = True,
+    mend: bool = True,
+    rows: bool = False,
+    deadline: float = math.inf,
+    early: Callable[[Survey], None] | None = None,
+) -> Survey:
     """Without `revive`, no job is set going. Without `mend`, nothing at all is changed."""
-    options["revive"] = revive and mend
-    survey = Survey(fleet, options.pop("early", None))
+    survey = Survey(fleet, early)
+
+    def ask(sessions: list[Session], select: "Select") -> None:
+        survey.ask(sessions, select, deadline=deadline, rows=rows, revive=revive and mend)
+
     references = select.get("references")
     sessions = fleet.likely(references) if references else fleet.everywhere()
-    if references and fleet.remembers(references) and not fleet.is_narrowed:
+    is_at_hand = references and fleet.remembers(references) and not fleet.is_narrowed
+    if references and is_at_hand:
         # Another laptop may have used the same name since, but that is not worth a dead host's whole timeout.
         survey.optional = set(sessions) - set(fleet.remembered(references))
     # Without -s, a Slurm target that this laptop never used gets a quick look, with no prompt, and may fail in silence.
-    is_at_hand = references and fleet.remembers(references) and not fleet.is_narrowed
     others = [] if is_at_hand else fleet.other_targets(sessions)
     for session in others:
         session.allow_asking(False)
     survey.optional |= set(others)
-    survey.ask([*sessions, *others], select, **options)
+    ask([*sessions, *others], select)
     for session in others:
         session.allow_asking(True)
     if references and others and not survey.knows(references):
-        survey.ask(others, select, **options)
+        ask(others, select)
     waiting = [work.request["after"] for work in survey.works().values() if work.counts()["queued"]]
     parents = sorted({after["batch"] for after in waiting if after and not after["is_here"]})
     if references and parents:
-        survey.ask([*fleet.likely(parents), *fleet.watched()], {"ids": parents}, **options)
+        ask([*fleet.likely(parents), *fleet.watched()], {"ids": parents})
     if mend and repair(survey.works(), survey.answered(), start=revive):
-        survey.ask(survey.answered(), {"ids": list(survey.works())}, **options)
-    if options["revive"] and Starter().advance(list(survey.works().values()), survey.answered()):
-        survey.ask(survey.answered(), {"ids": list(survey.works())}, **options)
+        ask(survey.answered(), {"ids": list(survey.works())})
+    if revive and mend and Starter().advance(list(survey.works().values()), survey.answered()):
+        ask(survey.answered(), {"ids": list(survey.works())})
     return survey
 
 
@@ -66,9 +83,9 @@ def find_patiently(fleet: Fleet, references: list[str], deadline: float) -> tupl
         time.sleep(max(0.0, min(_RETRY_AFTER, deadline - time.monotonic())))
 
 
-def look_again(survey: Survey, targets: list[Target], **options: Any) -> list[Target]:
+def look_again(survey: Survey, targets: list[Target], deadline: float = math.inf) -> list[Target]:
     """The targets as they stand now, in full."""
     ids = list({target.work.id for target in targets})
-    survey.ask(survey.answered(), {"ids": ids}, rows=True, follow_up=False, **options)
+    survey.ask(survey.answered(), {"ids": ids}, rows=True, follow_up=False, deadline=deadline)
     works = survey.works()
     return [Target(works.get(target.work.id, target.work), target.numbers) for target in targets]

@@ -1,15 +1,22 @@
 """What a job or sweep was and what came of it, in a form that needs no host. docs/files.md describes the file."""
 
+# ruff: noqa: UP045
+# `shapes.check` reads only the forms of `shapes`, not the built-in ones.
+
 import json
 import math
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..config import secrets
 from ..errors import FileError, UsageError
 from ..host.files import transfer
+from ..host.state.codes import Cause, State
+from ..host.state.schema import FromHost, Git, Values
+from ..host.system import shapes
+from ..host.system.shapes import Annotated, Dict, List, Optional, TypedDict
 from . import ranking
 from .job import Job
 from .work import Target
@@ -20,6 +27,55 @@ NAME, TABLE = "ct-manifest.json", "ct-results.txt"
 Curves = dict[str, list[list[float]]]  # By metric: pairs of a report's number and its value.
 
 _NOT_FINITE = "$float"
+
+
+class _StoredJob(TypedDict):
+    """The fields of a `Job`."""
+
+    id: str
+    name: str
+    sweep: Optional[str]
+    number: int
+    host: Optional[str]
+    state: State
+    exit_code: Optional[int]
+    reason: Optional[str]
+    gpus: List[int]
+    attempt: int
+    command: str
+    params: Values
+    metrics: Values
+    submitted_at: float
+    started_at: Optional[float]
+    ended_at: Optional[float]
+    git: Optional[Git]
+    node: Optional[str]
+    slurm_id: Optional[str]
+    stopped_early: bool
+    hosts: List[str]
+    ranks: int
+    cause: Optional[Cause]
+    warnings: Annotated[List[str], list]
+    from_host: Annotated[Optional[FromHost], None]
+
+
+class _Versioned(TypedDict):
+    format: int
+
+
+class _StoredManifest(_Versioned):
+    """The fields of a `Manifest`."""
+
+    id: str
+    sweep: str
+    name: str
+    total: int
+    metric: Optional[str]
+    goal: Optional[str]
+    parameters: List[str]
+    jobs: List[_StoredJob]
+    env: Dict[str, Optional[str]]
+    curves: Dict[str, Dict[str, List[Any]]]  # There may be millions of points, so those are not checked.
 
 
 class Manifest(NamedTuple):
@@ -41,8 +97,8 @@ class Manifest(NamedTuple):
 
     @classmethod
     def of(cls, target: Target) -> "Manifest":
-        space = target.work.request["space"] or {}
-        parameters = [".".join(parameter["path"]) for parameter in space.get("parameters", [])]
+        space = target.work.request["space"]
+        parameters = [".".join(parameter["path"]) for parameter in space["parameters"]] if space else []
         total = len(target.numbers) if target.numbers else target.work.count
         return cls(target.id, target.work.id, target.name, total, *target.metric, parameters, target.jobs())
 
@@ -52,6 +108,12 @@ def is_folder(word: str) -> bool:
     return word in (".", "..") or ("/" in word and (os.path.exists(word) or word[0] in "./" or word[-1] == "/"))
 
 
+def left_out(count: int, whose: str = "the trials") -> str:
+    if count == 1:
+        return f"1 of {whose} is left out, since its host was not heard"
+    return f"{count:,} of {whose} are left out, since their hosts were not heard"
+
+
 def read(folder: str) -> Manifest:
     path = folder if os.path.basename(folder) == NAME else os.path.join(folder, NAME)
     if not os.path.isfile(path):
@@ -59,13 +121,14 @@ def read(folder: str) -> Manifest:
     try:
         with open(path, "rb") as file:
             record = json.load(file, object_hook=lambda one: float(one[_NOT_FINITE]) if _NOT_FINITE in one else one)
-        if record["format"] > FORMAT:
+        if shapes.check(_Versioned, record)["format"] > FORMAT:
             raise FileError(path, None, "a later release of ct wrote it. Upgrade ct to read it")
-        record["jobs"] = [_job(job) for job in record["jobs"]]
-        return Manifest(*(record[key] for key in Manifest._fields))
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        stored = shapes.check(_StoredManifest, record)
+    except (ValueError, TypeError, RecursionError, shapes.Misshapen) as error:
+        cause = "it is no JSON object" if isinstance(error, shapes.Misshapen) and not error.place else error
         raise FileError(path, None, f"it is damaged ({cause}). `ct fetch` writes it anew") from None
+    jobs = [Job._make(map(job.get, Job._fields)) for job in stored["jobs"]]
+    return Manifest._make(map(stored.get, Manifest._fields))._replace(jobs=jobs)
 
 
 def write(folder: str, manifest: Manifest, known_secrets: list[str]) -> None:
@@ -88,19 +151,7 @@ def write(folder: str, manifest: Manifest, known_secrets: list[str]) -> None:
             drafts.abandon()
 
 
-def _job(fields: dict[str, Any]) -> Job:
-    job = Job(**{key: fields[key] for key in Job._fields if key in fields or key not in Job._field_defaults})
-    texts = dict.fromkeys(("id", "state", "command"), str) | dict.fromkeys(("host", "reason", "cause"), str | None)
-    times = dict.fromkeys(("submitted_at", "started_at", "ended_at"), float | int | None)
-    tables = {"params": dict, "metrics": dict, "from_host": dict | None, "git": dict | None, "warnings": list | tuple}
-    kinds: dict[str, Any] = {"number": int, "attempt": int, **texts, **times, **tables}
-    for key, kind in kinds.items():
-        if not isinstance(getattr(job, key), kind):
-            raise TypeError(f'a job has a wrong "{key}"')
-    return job
-
-
-def _map(value: Any, change: Any, key: str = "") -> Any:
+def _map(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _map(one, change, name) for name, one in value.items()}
     return [_map(one, change, key) for one in value] if isinstance(value, list) else change(key, value)
@@ -120,14 +171,12 @@ def _table(manifest: Manifest) -> Iterator[str]:
     jobs = ranking.best_first(manifest.jobs, manifest.metric, manifest.goal)
     yield _cell(f"{manifest.name} ({manifest.id})")
     for job in jobs[:1]:
-        git = job.git or {}
+        commit, is_dirty = (job.git["commit"], job.git["dirty"]) if job.git else (None, False)
         yield "submitted: " + time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(job.submitted_at))
-        yield f"commit: {git.get('commit') or 'none'}" + ", with changes that were not committed" * bool(
-            git.get("dirty")
-        )
+        yield f"commit: {commit or 'none'}" + ", with changes that were not committed" * is_dirty
     yield from map(_cell, [*filter(None, [ranking.direction(manifest.metric, manifest.goal)]), *ranking.cautions(jobs)])
     if len(jobs) < manifest.total:
-        yield f"{manifest.total - len(jobs):,} of its jobs are left out, since their hosts were not heard"
+        yield left_out(manifest.total - len(jobs), "its jobs")
     rows = [
         row | {"  command": job.command} for row, job in zip(ranking.rows(jobs, manifest.metric), jobs, strict=True)
     ]

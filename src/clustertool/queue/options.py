@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from ..errors import UsageError, suggestion
+from ..host.gpu import vendor
 from ..host.gpu.leases import MAX_SHARING
 from .job import MOST_JOBS, Job, SlurmOptions, Spec
 
@@ -19,7 +20,7 @@ _LAUNCHER = re.compile(r"(?:\S+ ){0,3}?(?:\S*/)?(torchrun|torch\.distributed\.(?
 _DEBUG_DIST = {"TORCH_DISTRIBUTED_DEBUG": "DETAIL", "TORCH_CPP_LOG_LEVEL": "INFO", "NCCL_DEBUG": "INFO"}
 # The probe lifts the timeouts that the script sets. This monitor would end a process that a native debugger has paused.
 _DEBUGGABLE = {"CT_DEBUGGABLE": "1", "TORCH_NCCL_ENABLE_MONITORING": "0"}
-_OURS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+_OURS = tuple(vendor.job_variables())
 _LISTS = ("gpu_types", "partitions", "excluded")
 _WHOLE = {
     **dict.fromkeys(("gpus", "retries", "requeues"), (0, 10**9)),

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
+from ..host.state.schema import Values
 from ..sync.mirror import some
 from .job import Job
 
@@ -20,7 +21,7 @@ class Column(NamedTuple):
     kind: str
     key: str
 
-    def of(self, job: Job, flat_params: dict[str, Any], absent: Any = None) -> Any:
+    def of(self, job: Job, flat_params: Values, absent: Any = None) -> Any:
         if self.kind == "job":
             value = getattr(job, self.key)
             return absent if value is None else value
@@ -55,13 +56,13 @@ def cautions(jobs: list[Job]) -> list[str]:
     """Why these jobs' results may not be what they seem, or not comparable."""
     ids: dict[str, list[str]] = {}
     for job in jobs:
-        changed = (job.from_host or {}).get("changed")
+        changed = job.from_host["changed"] if job.from_host else []
         shared = [_SHARED.format(paths=some(changed), host=job.host)] if changed else []
         for text in [*(job.warnings or ()), *shared]:
             ids.setdefault(text, []).append(job.id)
     found = [f"{some(sorted(ids[text], key=lambda one: (len(one), one)))}: {text}" for text in ids]
     # What the jobs themselves wrote to is told above.
-    written = {path for job in jobs for path in (job.from_host or {}).get("changed", [])}
+    written = {path for job in jobs if job.from_host for path in job.from_host["changed"]}
     got = {(job.host or "", *job.from_host["added"].items()): job.from_host["added"] for job in jobs if job.from_host}
     by_sides: dict[str, list[str]] = {}
     for path in sorted({path for added in got.values() for path in added} - written):
@@ -77,7 +78,7 @@ def cautions(jobs: list[Job]) -> list[str]:
     return found
 
 
-def flat(params: dict[str, Any], above: str = "") -> dict[str, Any]:
+def flat(params: Values, above: str = "") -> Values:
     found = {}
     for key, value in params.items():
         found.update(flat(value, f"{above}{key}.") if isinstance(value, dict) and value else {above + key: value})
@@ -103,7 +104,7 @@ def metric_names(trials: list[Job], metric: str | None) -> list[str]:
     return list(dict.fromkeys([*filter(None, [metric]), *(key for job in trials for key in job.metrics)]))
 
 
-def rows(trials: list[Job], metric: str | None) -> list[dict[str, Any]]:
+def rows(trials: list[Job], metric: str | None) -> list[Values]:
     """Every row has every column."""
     params = [flat(job.params) for job in trials]
     table = columns(dict.fromkeys(key for one in params for key in one), metric_names(trials, metric))

@@ -3,8 +3,8 @@
 import os
 import time
 from collections.abc import Iterable
-from typing import Any
 
+from ..host.state.schema import Address, Command, Deal, Git, Need, Request, Tool
 from ..remote import bootstrap
 from ..remote.session import Session
 from ..sync.snapshot import Snapshot
@@ -16,64 +16,71 @@ _LETTERS = "abcdfghjkmnpqrstuvwxyz"
 SYMBOLS = _LETTERS + "23456789"
 
 
-def need_of(spec: Spec) -> dict[str, Any]:
-    return {
-        "gpus": (1 if spec.gpus is None else spec.gpus) * (spec.ranks or 1),
-        "per_gpu": spec.per_gpu,
-        "force_gpus": spec.force_gpus,
-        "gpu_memory_gb": spec.gpu_memory_gb,
-        "gpu_types": list(spec.gpu_types),
-    }
+def need_of(spec: Spec) -> Need:
+    return Need(
+        gpus=(1 if spec.gpus is None else spec.gpus) * (spec.ranks or 1),
+        per_gpu=spec.per_gpu,
+        force_gpus=spec.force_gpus,
+        gpu_memory_gb=spec.gpu_memory_gb,
+        gpu_types=list(spec.gpu_types),
+    )
 
 
-def new(
-    spec: Spec, need: dict[str, Any], project: str, snapshot: Snapshot | None, git: dict[str, Any] | None
-) -> dict[str, Any]:
+def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Git | None) -> Request:
     """`need` is kept, not copied, so the caller may still settle it."""
     files = snapshot.record["files"] if snapshot else []
     random = os.urandom(8)
-    return {
-        "id": _LETTERS[random[0] % len(_LETTERS)] + "".join(SYMBOLS[byte % len(SYMBOLS)] for byte in random[1:]),
-        "name": spec.name or _default_name(spec.command),
-        "count": spec.total,
-        "is_sweep": spec.space is not None or spec.wandb is not None or spec.total > 1,
-        "submitted_at": time.time(),
-        "code": bootstrap.bundle()[0],
-        "snapshot": snapshot.name if snapshot else None,
-        "project_files": len(files),
-        "project_bytes": sum(file[2] for file in files),
-        "project": project,
-        "git": git,
-        "need": need,
-        "after": None,
-        "screen": None,
-        "ranks": None,
-        "slurm": None,
-        "env": dict(spec.env),
-        "defaults": dict(spec.defaults),
-        **{key: getattr(spec, key) for key in ("wandb", "debug", "console")},
-        "tools": {tool.name.partition("-")[0]: {"name": tool.name, "python": tool.python} for tool in spec.tools},
-        **{key: getattr(spec, key) for key in ("command", "space", "metric", "max_running", "time_limit", "retries")},
-    }
+    return Request(
+        id=_LETTERS[random[0] % len(_LETTERS)] + "".join(SYMBOLS[byte % len(SYMBOLS)] for byte in random[1:]),
+        name=spec.name or _default_name(spec.command),
+        count=spec.total,
+        is_sweep=spec.space is not None or spec.wandb is not None or spec.total > 1,
+        submitted_at=time.time(),
+        code=bootstrap.bundle()[0],
+        snapshot=snapshot.name if snapshot else None,
+        project_files=len(files),
+        project_bytes=sum(file[2] for file in files),
+        project=project,
+        git=git,
+        need=need,
+        command=spec.command,
+        space=spec.space,
+        metric=spec.metric,
+        max_running=spec.max_running,
+        time_limit=spec.time_limit,
+        retries=spec.retries,
+        env=dict(spec.env),
+        defaults=dict(spec.defaults),
+        tools={tool.name.partition("-")[0]: Tool(name=tool.name, python=list(tool.python)) for tool in spec.tools},
+        wandb=spec.wandb,
+        debug=spec.debug,
+        console=spec.console,
+        # The caller sets these, once it knows the hosts.
+        hosts=None,
+        after=None,
+        screen=None,
+        ranks=None,
+        slurm=None,
+    )
 
 
-def deal(jobs: Ranges, slots: Ranges | None, sessions: Iterable[Session]) -> dict[str, Any]:
+def deal(jobs: Ranges, slots: Ranges | None, sessions: Iterable[Session], is_gang: bool = False) -> Deal:
     members = {
-        session.host.name: {
-            "name": session.host.name,
-            "folder": session.folder,
-            "root": session.hello["root"],
-            "hostname": session.hello["machine"]["hostname"],
-            "user": session.host.user,
-            "is_local": session.host.is_local,
-            "target_dir": session.host.target_dir,
-        }
+        session.host.name: Address(
+            name=session.host.name,
+            folder=session.folder,
+            root=session.hello["root"],
+            hostname=session.hello["machine"]["hostname"],
+            user=session.host.user,
+            is_local=session.host.is_local,
+            target_dir=session.host.target_dir,
+        )
         for session in sessions
     }
-    return {"jobs": jobs, "slots": slots, "members": members}
+    return Deal(jobs=jobs, slots=slots, members=members, is_gang=is_gang)
 
 
-def _default_name(command: dict[str, Any]) -> str:
+def _default_name(command: Command) -> str:
     """The script's name, or else the program's."""
     words = command.get("argv") or command["shell"].split()
     word = next((word for word in words if word.endswith((".py", ".sh"))), words[0])

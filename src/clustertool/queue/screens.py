@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import HostError
 from ..remote import calls, fanout
@@ -11,6 +11,9 @@ from ..sync.git import state_of
 from . import requests
 from .fleet import Fleet
 from .job import Spec
+
+if TYPE_CHECKING:
+    from ..host.calls.intake import NewMember
 
 
 class Screens(NamedTuple):
@@ -30,15 +33,18 @@ def screen_name(name: str | None, text: str) -> str:
 def start(fleet: Fleet, sessions: list[Session], project: str, text: str, name: str | None, dry_run: bool) -> Screens:
     screen = screen_name(name, text)
 
-    def member(session: Session) -> dict[str, object]:
+    def member(session: Session) -> "NewMember":
         host = session.host
-        settings = dict(fleet.config.job_settings(host, fleet.selection[host.name]), prepare=None, python=None)
-        return {"name": host.name, "project": host.place_of(project), "is_laptop": host.is_local, "settings": settings}
+        settings = fleet.config.job_settings(host, fleet.selection[host.name])
+        settings.update({"prepare": None, "python": None})
+        place = host.place_of(project)
+        return {"name": host.name, "project": place, "is_laptop": host.is_local, "settings": settings, "deleted": []}
 
     def check(session: Session) -> None:
-        settings = dict(fleet.config.job_settings(session.host), prepare=None, python=None, prefix_command=None)
+        settings = fleet.config.job_settings(session.host)
+        settings.update({"prepare": None, "python": None, "prefix_command": None})
         reply = session.call(calls.intake.check, project="~", settings=settings, paths=[], program="screen", files={})
-        if reply.get("unknown_program"):
+        if reply["unknown_program"]:
             raise HostError(session.host.name, "GNU screen is not installed there. Install it, or use `ct submit`")
         fleet.warn_of_logout(session, reply)
 
@@ -49,7 +55,8 @@ def start(fleet: Fleet, sessions: list[Session], project: str, text: str, name: 
     folders = list(dict.fromkeys(session.folder for session in fit))
     ready = sorted(fit, key=lambda session: folders.index(session.folder))
     spec = Spec({"shell": text}, name=name, total=len(ready), gpus=0)
-    request = requests.new(spec, requests.need_of(spec), project, None, state_of(project)) | {"screen": screen}
+    request = requests.new(spec, requests.need_of(spec), project, None, state_of(project))
+    request["screen"] = screen
     _, failures = fanout.each(ready, lambda one: one.call(calls.intake.stage, request=request, member=member(one)))
     if failures:
         fanout.each(ready, lambda one: one.call(calls.intake.abandon, batch_id=request["id"]))

@@ -3,11 +3,12 @@
 import contextlib
 import os
 import threading
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from ..errors import Error, HostError, UsageError
+from ..host.state.schema import After, Deal, Request
 from ..remote import calls, fanout
-from ..remote.session import Reply, Session
+from ..remote.session import Session
 from ..sync import mirror, snapshot, tree, upload
 from ..sync.git import state_of
 from ..sync.origins import Origins
@@ -17,6 +18,18 @@ from .fleet import Fleet
 from .job import Spec
 from .placement import Candidate, Placement
 from .work import Target
+
+if TYPE_CHECKING:
+    from ..host.calls.intake import NewMember, Staged
+
+
+class SlurmReceipt(TypedDict, total=False):
+    """A dry run has sbatch's `arguments` and `script`. Work that was queued has Slurm's `id`, and its `tasks`."""
+
+    arguments: list[str]
+    script: str
+    id: str | None
+    tasks: int | None
 
 
 class Receipt(NamedTuple):
@@ -29,7 +42,7 @@ class Receipt(NamedTuple):
     shares: dict[str, int]
     files: int
     bytes: int
-    slurm: dict[str, Any] | None = None
+    slurm: SlurmReceipt | None = None
     ranks: int | None = None
     nodes: int = 1
 
@@ -59,8 +72,8 @@ class Submission:
         self._deleted = self._tree.once_tracked() if self._tree and self._snapshot else []
         git = self._tree.git_state() if self._tree else state_of(project)
         self._request = requests.new(spec, self._placement.need, project, self._snapshot, git)
-        self._request.update(after=self._after)
-        self._name: str = self._request["name"]
+        self._request["after"] = self._after
+        self._name = self._request["name"]
         is_all_local = all(session.host.is_local for session in sessions)
         self._copies = [] if is_all_local else mirror.extras(project, fleet.config.sync, fleet.notify)
         if self._tree and spec.in_place:
@@ -97,7 +110,7 @@ class Submission:
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"It may have started: see `ct ps {request['id']}`") from None
 
-    def _start(self, staged: list[Candidate], dealt: dict[str, Any]) -> Receipt:
+    def _start(self, staged: list[Candidate], dealt: Deal) -> Receipt:
         request = self._request
         sessions = [candidate.session for candidate in staged]
         self._fleet.remember(request["id"], self._name, sessions)
@@ -115,23 +128,23 @@ class Submission:
     def _sessions(self) -> list[Session]:
         return self._fleet.chosen()
 
-    def _commit(self, session: Session, dealt: dict[str, Any]) -> None:
+    def _commit(self, session: Session, dealt: Deal) -> None:
         session.call(calls.intake.commit, batch_id=self._request["id"], deal=dealt, start=True)
 
-    def _dependency(self, parent: Target) -> dict[str, Any] | None:
+    def _dependency(self, parent: Target) -> After | None:
         states = parent.outcomes()
         if states == {"succeeded"}:
             return None
         if states & {"failed", "stopped", "lost"}:
             raise UsageError(f"--after: {parent.id} did not succeed, so this would never start. `ct retry` it first")
         jobs = (parent.numbers[0], parent.numbers[0] + 1) if parent.numbers else (1, parent.work.count + 1)
-        return {"id": parent.id, "batch": parent.work.id, "jobs": jobs, "is_here": False}
+        return After(id=parent.id, batch=parent.work.id, jobs=jobs, is_here=False)
 
-    def _near_parent(self, sessions: list[Session], parent: Target, after: dict[str, Any]) -> list[Session]:
+    def _near_parent(self, sessions: list[Session], parent: Target, after: After) -> list[Session]:
         """Only the parent's state folder sees it end while the laptop is closed."""
         folders = {parent.work.locate(number)[0] for number in range(*after["jobs"])}
         may_span = self._spec.nodes or self._spec.ranks
-        near = [one for one in sessions if len(folders) == 1 and one.hello and one.folder in folders]
+        near = [one for one in sessions if len(folders) == 1 and one.has_answered and one.folder in folders]
         near = [] if may_span and len(near) < len(sessions) else near
         after["is_here"] = bool(near)
         if not near:
@@ -148,7 +161,7 @@ class Submission:
             return [candidate for candidate in candidates if candidate.session.folder == best]
         return candidates
 
-    def _stage_all(self, request: dict[str, Any]) -> list[Candidate]:
+    def _stage_all(self, request: Request) -> list[Candidate]:
         candidates, failures = self._candidates, []
         while candidates:
             chosen = self._worth_staging(candidates)
@@ -171,7 +184,7 @@ class Submission:
             candidates = [candidate for candidate in candidates if candidate.session not in errors]
         raise Error("; ".join(map(str, failures)) + ". Nothing was started")
 
-    def _stage(self, session: Session, request: dict[str, Any]) -> Reply:
+    def _stage(self, session: Session, request: Request) -> "Staged":
         host, deleted = session.host, self._deleted
         carrier = self._fleet.session(self._fleet.config.carrier(host))
         with self._locks[session.folder]:  # Of the hosts that share a home, the first gets the files.
@@ -187,15 +200,20 @@ class Submission:
                     self._fleet.notify(f"{host.name}: {remark}")
                 if problem := copied.problem():
                     raise HostError(host.name, problem)
-        member = {"name": host.name, "project": self._places[session], "is_laptop": host.is_local}
-        member |= {"settings": self._placement.settings(session), "deleted": sorted(set(deleted))}
+        member: NewMember = {
+            "name": host.name,
+            "project": self._places[session],
+            "is_laptop": host.is_local,
+            "settings": self._placement.settings(session),
+            "deleted": sorted(set(deleted)),
+        }
         return session.call(calls.intake.stage, request=request, member=member)
 
-    def _deal(self, candidates: list[Candidate]) -> dict[str, Any]:
+    def _deal(self, candidates: list[Candidate]) -> Deal:
         spec, sessions = self._spec, [candidate.session for candidate in candidates]
         if not spec.homes:
-            dealt = requests.deal(*deal(spec.total, spec.max_running, _offers(candidates)), sessions)
-            return dealt | {"is_gang": self._placement.is_gang}
+            jobs, slots = deal(spec.total, spec.max_running, _offers(candidates))
+            return requests.deal(jobs, slots, sessions, self._placement.is_gang)
         folders = {session.host.name: session.folder for session in sessions}
         homes = [[name for name in names if name in folders] for names in spec.homes]
         if not all(homes):
@@ -205,23 +223,26 @@ class Submission:
         if self._placement.is_gang:
             raise UsageError("a run resumes on its checkpoint's host, which has too few GPUs. Lower -mgpu")
         jobs, slots = deal_fixed([folders[names[0]] for names in homes], spec.max_running)
-        return requests.deal(jobs, slots, sessions) | {"homes": homes}
+        dealt = requests.deal(jobs, slots, sessions)
+        dealt["homes"] = homes
+        return dealt
 
-    def _receipt(self, batch_id: str | None, candidates: list[Candidate], dealt: dict[str, Any]) -> Receipt:
+    def _receipt(self, batch_id: str | None, candidates: list[Candidate], dealt: Deal) -> Receipt:
         self._warn(candidates, dealt)
         shares = {
             "+".join(one.session.host.name for one in candidates if one.session.folder == folder): end - start
             for folder, (start, end) in dealt["jobs"].items()
         }
-        if dealt.get("is_gang"):
+        nodes = self._placement.ranks["nodes"] if self._placement.ranks else 1
+        if dealt["is_gang"]:
             hosts = ", ".join(candidate.session.host.name for candidate in candidates)
-            shares = {f"{self._request['ranks']['nodes']} of {hosts}": self._spec.total}
+            shares = {f"{nodes} of {hosts}": self._spec.total}
         sizes = [status.st_size for status in self._tree.files.values()] if self._tree else []
         return Receipt(
             batch_id, self._name, self._spec.total, self._placement.need["gpus"], shares, len(sizes), sum(sizes)
-        )._replace(ranks=self._spec.ranks, nodes=(self._placement.ranks or {}).get("nodes", 1))
+        )._replace(ranks=self._spec.ranks, nodes=nodes)
 
-    def _warn(self, candidates: list[Candidate], dealt: dict[str, Any]) -> None:
+    def _warn(self, candidates: list[Candidate], dealt: Deal) -> None:
         names, differing = [one.session.host.name for one in candidates], self._placement.differing
         for text in self._named.remarks({one: differing.get(one, {}) for one in names}) if self._named else []:
             self._fleet.notify(text)

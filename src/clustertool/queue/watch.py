@@ -2,12 +2,13 @@
 
 import contextlib
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import HostError
 from ..remote import calls
 from ..remote.fanout import Tasks
-from ..remote.session import Reply, Session
+from ..remote.session import Session
 from .deal import Queue, plan_moves
 from .gangs import Starter, is_gang
 from .learning import Courier
@@ -15,10 +16,21 @@ from .repair import deliver, repair, session_per_folder
 from .survey import Survey
 from .work import Target, Work
 
+if TYPE_CHECKING:
+    from ..host.calls.report import Status
+
 _SLOW_ANSWER = 0.25
 _RETRY_AFTER = 2.0
 _SETTLED = 1.0
 _ROOM_IS_GOOD_FOR = 2.0
+
+
+class _Room(NamedTuple):
+    """How many jobs a host could start, when it said so, and at which state of its queue."""
+
+    jobs: int
+    when: float
+    progress: int
 
 
 class Watch:
@@ -34,11 +46,9 @@ class Watch:
             if (after := target.work.request["after"]) and after["batch"] in self.works:
                 self._rows.setdefault(after["batch"], []).append(after["jobs"][0])
         self._sessions = list(dict.fromkeys(one for key in self._rows for one in survey.members(self.works[key])))
-        self._tasks: Tasks[Session, Reply] = Tasks()
+        self._tasks: Tasks[Session, Status] = Tasks()
         self._not_before: dict[Session, float] = {}
-        self._rooms: dict[
-            tuple[Session, str], tuple[float, Any, int]
-        ] = {}  # When, at which state of the queue, and it.
+        self._rooms: dict[tuple[Session, str], _Room] = {}
         self._began = self._changed = time.monotonic()
         self._progress: object = None
         self._courier, self._starter = Courier(), starter or Starter()
@@ -48,8 +58,7 @@ class Watch:
         now = time.monotonic()
         for session in self._sessions:
             if session not in self._tasks.pending and now >= self._not_before.get(session, 0):
-                options = {"rows": self._rows, "room": self._rooms_to_ask(session), "revive": self._steer}
-                self._tasks.start(session, self._question(options))
+                self._tasks.start(session, self._question(self._rooms_to_ask(session)))
         for session, reply in self._tasks.collect(_SLOW_ANSWER):
             self._take_in(session, reply)
         self.works.update(self.survey.works())
@@ -90,26 +99,28 @@ class Watch:
         """The work has been cleaned away under us."""
         return target.work.id not in self.survey.works()
 
-    def _question(self, options: dict[str, Any]) -> Any:
-        return lambda session: session.call(calls.report.status, select={"ids": list(self._rows)}, **options)
+    def _question(self, room: list[str]) -> Callable[[Session], "Status"]:
+        ids, rows, revive = list(self._rows), self._rows, self._steer
+        return lambda session: session.call(calls.report.status, {"ids": ids}, rows=rows, room=room, revive=revive)
 
-    def _take_in(self, session: Session, reply: Reply | HostError) -> None:
+    def _take_in(self, session: Session, reply: "Status | HostError") -> None:
         self.survey.record(session, reply, list(self._rows))
         if isinstance(reply, HostError):
             self._not_before[session] = time.monotonic() + _RETRY_AFTER
             return
         for view in reply["batches"]:
             if "room" in view:
-                self._rooms[session, view["request"]["id"]] = (time.monotonic(), view["progress"], view["room"])
+                self._rooms[session, view["request"]["id"]] = _Room(view["room"], time.monotonic(), view["progress"])
 
     def _room(self, session: Session, work: Work) -> int | None:
         """None if the answer is missing or outdated."""
-        when, progress, room = self._rooms.get((session, work.id), (0.0, None, 0))
-        is_current = progress == self.survey.view(session, work.id).get("progress")
-        return room if is_current and time.monotonic() - when < _ROOM_IS_GOOD_FOR else None
+        room = self._rooms.get((session, work.id))
+        if room is None or room.progress != self.survey.view(session, work.id).get("progress"):
+            return None
+        return room.jobs if time.monotonic() - room.when < _ROOM_IS_GOOD_FOR else None
 
     def _rooms_to_ask(self, session: Session) -> list[str]:
-        """Finding a host's room runs nvidia-smi there, so ask only where the answer could lead to a move."""
+        """Finding a host's room queries its GPUs, so ask only where the answer could lead to a move."""
         asked = []
         for work in (self.works[key] for key in self._rows if self._steer):
             view = self.survey.view(session, work.id)

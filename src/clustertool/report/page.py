@@ -9,10 +9,10 @@ from string import Template
 from typing import Any
 
 from ..errors import Error
-from ..host.state.ledger import EARLY
 from ..queue.insight import Verdict
 from ..queue.job import Job
 from ..queue.ranking import Column
+from ..queue.work import EARLY
 from .axes import axis
 from .sheet import FIGURES, Sheet
 from .values import ABSENT, finite, short
@@ -37,7 +37,7 @@ def render(name: str, work_id: str, sheet: Sheet, curves: Curves, failures: list
     )
 
 
-def content(sheet: Sheet, curves: Curves, failures: list[Verdict]) -> dict[str, Any]:
+def content(sheet: Sheet, curves: Curves, failures: list[Verdict]) -> dict[str, object]:
     """A cell is its text, or its text and the number to sort it by."""
     metric = Column("metric", sheet.metric or "")
     metrics = dict.fromkeys([*filter(None, [sheet.metric]), *sheet.shown_metrics(_MOST_METRICS)])
@@ -89,7 +89,7 @@ def content(sheet: Sheet, curves: Curves, failures: list[Verdict]) -> dict[str, 
     }
 
 
-def _groups(sheet: Sheet) -> dict[str, Any]:
+def _groups(sheet: Sheet) -> dict[str, object]:
     keys = [key for key in sheet.varying if key not in sheet.over]
     rows = [
         [_cell(group.params.get(key, ABSENT)) for key in keys]

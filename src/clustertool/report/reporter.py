@@ -2,11 +2,12 @@
 
 from ..cluster import Cluster
 from ..errors import Error
+from ..host.state.codes import Cause
 from ..jobs import Listing
 from ..queue import curves, insight, lookup, ranking
 from ..queue.insight import Verdict
 from ..queue.job import Job
-from ..queue.manifest import Manifest
+from ..queue.manifest import Manifest, left_out
 from ..queue.survey import Survey
 from ..queue.work import Target
 from .sheet import Query, Sheet
@@ -51,7 +52,7 @@ def _render(
     from . import page
 
     if unknown := record.total - len(record.jobs):
-        notes.append(f"{unknown:,} of the trials are left out, since their hosts were not heard")
+        notes.append(left_out(unknown))
     if len(sheet.ranked) > page.MOST_DRAWN:
         notes.append(f"The plots show the best {page.MOST_DRAWN:,} trials")
     return page.render(record.name, record.id, sheet, found, failures, notes + ranking.cautions(sheet.ranked))
@@ -65,17 +66,18 @@ def _explained(survey: Survey, target: Target, failed: list[Job]) -> list[Verdic
     if not failed or any(target.work.locate(job.number)[0] in target.work.gone for job in target.jobs()):
         return _as_recorded(failed)
     verdict, ids = insight.why(survey, target), {job.id for job in failed}
-    groups = verdict.get("groups", [verdict | {"jobs": [target.id]}])
-    kept = [group | {"jobs": [one for one in group["jobs"] if one in ids]} for group in groups]
-    return [group for group in kept if group["jobs"]]
+    groups = verdict.get("groups", [verdict])
+    for group in groups:
+        group["jobs"] = [one for one in group.get("jobs", [target.id]) if one in ids]
+    return [group for group in groups if group["jobs"]]
 
 
 def _as_recorded(failed: list[Job]) -> list[Verdict]:
     """For when the logs are out of reach."""
-    groups: dict[tuple[str | None, str | None], list[str]] = {}
+    groups: dict[tuple[Cause | None, str | None], list[str]] = {}
     for job in failed:
         groups.setdefault((job.cause, job.reason), []).append(job.id)
     return [
-        {"cause": cause, "summary": reason, "evidence": [], "fix": "", "jobs": ids}
+        Verdict(cause=cause or "unknown", rank=None, host=None, summary=reason or "", evidence=[], fix="", jobs=ids)
         for (cause, reason), ids in groups.items()
     ]

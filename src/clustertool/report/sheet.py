@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import UsageError, suggestion
-from ..host.state.ledger import EARLY, ENDED
+from ..host.state.codes import ENDED
+from ..host.state.schema import Values
 from ..queue import ranking
 from ..queue.job import Job
 from ..queue.manifest import Manifest
 from ..queue.ranking import Column
+from ..queue.work import EARLY
 from . import conditions
 from .values import ABSENT, finite, identity, in_order
 
@@ -28,13 +30,13 @@ class Query(NamedTuple):
 class Group(NamedTuple):
     """`missing` trials have no finite value. `unfinished` ones have, and are in the mean, but did not succeed."""
 
-    params: dict[str, Any]
+    params: Values
     values: list[float]
     missing: int
     unfinished: int
     trials: list[str]
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, float | None]:
         import statistics  # Late, since `ct sweep` imports this file too.
 
         mean = statistics.mean(self.values) if self.values else None
@@ -114,7 +116,7 @@ class Sheet:
                 kept = [job for job in kept if condition.holds(self.value(job, column))]
         return kept
 
-    def _constant(self, trials: list[Job]) -> dict[str, Any]:
+    def _constant(self, trials: list[Job]) -> Values:
         known = [self._params[job.number] for job in trials if job.params]
         return {
             key: value

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..config.load import Config
 from ..errors import UsageError
@@ -14,12 +14,19 @@ _SHORTEST_KEY = 40
 # Where the server is, and whom to tell of faults.
 _PASSED_ON = ("WANDB_BASE_URL", "WANDB_ERROR_REPORTING")
 
+Source = Literal["config", "variable", "netrc"]
+SOURCE_WORDS: dict[Source, str] = {
+    "config": '"wandb.apikey" in the config',
+    "variable": "WANDB_API_KEY",
+    "netrc": "~/.netrc",
+}
+
 
 class Account(NamedTuple):
     """`source` says where the key is from."""
 
     key: str | None
-    source: str
+    source: Source
     entity: str | None
     project: str | None
     environment: dict[str, str]
@@ -32,12 +39,13 @@ class Account(NamedTuple):
 def find(config: Config, project: str | None = None, entity: str | None = None) -> Account:
     """`project` is a name or entity/name, and wins over the config's."""
     settings, environment = config.values.get("wandb", {}), _environment(config.folders)
-    keys = {
-        '"wandb.apikey" in the config': settings.get("apikey"),
-        "WANDB_API_KEY": os.environ.get("WANDB_API_KEY"),
-        "~/.netrc": saved_key(environment),
+    keys: dict[Source, str | None] = {
+        "config": settings.get("apikey"),
+        "variable": os.environ.get("WANDB_API_KEY"),
+        "netrc": saved_key(environment),
     }
-    source, key = next(((source, key.strip()) for source, key in keys.items() if key and key.strip()), ("", None))
+    source = next((source for source, key in keys.items() if key and key.strip()), "netrc")
+    key = (keys[source] or "").strip() or None
     *above, name = (project or settings.get("project") or os.environ.get("WANDB_PROJECT", "")).strip().split("/")
     if len(above) > 1 or (above and not (above[0] and name)):
         raise UsageError(f'"{"/".join([*above, name])}" is no W&B project. Write PROJECT or ENTITY/PROJECT')
@@ -50,7 +58,7 @@ def equip(spec: Spec, config: Config) -> Spec:
     """For `submit` and `sweep`. A plain job gets only the config's key, since it may have nothing to do with W&B."""
     account = find(config, spec.defaults.get("WANDB_PROJECT"), spec.defaults.get("WANDB_ENTITY"))
     # The client would refuse a shorter one, such as a placeholder, where it can run offline with none.
-    if len(account.key or "") < _SHORTEST_KEY or not (spec.space or "config" in account.source):
+    if len(account.key or "") < _SHORTEST_KEY or not (spec.space or account.source == "config"):
         account = account._replace(key=None)
     if not spec.space and not account.key:
         return spec

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ruamel.yaml import YAML, nodes
 from ruamel.yaml.composer import Composer
@@ -16,6 +16,8 @@ from ..errors import FileError, suggestion
 _MOST_KB, _MOST_ITEMS, _DEEPEST = 1_000, 120_000, 40
 _SHORTEN = "Give a long list as `min` and `max`, such as the line numbers of a file that the program reads"
 _TAG = "tag:yaml.org,2002:"
+
+Word = TypeVar("Word", bound=str)
 
 
 class Node(NamedTuple):
@@ -58,11 +60,11 @@ class Node(NamedTuple):
             found[key] = node
         return found
 
-    def word(self, choices: tuple[str, ...], what: str) -> str:
+    def word(self, choices: tuple[Word, ...], what: str) -> Word:
         word = _keyword(self.text)
         if word not in choices:
             self.fail(f'unknown {what} "{self.text}". {suggestion(word, choices)}')
-        return word
+        return choices[choices.index(word)]
 
     def string(self, what: str) -> str:
         if self.value is None or isinstance(self.value, list | dict):

@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Final
 
 from ..errors import FileError, UsageError, suggestion
 from ..host.job import command
 from ..host.state import space
+from ..host.state.schema import Command, Metric, Space, Values
 from ..queue.job import MOST_JOBS, Spec
 from . import document, hydra, parameters, stopping
 from .document import Node
@@ -19,6 +20,7 @@ _USED = (
     *("early_terminate", "entity", "project"),
 )
 _NOT_USED = ("metrics", "scheduler", "controller", "job", "image_uri", "apiVersion", "kind")
+_METHODS: Final = ("grid", "random", "bayes", "custom")
 _METRIC_KEYS = ("name", "goal", "target", "impute", "impute_while_running")
 _LOWER_IS_BETTER = {
     *("loss", "losses", "error", "err", "mse", "rmse", "mae", "mape", "nll", "perplexity", "ppl", "bpc", "bpd", "bpb"),
@@ -52,10 +54,12 @@ def read(
     for key, node in {**keys, **{f"metric.{key}": node for key, node in metric.items()}}.items():
         if key in _NOT_USED or key.startswith("metric.impute"):
             notify(f"{path}, line {node.line}: `{key}` has no effect on `ct sweep`")
+    if seed is not None and spec.space["method"] == "grid":
+        notify(f"--seed has no effect, since {path} is a grid. To seed the program, make that a parameter")
     return spec._replace(total=min(limits))
 
 
-def for_server(path: str, notify: Callable[[str], None]) -> dict[str, Any]:
+def for_server(path: str, notify: Callable[[str], None]) -> Values:
     """The file as W&B's server wants it, however it was typed. Its `size` and `stem` are added."""
     keys, spec = _read(path, notify, by_agent=True)
     assert spec.space
@@ -67,7 +71,7 @@ def for_server(path: str, notify: Callable[[str], None]) -> dict[str, Any]:
     )
     config.update(method=spec.space["method"], parameters=parameters.for_server(keys["parameters"]))
     config.update({"command": spec.command["template"]} if "command" in keys else {})
-    config.update({"run_cap": int(keys["run_cap"].text)} if _limits({"method": None}, keys) else {})
+    config.update({"run_cap": cap} if (cap := _run_cap(keys)) else {})
     if spec.metric:
         written = keys["metric"].keywords(_METRIC_KEYS, "`metric`")
         config["metric"] = {key: spec.metric.get(key, written[key].plain()) for key in written}
@@ -86,12 +90,11 @@ def _read(
         if key not in keys:
             problem = f"it has no `{key}`. A sweep needs `method` (grid, random or bayes) and `parameters`"
             raise FileError(path, None, problem)
-    method = keys["method"].word(("grid", "random", "bayes", "custom"), "method")
+    method = keys["method"].word(_METHODS, "method")
     if method == "custom":
         keys["method"].fail("`method: custom` needs a controller of your own. Use grid, random or bayes")
     notes: list[str] = []  # Held back, so that a broken file gets its one message alone.
-    search: dict[str, Any] = {"method": method}
-    search["parameters"] = parameters.read(keys["parameters"], method == "grid", notes.append)
+    search = Space(method=method, parameters=parameters.read(keys["parameters"], method == "grid", notes.append))
     for key in ["method"] * (method == "bayes") + ["early_terminate"] * ("early_terminate" in keys):
         if "metric" not in keys:
             what = "`method: bayes`" if key == "method" else "`early_terminate`"
@@ -110,7 +113,7 @@ def _read(
     return keys, spec
 
 
-def _metric(keys: dict[str, Node], notify: Callable[[str], None]) -> dict[str, Any]:
+def _metric(keys: dict[str, Node], notify: Callable[[str], None]) -> Metric:
     metric = keys["metric"].keywords(_METRIC_KEYS, "`metric`")
     if "name" not in metric:
         keys["metric"].fail("`metric` needs a `name`, the one that the program reports")
@@ -121,15 +124,15 @@ def _metric(keys: dict[str, Node], notify: Callable[[str], None]) -> dict[str, A
             f'{metric["name"].file}, line {metric["name"].line}: the metric "{name}" has no `goal`, so its lowest '
             "value counts as the best. Add `goal: maximize` if higher is better, or else `goal: minimize`"
         )
-    return {
-        "name": name,
-        "goal": metric["goal"].word(("minimize", "maximize"), "goal") if "goal" in metric else "minimize",
-        "target": parameters.number(metric["target"], "`target`") if "target" in metric else None,
-        "hyperband": stopping.read(keys["early_terminate"]) if "early_terminate" in keys else None,
-    }
+    return Metric(
+        name=name,
+        goal=metric["goal"].word(("minimize", "maximize"), "goal") if "goal" in metric else "minimize",
+        target=parameters.number(metric["target"], "`target`") if "target" in metric else None,
+        hyperband=stopping.read(keys["early_terminate"]) if "early_terminate" in keys else None,
+    )
 
 
-def _doubts(template: list[str], search: dict[str, Any]) -> Iterator[str]:
+def _doubts(template: list[str], search: Space) -> Iterator[str]:
     """What is valid, but seldom meant."""
     if not any(item.startswith("${args") for item in template):
         yield "`command` has no ${args}, so the program gets the parameters only through wandb.config"
@@ -142,7 +145,7 @@ def _doubts(template: list[str], search: dict[str, Any]) -> Iterator[str]:
             yield f'log_uniform takes exponents, so "{name}" will be above 1. Did you mean log_uniform_values?'
 
 
-def _command(path: str, project: str, keys: dict[str, Node]) -> dict[str, Any]:
+def _command(path: str, project: str, keys: dict[str, Node]) -> Command:
     template = DEFAULT_COMMAND
     if "command" in keys:
         items = keys["command"].value
@@ -158,8 +161,9 @@ def _command(path: str, project: str, keys: dict[str, Node]) -> dict[str, Any]:
             keys["program"].fail(
                 f"{program} is looked for in the current folder, but lies in {folder}/ instead. Run ct there"
             )
-    grammar = {"hydra_grammar": True} if set(template) & set(command.FOR_HYDRA) else {}
-    return {"template": template, "program": program, **grammar}
+    if set(template) & set(command.FOR_HYDRA):
+        return Command(template=template, program=program, hydra_grammar=True)
+    return Command(template=template, program=program)
 
 
 def _item(node: Node) -> str:
@@ -172,10 +176,13 @@ def _item(node: Node) -> str:
     return text
 
 
-def _limits(search: dict[str, Any], keys: dict[str, Node]) -> list[int]:
+def _limits(search: Space, keys: dict[str, Node]) -> list[int]:
     limits = [space.grid_size(search)] if search["method"] == "grid" else []
-    if run_cap := keys.get("run_cap"):
-        if not run_cap.text.strip().isdecimal() or not int(run_cap.text):
-            run_cap.fail("`run_cap` must be a whole number above 0")
-        limits.append(int(run_cap.text))
-    return limits
+    return [*limits, cap] if (cap := _run_cap(keys)) else limits
+
+
+def _run_cap(keys: dict[str, Node]) -> int | None:
+    node = keys.get("run_cap")
+    if node and not (node.text.strip().isdecimal() and int(node.text)):
+        node.fail("`run_cap` must be a whole number above 0")
+    return int(node.text) if node else None

@@ -10,14 +10,14 @@ from typing import Any
 
 from ..host.job import overrides
 from ..host.job.command import FOR_HYDRA
-from .parameters import Parameter
+from ..host.state.schema import Command, Parameter
 
 _IS_HYDRAS = re.compile(r"(?m)^[ \t]*(@hydra\.main\(|@hydra_runner\(|from hydra import (\w+, *)*main\b)")
 # Other YAML readers take these for text unless they are written otherwise, so people quote them.
 _MEANT_AS_NUMBER = re.compile(r"(?i)[-+]?(inf|nan|\d(\.\d*)?e[-+]?\d{1,2}|[\d.]+e-\d+)")
 
 
-def doubts(command: dict[str, Any], parameters: list[Parameter], project: str, by_agent: bool) -> Iterator[str]:
+def doubts(command: Command, parameters: list[Parameter], project: str, by_agent: bool) -> Iterator[str]:
     """With `by_agent`, W&B's agent fills in the macros, and it spells each value with `str`."""
     template = command["template"]
     macro = next((item for item in template if item in FOR_HYDRA), None)
@@ -53,8 +53,8 @@ def _has_two_readings(value: Any) -> bool:
     return bool(overrides.SCALAR.fullmatch(value)) or (value.startswith(("[", "{")) and overrides.is_syntax(value))
 
 
-def _runs_hydra(command: dict[str, Any], project: str) -> bool:
-    words = [command["program"] if item == "${program}" else item for item in command["template"]]
+def _runs_hydra(command: Command, project: str) -> bool:
+    words = [command["program"] or "" if item == "${program}" else item for item in command["template"]]
     paths = [word for word in words if word.endswith(".py")]
     for flag, module in pairwise(words):
         stems = [root + module.replace(".", "/") for root in ("", "src/")] if flag == "-m" else []

@@ -1,19 +1,19 @@
 """Turn a sweep file's `parameters` into the space that host/state/space.py draws from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..host.state.schema import Parameter, Values
+from ..host.system import shapes
 from . import slips
 from .document import Node
-
-Parameter = dict[str, Any]
 
 _KEYS = ("values", "value", "min", "max", "distribution", "probabilities", "q", "mu", "sigma", "a", "b", "parameters")
 _ROUNDABLE = ("uniform", "log_uniform", "log_uniform_values", "normal", "log_normal", "beta")
 _BOUNDS = {"min": None, "max": None}
 # The keys of each distribution, with their defaults.
-_TAKES: dict[str, dict[str, Any]] = {
+_TAKES: dict[str, Mapping[str, float | None]] = {
     "constant": {"value": None},
     "categorical": {"values": None},
     "categorical_w_probabilities": {"values": None, "probabilities": None},
@@ -39,7 +39,7 @@ def read(node: Node, is_grid: bool, notify: Callable[[str], None], above: tuple[
             spec.fail(f"{what} must be a mapping. Write `{name}: {{{form}}}`")
         keys = spec.keywords(_KEYS, what)
         if "parameters" not in keys:
-            found.append({"path": list(path), **_distribution(spec, keys, what, is_grid)})
+            found.append(_distribution(list(path), spec, keys, what, is_grid))
             for key in keys.keys() & {"value", "values"}:
                 if slip := slips.find(keys[key], ".".join(path), key == "values"):
                     notify(slip)
@@ -50,9 +50,9 @@ def read(node: Node, is_grid: bool, notify: Callable[[str], None], above: tuple[
     return found
 
 
-def for_server(node: Node) -> dict[str, Any]:
+def for_server(node: Node) -> Values:
     """What `read` has accepted, spelt as W&B wants it. Its client infers less, so each distribution is named."""
-    found: dict[str, Any] = {}
+    found: Values = {}
     for name, spec in node.value.items():
         keys = spec.keywords(_KEYS, name)
         if "parameters" in keys:
@@ -67,7 +67,7 @@ def for_server(node: Node) -> dict[str, Any]:
     return found
 
 
-def _distribution(spec: Node, keys: dict[str, Node], what: str, is_grid: bool) -> Parameter:
+def _distribution(path: list[str], spec: Node, keys: dict[str, Node], what: str, is_grid: bool) -> Parameter:
     named = keys.pop("distribution", None)
     kind = named.word(tuple(_TAKES), "distribution") if named else _inferred(spec, keys, what)
     takes = _TAKES[kind]
@@ -81,20 +81,23 @@ def _distribution(spec: Node, keys: dict[str, Node], what: str, is_grid: bool) -
         if default is None and key not in keys:
             spec.fail(f"{what} is {kind}, and needs `{key}`")
     if kind == "constant":
-        return {"values": [keys["value"].plain()]}
+        return Parameter(path=path, values=[keys["value"].plain()])
     if kind.startswith("categorical"):
-        return _categorical(keys, what, is_grid)
-    numbers = {**takes, **{key: number(node, f"`{key}` of {what}") for key, node in keys.items()}}
+        return _categorical(path, keys, what, is_grid)
+    numbers = {key: default for key, default in takes.items() if default is not None}
+    numbers |= {key: number(node, f"`{key}` of {what}") for key, node in keys.items()}
     _check_numbers(kind, numbers, keys, what)
     low, high = numbers.get("min", 0), numbers.get("max", 0)
     if kind == "int_uniform":
-        return {"range": [int(low), 1], "count": int(high) - int(low) + 1}
+        return Parameter(path=path, range=(int(low), 1), count=int(high) - int(low) + 1)
     if is_grid and kind == "q_uniform":
         # As in W&B, this grid stops short of `max`.
-        return {"range": [low, numbers["q"]], "count": max(1, math.ceil(min((high - low) / numbers["q"], 1e18) - 1e-9))}
+        count = max(1, math.ceil(min((high - low) / numbers["q"], 1e18) - 1e-9))
+        return Parameter(path=path, range=(low, numbers["q"]), count=count)
     if is_grid:
         spec.fail(f"{what} is continuous ({kind}), so a grid cannot list it. Give it `values`, or use `method: random`")
-    return {"law": kind.removeprefix("q_"), **numbers}
+    # Which numbers it has depends on the law.
+    return shapes.check(Parameter, {"path": path, "law": kind.removeprefix("q_"), **numbers})
 
 
 def _inferred(spec: Node, keys: dict[str, Node], what: str) -> str:
@@ -108,7 +111,7 @@ def _inferred(spec: Node, keys: dict[str, Node], what: str) -> str:
     return "int_uniform" if all(isinstance(bound, int) for bound in bounds) else "uniform"
 
 
-def _categorical(keys: dict[str, Node], what: str, is_grid: bool) -> Parameter:
+def _categorical(path: list[str], keys: dict[str, Node], what: str, is_grid: bool) -> Parameter:
     values = keys["values"].plain()
     if not isinstance(values, list) or not values:
         keys["values"].fail(f"`values` of {what} must be a list with at least one item, such as [1, 2]")
@@ -116,7 +119,7 @@ def _categorical(keys: dict[str, Node], what: str, is_grid: bool) -> Parameter:
         unique: dict[object, Any] = {}
         for value in values:  # 1 equals 1.0, but not true.
             unique.setdefault(value if type(value) in (int, float) else repr(value), value)
-        return {"values": list(unique.values()) if is_grid else values}
+        return Parameter(path=path, values=list(unique.values()) if is_grid else values)
     node = keys["probabilities"]
     if is_grid:
         node.fail(
@@ -124,11 +127,12 @@ def _categorical(keys: dict[str, Node], what: str, is_grid: bool) -> Parameter:
         )
     weights = [number(item, "a probability") for item in node.value] if isinstance(node.value, list) else []
     if len(weights) != len(values) or min(weights) < 0 or not math.isclose(sum(weights), 1, abs_tol=1e-4):
-        node.fail(f"`probabilities` of {what} must be {len(values)} numbers, one for each value, that add up to 1")
-    return {"values": values, "probabilities": weights}
+        wanted = f"{len(values)} numbers, one for each value, that add up to 1" if values[1:] else "[1]"
+        node.fail(f"`probabilities` of {what} must be {wanted}")
+    return Parameter(path=path, values=values, probabilities=weights)
 
 
-def _check_numbers(kind: str, numbers: dict[str, Any], keys: dict[str, Node], what: str) -> None:
+def _check_numbers(kind: str, numbers: dict[str, float], keys: dict[str, Node], what: str) -> None:
     for key in {"q", "sigma", "a", "b", *(["min"] if kind.endswith("_values") else [])} & set(keys):
         if numbers[key] <= 0:
             keys[key].fail(f"`{key}` of {what} must be above 0")

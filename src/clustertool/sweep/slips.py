@@ -88,7 +88,7 @@ def _split_numbers(items: list[Node], are_choices: bool) -> Iterator[Slip]:
     meant = [_meant(run) for run in runs]
     has_repeats = len(set(read)) < len(read) and len(set(meant)) == len(meant)
     is_telling = len(joined) > 1 or joined[0][0].value == 0 or _THOUSANDS.fullmatch(_text(joined[0]))
-    if has_repeats or (is_telling and meant == sorted(meant) and read != sorted(read)):
+    if has_repeats or (is_telling and meant == sorted(meant) and read not in (sorted(read), sorted(read)[::-1])):
         yield joined[0], _ONE_NUMBER
 
 

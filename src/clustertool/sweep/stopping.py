@@ -1,7 +1,6 @@
 """A sweep file's `early_terminate`, as the rule that host/job/hyperband.py follows."""
 
-from typing import Any
-
+from ..host.state.schema import Hyperband
 from .document import Node
 from .parameters import number
 
@@ -9,7 +8,7 @@ KEYS = ("type", "min_iter", "max_iter", "s", "eta", "strict")
 _MOST_RUNGS, _LAST_RUNG = 100, 10**7
 
 
-def read(node: Node) -> dict[str, Any]:
+def read(node: Node) -> Hyperband:
     """`rungs` count a trial's reports of the metric."""
     keys = node.keywords(KEYS, "`early_terminate`")
     if "type" not in keys:
@@ -30,7 +29,7 @@ def read(node: Node) -> dict[str, Any]:
         node.fail("hyperband needs `min_iter`, or both `max_iter` and `s`. Add `min_iter: 3`, for example")
     if not rungs:
         node.fail("these numbers leave hyperband no point at which to stop a trial. Raise `max_iter`, or lower `eta`")
-    return {"rungs": rungs, "eta": eta, "strict": keys["strict"].value if "strict" in keys else True}
+    return Hyperband(rungs=rungs, eta=eta, strict=keys["strict"].value if "strict" in keys else True)
 
 
 def _steps(rung: float, eta: float, count: int, is_rising: bool = True) -> list[int]:

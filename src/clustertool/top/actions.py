@@ -18,12 +18,13 @@ def stop(feed: Feed, target: Target) -> str:
     survey, target = _look(feed, target)
     _stop(feed, survey, target)
     if unheard := _unheard(survey, target):
-        feed.say(f"{target.id}: waiting for {unheard}")
+        feed.say(f"{target.id}: waiting for {', '.join(unheard)}")
         survey.ask(survey.members(target.work), {"ids": [target.work.id]}, follow_up=False, rows=True, revive=False)
         target = Target(survey.works().get(target.work.id, target.work), target.numbers)
         _stop(feed, survey, target)
     if unheard := _unheard(survey, target):
-        return f"{target.id}: jobs on {unheard} may still run. Stop them again when it answers"
+        when = "they answer" if len(unheard) > 1 else "it answers"
+        return f"{target.id}: jobs on {', '.join(unheard)} may still run. Stop them again when {when}"
     return f"{target.id} is stopped" + " on the chosen hosts" * survey.fleet.is_narrowed
 
 
@@ -33,7 +34,7 @@ def retry(feed: Feed, target: Target) -> str:
         jobs, released, errors = control.retry(survey, target)
     parts = [f"queued {len(jobs):,} again" if jobs else "there is no failed or lost job to retry", *map(str, errors)]
     parts += [f"released {', '.join(released)}"] if released else []
-    parts += [f"{unheard} did not answer"] if (unheard := _unheard(survey, target)) else []
+    parts += [f"{', '.join(unheard)} did not answer"] if (unheard := _unheard(survey, target)) else []
     return f"{target.id}: {'; '.join(parts)}"
 
 
@@ -42,7 +43,9 @@ def why(feed: Feed, target: Target) -> insight.Verdict:
     by_folder = session_per_folder(target.work, survey.answered())
     jobs = [job for job in target.jobs() if job.state in ("failed", "lost") or not target.is_sweep]
     if {target.work.locate(job.number)[0] for job in jobs} - set(by_folder):
-        raise Error(f"the logs of {target.id} are out of reach: {_unheard(survey, target) or 'its host'} is silent")
+        unheard = _unheard(survey, target) or ["its host"]
+        verb = "are" if len(unheard) > 1 else "is"
+        raise Error(f"the logs of {target.id} are out of reach: {', '.join(unheard)} {verb} silent")
     return insight.why(survey, target)
 
 
@@ -62,8 +65,8 @@ def _look(feed: Feed, target: Target) -> tuple[Survey, Target]:
     return survey, Target(works[work.id], target.numbers)
 
 
-def _unheard(survey: Survey, target: Target) -> str:
+def _unheard(survey: Survey, target: Target) -> list[str]:
     work = target.work
     folders = {work.locate(number)[0] for number in target.numbers} if target.numbers else work.folders()
     hosts = {name for folder in folders for name in work.hosts_of(folder)}
-    return ", ".join(sorted(hosts & {*survey.unreachable(), *work.unheard()}))
+    return sorted(hosts & {*survey.unreachable(), *work.unheard()})

@@ -2,26 +2,38 @@
 
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from ..cluster import Cluster
-from ..errors import HostError, Unreachable, Vacant
+from ..errors import Denied, HostError, Unreachable, Vacant
 from ..queue.survey import Survey
 from ..queue.work import Target, Work
 from ..remote.session import Session
 from . import threads
 from .balancer import Balancer
-from .poller import GpuHosts, Heard, Poller, is_refusal
+from .poller import Heard, Poller
+
+if TYPE_CHECKING:
+    from ..host.gpu.gpus import GpuRow
 
 _ENDED_SHOWN = 20
 _DRAW_EVERY = 1.0
 _SHORTEST_PAUSE = 0.1
 
 
-class Picture(NamedTuple):
-    """`hosts` are as for `ct gpus`, with `is_stale`. `silent` names those whose jobs stand as they last said."""
+class ShownHost(TypedDict):
+    """As for `ct gpus`. One that `is_stale` has not answered the latest question."""
 
-    hosts: GpuHosts
+    host: str
+    error: str | None
+    gpus: list["GpuRow"]
+    is_stale: bool
+
+
+class Picture(NamedTuple):
+    """`silent` names the hosts whose jobs stand as they last said."""
+
+    hosts: list[ShownHost]
     targets: list[Target]
     silent: frozenset[str]
     is_starting: bool
@@ -83,10 +95,10 @@ class Feed:
 
     def _survey(self, heard: dict[Session, Heard]) -> Survey:
         survey = Survey(self._fleet)
-        for session, (views, problems, _, error) in heard.items():
+        for session, (views, problems, _, error, bug) in heard.items():
             if views is not None:
-                batches = [dict(view) for view in views.values() if view]
-                survey.record(session, {"batches": batches, "problems": problems}, list(views))
+                batches = [view.copy() for view in views.values() if view]
+                survey.record(session, {"batches": batches, "problems": list(problems), "bug": bug}, list(views))
             if error or views is None:
                 survey.record(session, error or Unreachable(session.host.name, "no answer yet"), [])
         return survey
@@ -113,7 +125,7 @@ class Feed:
     def _draw(self) -> None:
         self._hurry.clear()
         heard = self._heard()
-        news = [(one.views, one.problems, one.gpus, str(one.error)) for one in heard.values()]
+        news = [(one.views, one.problems, one.bug, one.gpus, str(one.error)) for one in heard.values()]
         if news != self._drawn:
             self._drawn, self.picture = news, self._compose(heard)
         self.listener()
@@ -129,15 +141,18 @@ class Feed:
         is_starting = any(one.views is None and not one.error for one in heard.values())
         return Picture(hosts, list(map(Target, works)), frozenset(survey.unreachable()), is_starting)
 
-    def _hosts(self, session: Session, heard: Heard) -> GpuHosts:
+    def _hosts(self, session: Session, heard: Heard) -> list[ShownHost]:
         is_chosen = session in self._with_gpus
         if not is_chosen and (
             not heard.error or isinstance(heard.error, Vacant) or (session in self._optional and not heard.views)
         ):
             return []
         hosts = heard.gpus or [{"host": session.host.name, "error": "asking...", "gpus": []}]
-        trouble = {"error": _problem(heard.error)} if heard.error else {}
-        return [host | trouble | {"is_stale": bool(heard.error) or not heard.gpus} for host in hosts]
+        problem, is_stale = _problem(heard.error) if heard.error else None, bool(heard.error) or not heard.gpus
+        return [
+            ShownHost(host=one["host"], error=problem or one["error"], gpus=one["gpus"], is_stale=is_stale)
+            for one in hosts
+        ]
 
     def _follow_up(self, survey: Survey, works: list[Work]) -> None:
         """A host's part of a sweep may be too old for it to mention, and the config need not name the host."""
@@ -162,6 +177,6 @@ def _shown(works: list[Work]) -> list[Work]:
 def _problem(error: HostError) -> str:
     if isinstance(error, Vacant):
         return "add -s to see its GPUs"
-    if is_refusal(error):
+    if isinstance(error, Denied):
         return "the login was refused, and `ct top` asks for no password. Log in with `ct gpus` in another terminal"
     return error.problem

@@ -31,7 +31,7 @@ class Seen(NamedTuple):
 
 def metric_names(work: Work, job: Job) -> list[str]:
     """The sweep's own comes first, and counters last."""
-    own = (work.request["metric"] or {}).get("name")
+    own = work.request["metric"]["name"] if work.request["metric"] else None
     numeric = sorted((name for name, value in job.metrics.items() if type(value) in (int, float)), key=is_counter)
     return list(dict.fromkeys([own, *numeric] if own else numeric))
 
@@ -78,13 +78,13 @@ class Follower:
         session = min(sessions, key=lambda one: one.host.name != row.get("host"))
         attempt = max(1, job.attempt - (job.state == "queued"))
         where = work.id, job.number, 0, attempt
-        size = session.call(calls.outputs.log, *where, offset=0, tail=0).get("size", 0)
+        size = session.call(calls.outputs.log, *where, offset=0, tail=0)["size"]
         log = self.seen.log or b""
         if self._place != (folder, attempt) or not 0 <= size - self._offset <= _LOG_BYTES:
             self._place, self._offset, log = (folder, attempt), max(0, size - _LOG_BYTES), b""
         if size > self._offset:
             reply = session.call(calls.outputs.log, *where, offset=self._offset, tail=None)
-            self._offset, log = reply.get("offset", 0), (log + reply["payload"])[-_LOG_BYTES:]
+            self._offset, log = reply["offset"], (log + reply["payload"])[-_LOG_BYTES:]
         self.seen = self.seen._replace(log=log)
 
     def _read_curve(self, survey: Survey, work: Work, job: Job) -> None:

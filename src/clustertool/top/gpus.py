@@ -1,17 +1,20 @@
 """Hosts and their GPUs, as lines."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 
+from .feed import ShownHost
 from .lines import GREY, STATE_STYLES, Line, greyed, spelled
-from .poller import GpuHosts
+
+if TYPE_CHECKING:
+    from ..host.gpu.gpus import GpuRow
 
 _COLUMN = 76
 _BAR = 6
 
 
-def lines(hosts: GpuHosts, width: int) -> list[Line]:
+def lines(hosts: list[ShownHost], width: int) -> list[Line]:
     """A wide screen gets several GPUs to a line."""
     indent = min(20, max((cell_len(spelled(host["host"])) for host in hosts), default=0)) + 1
     columns = max(1, (width - indent) // _COLUMN)
@@ -27,12 +30,12 @@ def lines(hosts: GpuHosts, width: int) -> list[Line]:
     return found
 
 
-def title(hosts: GpuHosts) -> str:
+def title(hosts: list[ShownHost]) -> str:
     states = [gpu["state"] for host in hosts if not host["is_stale"] for gpu in host["gpus"]]
     return f"GPUs: {states.count('free')} of {len(states)} free"
 
 
-def _gpu(gpu: dict[str, Any], width: int) -> Line:
+def _gpu(gpu: "GpuRow", width: int) -> Line:
     used, total, load = gpu["memory_used_mib"], gpu["memory_total_mib"], gpu["utilization"]
     name = gpu["name"].removeprefix("NVIDIA ").removeprefix("GeForce ")
     memory = f"{'?' if used is None else f'{used / 1024:.1f}'}/{f'{total / 1024:.0f}' if total else '?'} GiB"

@@ -4,24 +4,28 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..errors import HostError, Unreachable, Vacant
-from ..queue.work import View
+from ..errors import Denied, HostError, Unreachable, Vacant
+from ..host.state.schema import View
 from ..remote import calls
-from ..remote.session import Reply, Session
+from ..remote.session import Session
 from .threads import describe
+
+if TYPE_CHECKING:
+    from ..host.calls.hardware import HostGpus
+    from ..host.calls.report import Select, Status
 
 _QUEUE_EVERY = 3.0
 _HISTORY_EVERY = 9.0
-_NVIDIA_SMI_EVERY = 3.0
+_GPUS_EVERY = 3.0
 _SINFO_EVERY = 30.0
 _SLOW = 4.0
 _ROWS_A_SECOND = 500
 # Long, since a site may ban an address for many refused logins.
 _LONGEST_REST = 60.0
 
-GpuHosts = list[dict[str, Any]]
+GpuHosts = list["HostGpus"]
 
 
 class Heard(NamedTuple):
@@ -31,6 +35,7 @@ class Heard(NamedTuple):
     problems: tuple[str, ...] = ()
     gpus: GpuHosts | None = None
     error: HostError | None = None
+    bug: str | None = None
 
 
 class Poller:
@@ -68,10 +73,10 @@ class Poller:
             try:
                 pause = self._round(is_awaited)
                 rest = 1.0
-            except Exception as error:
+            except Exception as error:  # A bug is shown on the host's line.
                 failure = error if isinstance(error, HostError) else HostError(self.session.host.name, describe(error))
                 self._heard, self._history_due = self._heard._replace(error=failure), 0.0
-                is_lasting = isinstance(error, Vacant) or is_refusal(failure)
+                is_lasting = isinstance(error, Vacant | Denied)
                 pause = rest = _LONGEST_REST if is_lasting else min(2 * rest, _LONGEST_REST)
             self._asked_at = math.inf
             if is_awaited:
@@ -91,7 +96,7 @@ class Poller:
 
     def _ask_gpus(self, list_gpus: Callable[[Session], GpuHosts]) -> None:
         began = self._asked_at = time.monotonic()
-        every = _SINFO_EVERY if self.session.host.target_dir else _NVIDIA_SMI_EVERY
+        every = _SINFO_EVERY if self.session.host.target_dir else _GPUS_EVERY
         self._gpus_due = began + every
         try:
             gpus = list_gpus(self.session)
@@ -100,7 +105,7 @@ class Poller:
         except HostError as error:
             gpus = [{"host": error.host, "error": error.problem, "gpus": []}]
         self._heard = self._heard._replace(gpus=gpus)
-        # A hanging nvidia-smi holds the session, which the queue and the keys need too.
+        # A hanging query of the GPUs holds the session, which the queue and the keys need too.
         is_stuck = time.monotonic() - began > _SLOW and any(host["error"] for host in gpus)
         self._gpus_due = time.monotonic() + (_LONGEST_REST if is_stuck else every)
 
@@ -110,7 +115,7 @@ class Poller:
         if is_full:
             self._history_due = time.monotonic() + _HISTORY_EVERY
         reply = self._status({"scope": "recent" if is_full else "active"})
-        fresh, problems = _by_id(reply), reply["problems"]
+        fresh, problems, bug = _by_id(reply), reply["problems"], reply.get("bug")
         views = fresh if is_full else {**(self._heard.views or {}), **fresh}
         active = {key for key, view in fresh.items() if view and _has_work_left(view)}
         missing = (self.wanted - set(views)) | (self._active - set(fresh))
@@ -120,18 +125,14 @@ class Poller:
                 views, problems = {**views, **dict.fromkeys(ids), **_by_id(reply)}, problems + reply["problems"]
         self._active = active
         problems = problems if is_full else [*self._heard.problems, *problems]
-        self._heard = self._heard._replace(views=views, problems=tuple(dict.fromkeys(problems)), error=None)
+        self._heard = self._heard._replace(views=views, problems=tuple(dict.fromkeys(problems)), error=None, bug=bug)
 
-    def _status(self, select: dict[str, Any], rows: bool = False) -> Reply:
+    def _status(self, select: "Select", rows: bool = False) -> "Status":
         self._asked_at = time.monotonic()
         return self.session.call(calls.report.status, select=select, rows=rows)
 
 
-def is_refusal(error: HostError) -> bool:
-    return "Permission denied" in error.problem and isinstance(error, Unreachable)
-
-
-def _by_id(reply: Reply) -> dict[str, View | None]:
+def _by_id(reply: "Status") -> dict[str, View | None]:
     """A sweep that came without rows is marked as asked for none, so that its trials count as unknown."""
     return {
         view.get("unreadable") or view["request"]["id"]: view if "rows" in view else {**view, "rows": [], "asked": []}
@@ -140,4 +141,4 @@ def _by_id(reply: Reply) -> dict[str, View | None]:
 
 
 def _has_work_left(view: View) -> bool:
-    return any(view.get("counts", {}).get(state) for state in ("queued", "running", "moving"))
+    return any(count for state, count in view.get("counts", {}).items() if state in ("queued", "running", "moving"))

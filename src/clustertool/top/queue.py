@@ -149,7 +149,8 @@ def _cell(text: str, width: int) -> str:
 
 def _detail(target: Target, job: Job) -> str:
     """For a trial, the parameters that vary, and the sweep's metric."""
-    parameters = (target.work.request["space"] or {}).get("parameters", [])
+    space = target.work.request["space"]
+    parameters = space["parameters"] if space else []
     fixed = tuple(".".join(one["path"]) + "." for one in parameters if choices(one) == 1)
     pairs = [(name, value) for name, value in flat(job.params).items() if not f"{name}.".startswith(fixed)]
     metric, _ = target.metric

@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..cluster import Cluster
 from ..errors import Error, UsageError
 from ..host.job.wandb_trials import resuming
+from ..host.state.schema import Command, Metric, WandbRun, WandbSweep
 from ..queue.deal import apportion
 from ..queue.fleet import Fleet
 from ..queue.job import Spec
@@ -14,6 +15,7 @@ from ..queue.submission import Receipt
 from ..remote import calls, fanout
 from ..remote.session import Session
 from ..sweep.file import DEFAULT_COMMAND
+from .queries import Document, Queries
 from .server import Server
 
 Order = tuple[Fleet, Spec]
@@ -27,14 +29,21 @@ class Sweep(NamedTuple):
 
     path: str
     name: str
-    config: dict[str, Any]
+    config: Document
     left: int | None
+
+
+class LeftOut(NamedTuple):
+    """Why a run is not resumed. One that is still running is no fault."""
+
+    text: str
+    is_fault: bool
 
 
 def create(
     cluster: Cluster,
     server: Server,
-    config: dict[str, Any],
+    config: Document,
     names: list[str],
     count: int | None,
     flags: Spec,
@@ -52,7 +61,7 @@ def create(
         return sweep
     list(place(cluster, for_agents(cluster, server, sweep, count, flags), dry_run=True))
     sweep_id = server.ask(
-        "create_sweep", f"the entity {server.entity}", config=config, entity=server.entity, project=project
+        Queries.create_sweep, f"the entity {server.entity}", config=config, entity=server.entity, project=project
     )
     return sweep._replace(path=f"{server.entity}/{project}/{sweep_id}")
 
@@ -61,7 +70,7 @@ def look_up(server: Server, reference: str, to_join: bool) -> Sweep:
     path, *namesakes = server.sweeps_called(reference)
     if namesakes:
         raise UsageError(f'several sweeps are called "{reference}". Choose one of: {", ".join([path, *namesakes])}')
-    found = server.ask("sweep", f"the sweep {path}", path=path)
+    found = server.ask(Queries.sweep, f"the sweep {path}", path=path)
     config = found["config"]
     size = min(filter(None, [found["size"], config.get("run_cap")]), default=None)
     left = size - len(_states(server, path)) if size and to_join else None
@@ -76,7 +85,7 @@ def for_agents(cluster: Cluster, server: Server, sweep: Sweep, count: int | None
     if not total and flags.ranks:  # Each trial needs its other ranks started afresh.
         total = flags.max_running or 1
         cluster.fleet.notify(f"with -mgpu an agent takes one trial, so {total} will run. Ask for more with -c")
-    command = {"argv": ["wandb", "agent", *["--count", "1"] * bool(total), sweep.path]}
+    command = Command(argv=["wandb", "agent", *["--count", "1"] * bool(total), sweep.path])
     spec = _spec(cluster, server, sweep, flags._replace(command=command), is_endless=not total)
     places = cluster.fleet.places()
     if not total and not flags.max_running and any(places):
@@ -93,14 +102,15 @@ def for_agents(cluster: Cluster, server: Server, sweep: Sweep, count: int | None
 
 def for_resuming(
     cluster: Cluster, server: Server, sweep: Sweep, force: int, count: int | None, flags: Spec
-) -> tuple[list[Order], list[str]]:
+) -> tuple[list[Order], list[LeftOut]]:
     """Also returns why some runs are left out. `force` 1 adds the runs that ended well, and 2 the running ones."""
     wanted = _BROKEN + ("finished", "killed") * (force > 0) + ("running", "preempting") * (force > 1)
     runs = sorted(run for run, state in _states(server, sweep.path).items() if state in wanted)
     spec = _spec(cluster, server, sweep, flags, is_endless=False)
     assert spec.wandb
-    spec = spec._replace(command=resuming(spec.wandb["command"], spec.wandb["resume"]))
-    homes, left_out = _homes(cluster, runs, spec.wandb or {}) if runs else ({}, [])
+    wandb = spec.wandb
+    spec = spec._replace(command=resuming(wandb["command"], wandb["resume"]))
+    homes, left_out = _homes(cluster, runs, wandb) if runs else ({}, [])
     by_place: dict[str | None, list[str]] = {}
     for run in sorted(list(homes)[:count], key=lambda run: homes[run][0].folder):
         host = homes[run][0].host
@@ -112,12 +122,9 @@ def for_resuming(
     for (place, own), more in zip(by_place.items(), spare, strict=True):
         names = [[session.host.name for session in homes[run]] for run in own]
         changed = spec._replace(total=len(own), homes=names, max_running=None if more is None else more + 1)
-        orders.append(
-            (
-                cluster.fleet.only(place),
-                changed._replace(wandb={**(spec.wandb or {}), "runs": [_values(server, sweep, run) for run in own]}),
-            )
-        )
+        resumed = wandb.copy()
+        resumed["runs"] = [_values(server, sweep, run) for run in own]
+        orders.append((cluster.fleet.only(place), changed._replace(wandb=resumed)))
     return orders, left_out
 
 
@@ -135,40 +142,51 @@ def _spec(cluster: Cluster, server: Server, sweep: Sweep, flags: Spec, is_endles
     except ValueError:
         raise UsageError('"resume_command" in the config has a quote that is not closed. Close it') from None
     metric = config.get("metric") or {}
-    command = {
-        "template": list(map(str, config.get("command") or DEFAULT_COMMAND)),
-        "program": config.get("program", ""),
-    }
-    wandb = {"sweep": sweep.path, "command": command, "is_endless": is_endless, "runs": None, "resume": words}
+    # The server holds whatever its user wrote, and the hosts read only text here.
+    template, program = list(map(str, config.get("command") or DEFAULT_COMMAND)), str(config.get("program") or "")
+    wandb = WandbSweep(
+        sweep=sweep.path,
+        command=Command(template=template, program=program),
+        is_endless=is_endless,
+        runs=None,
+        resume=words,
+        checkpoints=values.get("wandb_ckpt_path", "wandb/*${id}*/files/checkpoint"),
+    )
     return flags._replace(
         name=flags.name or sweep.name,
         in_place=True,
         env={**server.account.variables(), "WANDB_MODE": "online", **flags.env},
-        metric={"name": metric["name"], "goal": metric.get("goal", "minimize")} if metric.get("name") else None,
-        wandb=wandb | {"checkpoints": values.get("wandb_ckpt_path", "wandb/*${id}*/files/checkpoint")},
+        metric=Metric(name=str(metric["name"]), goal=str(metric.get("goal") or "minimize"))
+        if metric.get("name")
+        else None,
+        wandb=wandb,
     )
 
 
-def _values(server: Server, sweep: Sweep, run: str) -> dict[str, Any]:
+def _values(server: Server, sweep: Sweep, run: str) -> WandbRun:
     """Without them, a script's own defaults would replace the values that the run was trained with."""
     path = f"{sweep.path.rpartition('/')[0]}/{run}"
-    config = server.ask("config", f"the run {path}", path=path)
-    return {"run": run, "params": {name: config[name] for name in sweep.config.get("parameters", {}) if name in config}}
+    config = server.ask(Queries.config, f"the run {path}", path=path)
+    params = {name: config[name] for name in sweep.config.get("parameters", {}) if name in config}
+    return WandbRun(run=run, params=params)
 
 
 def _states(server: Server, path: str) -> dict[str, str]:
     project, _, sweep = path.rpartition("/")
-    return dict(server.ask("states", f"the sweep {path}", project=project, filters={"sweep": sweep}))
+    return server.ask(Queries.states, f"the sweep {path}", project=project, filters={"sweep": sweep})
 
 
-def _homes(cluster: Cluster, runs: list[str], wandb: dict[str, Any]) -> tuple[dict[str, list[Session]], list[str]]:
+def _homes(cluster: Cluster, runs: list[str], wandb: WandbSweep) -> tuple[dict[str, list[Session]], list[LeftOut]]:
     """For each run, the hosts of one state folder that see its newest checkpoint."""
-
-    def ask(session: Session) -> dict[str, Any]:
-        project = session.host.place_of(cluster.folder)
-        return session.call(calls.wandb_runs.checkpoints, project=project, pattern=wandb["checkpoints"], runs=runs)
-
-    replies, errors = fanout.each(cluster.fleet.chosen(), ask)
+    replies, errors = fanout.each(
+        cluster.fleet.chosen(),
+        lambda one: one.call(
+            calls.wandb_runs.checkpoints,
+            project=one.host.place_of(cluster.folder),
+            pattern=wandb["checkpoints"],
+            runs=runs,
+        ),
+    )
     if errors:  # A run may be alive there, or have a newer checkpoint.
         names = ",".join(session.host.name for session in errors)
         raise Error(f"{'; '.join(map(str, errors.values()))}. Nothing was started. To go on without: -m '~{names}'")
@@ -176,9 +194,10 @@ def _homes(cluster: Cluster, runs: list[str], wandb: dict[str, Any]) -> tuple[di
     for number, run in enumerate(runs):
         saved = {session: reply["saved"][run] for session, reply in replies.items() if run in reply["saved"]}
         if alive := [session.host.name for session, reply in replies.items() if run in reply["live"]]:
-            left_out.append(f"{run} still runs, or waits to, on {alive[0]}")
+            left_out.append(LeftOut(f"{run} still runs, or waits to, on {alive[0]}", is_fault=False))
         elif not saved and any("${ckpt}" in word for word in wandb["resume"]):
-            left_out.append(f'{run} has no checkpoint on the chosen hosts. Check "wandb_ckpt_path", -m and -s')
+            text = f'{run} has no checkpoint on the chosen hosts. Check "wandb_ckpt_path", -m and -s'
+            left_out.append(LeftOut(text, is_fault=True))
         else:
             best = max(saved, key=lambda one: saved[one]) if saved else sessions[number % len(sessions)]
             homes[run] = [one for one in sessions if one.folder == best.folder and saved.get(one) == saved.get(best)]

@@ -1,9 +1,11 @@
 """Upload the run folders on the hosts, and delete them. Nothing on disk proves an upload, so the server is asked."""
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..cluster import Cluster
 from ..errors import HostError
@@ -11,9 +13,11 @@ from ..queue import lookup
 from ..queue.repair import session_per_folder
 from ..remote import calls, fanout
 from ..remote.session import Session
+from .queries import Document, FoundRun, Queries
 from .server import Server, Unknown
 
-Run = dict[str, Any]  # As host/calls/wandb_runs.py lists it.
+if TYPE_CHECKING:
+    from ..host.calls.wandb_runs import RunFolder
 
 _ENDED = ("finished", "failed", "killed", "crashed", "preempted")
 
@@ -53,9 +57,11 @@ def sync_crashed(cluster: Cluster, server: Server, reference: str | None, dry_ru
     projects = {_path(server, run).rpartition("/")[0] for _, run in found}
     crashed = set()
     for project, _, sweep in [path.rpartition("/") for path in sweeps] or [(one, "", "") for one in projects]:
-        filters = {"state": {"$in": ["crashed"]}, **({"sweep": sweep} if sweep else {})}
+        filters: Document = {"state": {"$in": ["crashed"]}, **({"sweep": sweep} if sweep else {})}
         with contextlib.suppress(Unknown):
-            crashed |= {f"{project}/{run}" for run in server.ask("states", project, project=project, filters=filters)}
+            crashed |= {
+                f"{project}/{run}" for run in server.ask(Queries.states, project, project=project, filters=filters)
+            }
     found = [(session, run) for session, run in found if _path(server, run) in crashed]
     for path in sorted(crashed - {_path(server, run) for _, run in found}) if reference else []:
         yield Handled("", path.rpartition("/")[2], None, 0, "its files are on none of the chosen hosts")
@@ -78,7 +84,7 @@ def sync(cluster: Cluster, server: Server, reference: str, dry_run: bool) -> Ite
 
 def _list(
     cluster: Cluster, sessions: Iterable[Session], folder: str | None, batch_id: str | None = None
-) -> tuple[list[tuple[Session, Run]], list[Handled]]:
+) -> tuple[list[tuple[Session, RunFolder]], list[Handled]]:
     replies, errors = fanout.each(
         sessions,
         lambda one: one.call(
@@ -89,7 +95,7 @@ def _list(
         ),
     )
     # Hosts that share a home list the same runs, and only one of them can see that a run is alive.
-    found: dict[object, tuple[Session, Run]] = {}
+    found: dict[object, tuple[Session, RunFolder]] = {}
     for session, run in ((session, run) for session, reply in replies.items() for run in reply["runs"]):
         if (session.folder, run["path"]) not in found or run["is_live"]:
             found[session.folder, run["path"]] = session, run
@@ -97,7 +103,7 @@ def _list(
     return sorted(found.values(), key=lambda pair: pair[1]["path"].rpartition("run-2")[2]), failures
 
 
-def _objection(server: Server, session: Session, run: Run, force: bool) -> str | None:
+def _objection(server: Server, session: Session, run: RunFolder, force: bool) -> str | None:
     if not run["has_ended"]:
         return "it has no recorded end. It may be running, or need `ct wandb resume` or `ct wandb sync_crashed`"
     files = {} if force else run["own_files"]
@@ -109,14 +115,16 @@ def _objection(server: Server, session: Session, run: Run, force: bool) -> str |
         return f"the server has it as {held['state']}"
     if lack := _lack(held, run):
         return lack
-    missing = [name for name, size in files.items() if held["files"].get(name, [None])[0] != size]
+    missing = [name for name, size in files.items() if name not in held["files"] or held["files"][name][0] != size]
     if files and not missing:
         digests = {name: held["files"][name][1] for name in files}
         missing = session.call(calls.wandb_runs.differing, path=run["path"], digests=digests)["names"]
     return f"the server lacks its file {missing[0]}. --force deletes that too" if missing else None
 
 
-def _upload(cluster: Cluster, server: Server, found: list[tuple[Session, Run]], dry_run: bool) -> Iterator[Handled]:
+def _upload(
+    cluster: Cluster, server: Server, found: list[tuple[Session, RunFolder]], dry_run: bool
+) -> Iterator[Handled]:
     """One run at a time, since `wandb sync` gives up on all for one bad file, and exits 0 whatever happens."""
     live = {run["id"] for _, run in found if run["is_live"]}
     for session, run in found:
@@ -133,7 +141,7 @@ def _upload(cluster: Cluster, server: Server, found: list[tuple[Session, Run]], 
             yield _handled(session, run, problem, is_fault=bool(problem))
 
 
-def _send(cluster: Cluster, server: Server, session: Session, run: Run) -> str | None:
+def _send(cluster: Cluster, server: Server, session: Session, run: RunFolder) -> str | None:
     entity, project, _ = _path(server, run).split("/")
     words = ["--include-synced", "--entity", entity, "--project", project, run["path"].rpartition("/")[0]]
     where = session.host.place_of(cluster.folder), cluster.config.job_settings(session.host)
@@ -149,23 +157,23 @@ def _send(cluster: Cluster, server: Server, session: Session, run: Run) -> str |
     return f"the upload did not arrive. `wandb sync` said: {said}"
 
 
-def _path(server: Server, run: Run) -> str:
+def _path(server: Server, run: RunFolder) -> str:
     """An online run whose file names no place went to W&B's default one."""
     entity, project = (server.entity, server.account.project) if run["is_offline"] else (server.default_entity, None)
     return f"{run['entity'] or entity}/{run['project'] or project or 'uncategorized'}/{run['id']}"
 
 
-def _held(server: Server, run: Run, files: list[str]) -> dict[str, Any] | None:
+def _held(server: Server, run: RunFolder, files: list[str]) -> FoundRun | None:
     try:
-        return dict(server.ask("run", _path(server, run), path=_path(server, run), files=files))
+        return server.ask(Queries.run, _path(server, run), path=_path(server, run), files=files)
     except Unknown:
         return None
 
 
-def _lack(held: dict[str, Any], run: Run) -> str | None:
+def _lack(held: FoundRun, run: RunFolder) -> str | None:
     last = -1 if held["last_step"] is None else held["last_step"]
     return f"the server lacks its steps from {last + 1} to {run['last_step']}" if last < run["last_step"] else None
 
 
-def _handled(session: Session, run: Run, problem: str | None, is_fault: bool = False) -> Handled:
+def _handled(session: Session, run: RunFolder, problem: str | None, is_fault: bool = False) -> Handled:
     return Handled(session.host.name, run["id"], run["path"].rpartition("/")[0], run["stamp"][0], problem, is_fault)

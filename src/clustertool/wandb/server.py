@@ -11,10 +11,14 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Concatenate, ParamSpec, TypeVar
 
 from ..errors import Error, UsageError, suggestion
-from ..sweep.account import Account
+from ..sweep.account import SOURCE_WORDS, Account
+from .queries import Queries
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 _PATIENCE = 24.0
 _SILENCE = re.compile(r"(?i)did not respond|timed? ?out|deadline|connect|network|unreachable|no such host|giving up")
@@ -67,7 +71,7 @@ class Server:
 
     @cached_property
     def default_entity(self) -> str:
-        return str(self.ask("default_entity", "you"))
+        return self.ask(Queries.default_entity, "you")
 
     @property
     def entity(self) -> str:
@@ -86,28 +90,31 @@ class Server:
         """Within a project, a sweep's name will do too."""
         if "/" in reference or not self.account.project:
             path = self.path(reference, "sweep")
-            self.ask("sweep", f"the sweep {path}", path=path)
+            self.ask(Queries.sweep, f"the sweep {path}", path=path)
             return [path]
         project = f"{self.entity}/{self.account.project}"
-        known = self.ask("sweeps", f"the project {project}", entity=self.entity, project=self.account.project)
+        known = self.ask(Queries.sweeps, f"the project {project}", entity=self.entity, project=self.account.project)
         if found := [f"{project}/{sweep}" for sweep, name in known if reference in (sweep, name)]:
             return found
         hint = suggestion(reference, [name for _, name in known[:20]]) if known else "It has none"
         raise Unknown(f'{project} has no sweep called "{reference}". {hint}')
 
-    def ask(self, name: str, subject: str, /, **arguments: Any) -> Any:
-        """Call a method of queries.py. `subject` is what the server may not know."""
-        self._trace(f"W&B: {name} {subject}")
+    def ask(
+        self, query: Callable[Concatenate[Queries, P], Result], subject: str, /, *words: P.args, **keywords: P.kwargs
+    ) -> Result:
+        """Run a query in the client's process. `subject` is what the server may not know."""
+        self._trace(f"W&B: {query.__name__} {subject}")
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps([name, arguments]).encode() + b"\n")
+            self._process.stdin.write(json.dumps([query.__name__, words, keywords]).encode() + b"\n")
         while select.select([self._answers], [], [], _PATIENCE)[0]:
             answer = json.loads(self._answers.readline() or '{"error": "its client ended", "kind": ""}')
             if "error" in answer:
                 raise self._failure(answer["kind"], " ".join(answer["error"].split())[:300], subject)
             if "result" in answer:
-                return answer["result"]
-        raise self._failure("", "timed out", subject)
+                result: Result = answer["result"]
+                return result
+        raise self._silence()
 
     def _failure(self, kind: str, text: str, subject: str) -> Error:
         if kind == "ModuleNotFoundError":
@@ -118,11 +125,16 @@ class Server:
         if _ABSENCE.search(text):
             return Unknown(f"W&B does not know {subject}. Check it against the dashboard, as ENTITY/PROJECT/ID")
         if _SILENCE.search(text):
-            address = self.account.variables().get("WANDB_BASE_URL", "its usual address")
-            return Error(f"the W&B server does not answer at {address}. Check the network, and try again")
+            return self._silence()
         if kind == "AuthenticationError" or "API key" in text:
-            return UsageError(f"W&B refused the key from {self.account.source} ({text}). Put a valid one there")
+            return UsageError(
+                f"W&B refused the key from {SOURCE_WORDS[self.account.source]} ({text}). Put a valid one there"
+            )
         return Error(f"W&B: {text}")
+
+    def _silence(self) -> Error:
+        address = self.account.variables().get("WANDB_BASE_URL", "its usual address")
+        return Error(f"the W&B server does not answer at {address}. Check the network, and try again")
 
 
 def _queries_path() -> str:

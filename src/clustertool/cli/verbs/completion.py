@@ -78,6 +78,7 @@ def configure(parser: flags.Parser) -> None:
 def run(args: Namespace) -> int:
     if args.shell not in _SCRIPTS:
         raise UsageError(f'ct has no completion for "{args.shell}". {suggestion(args.shell, _SCRIPTS)}')
+    flags.note_unused(args, ("hosts", "slurm"), "`ct completion`")
     if args.answer:
         sys.stdout.buffer.write(os.fsencode(answer(args.shell, os.fsdecode(sys.stdin.buffer.read()))))
     elif args.json:

@@ -1,14 +1,15 @@
 import contextlib
 import os
 import re
+import socket
 import threading
 from argparse import ArgumentTypeError, Namespace
-from typing import Any
 
 from ...cluster import Cluster
 from ...debug import ides, launch_check, launch_file, tunnel
 from ...debug.target import Rank, Running, no_such_rank
 from ...errors import Error, UsageError
+from ...host.state.schema import Debug
 from ...queue.job import Spec
 from .. import debug_native, debug_pdb, flags, starting, terminal
 from ..console import note, plain, print_json
@@ -42,6 +43,7 @@ def configure(parser: flags.Parser) -> None:
 
 def run(args: Namespace, cluster: Cluster) -> int:
     if args.check:
+        flags.note_unused(args, set(args.given) - {"check", "json", "debug"}, "`ct debug --check`")
         return _check(args)
     args.rank = list(dict.fromkeys(args.rank or [0]))
     for is_wrong, problem in [
@@ -56,21 +58,39 @@ def run(args: Namespace, cluster: Cluster) -> int:
     ]:
         if is_wrong:
             raise UsageError(problem)
+    _note_unused(args)
     if args.kind == "cuda-gdb" and not args.id:
         return debug_native.launch(args, cluster)
     if args.id and args.id.endswith(".py") and os.path.isfile(args.id):
         raise UsageError(f"one word is a job's id. To start that file: ct debug -- python {args.id}")
-    if args.id and (args.env or args.gpus or args.multi_gpu or args.nodes or args.runtime or args.name):
-        note(f"the flags for starting a job have no effect, since {args.id} runs already")
     running = Running(cluster, args.id, is_new=False) if args.id else None
-    if running and (running.work.request["ranks"] or {}).get("count") and max(args.rank) >= running.job.ranks:
+    if running and _has_own_ranks(running) and max(args.rank) >= running.job.ranks:
         raise no_such_rank(max(args.rank), running.job.ranks)
     if running and args.dry_run:
-        print(f"Would attach {args.kind} to rank {', '.join(map(str, args.rank))} of {running.job.id}.")
+        ranks = f"rank{'s' * (len(args.rank) > 1)} {', '.join(map(str, args.rank))}"
+        print(f"Would attach {args.kind} to {ranks} of {running.job.id}.")
         return 0
     if running and args.kind == "cuda-gdb":
         return debug_native.attach(args, cluster, running)
     return _Python(args, cluster).run(running)
+
+
+def _note_unused(args: Namespace) -> None:
+    if args.id:
+        own = flags.COMMON | {"rank", "kind", "port", "nsight", "dry_run"}
+        if names := [name for key, name in args.given.items() if key not in own]:
+            note(f"the flags for starting a job ({', '.join(names)}) have no effect, since {args.id} runs already")
+    else:
+        flags.note_unused(args, ("n_runs", "seed", "wait", "pack"), "`ct debug`")
+    unused = [] if args.kind in _PORTS else ["port"]
+    unused += ["rank", "attach_timeout"] if args.kind == "cuda-gdb" and not args.id else []
+    flags.note_unused(args, unused, f"this use of {args.kind}")
+
+
+def _has_own_ranks(running: Running) -> bool:
+    """Whether ct started its ranks. Then each has a log."""
+    ranks = running.work.request["ranks"]
+    return bool(ranks and ranks["count"])
 
 
 class _Python:
@@ -79,8 +99,9 @@ class _Python:
         first = args.port and args.port - args.rank[0]
         self._ports = {rank: (_PORTS.get(self._kind, 0) if first is None else first) + rank for rank in args.rank}
         self._tool = ides.tool_for(self._kind)
-        self._order: dict[str, Any] = {"kind": self._kind, "laptop": cluster.folder}
-        self._order |= {"tool": self._tool.name, "python": self._tool.python} if self._tool else {}
+        self._order = Debug(kind=self._kind, laptop=cluster.folder)
+        if self._tool:
+            self._order.update({"tool": self._tool.name, "python": list(self._tool.python)})
 
     def run(self, running: Running | None) -> int:
         args, is_new = self._args, running is None
@@ -118,12 +139,13 @@ class _Python:
         if isolated := re.match(r"\S*python[\d.]* (?:-\w+ )*?(-[a-zA-Z]*[IES])\b", text):
             raise UsageError(f"Python's {isolated[1]} keeps ct's debugger out. Leave it out")
         takes_snippets = bool(re.match(r"\S*python[\d.]* -c ", text))
-        order = self._order | {"ranks": args.rank, "seconds": args.attach_timeout, "takes_snippets": takes_snippets}
+        order = self._order.copy()
+        order.update({"ranks": args.rank, "seconds": args.attach_timeout, "takes_snippets": takes_snippets})
         return spec._replace(
             debug=order, tools=[self._tool] if self._tool else [], env={"PYTHONBREAKPOINT": "0", **spec.env}
         )
 
-    def _prepare_ide(self) -> dict[int, Any]:
+    def _prepare_ide(self) -> dict[int, socket.socket]:
         if self._kind == "vscode":
             launch_file.verify(ides.launch_json(self._cluster.folder))
             return {rank: tunnel.listen(port) for rank, port in self._ports.items()}
@@ -137,7 +159,7 @@ class _Python:
                 )
         return {}
 
-    def _offer(self, running: Running, rank: Rank, listeners: dict[int, Any]) -> None:
+    def _offer(self, running: Running, rank: Rank, listeners: dict[int, socket.socket]) -> None:
         way, port = tunnel.Tunnel(running, rank, self._order, note), self._ports[rank.number]
         if self._kind == "vscode":
             name = ides.add_to_vscode(self._cluster.folder, rank.number, port, rank.work)
@@ -149,9 +171,9 @@ class _Python:
     def _warn(self, running: Running, ranks: list[Rank], is_new: bool) -> None:
         if is_new and self._kind == "vscode":
             note(f"if nobody attaches within {span(self._args.attach_timeout)}, the job ends and frees its GPUs")
-        bears = min((rank.bears for rank in ranks if rank.bears), default=None)
-        if bears and bears < 86400:
-            note(f"the other ranks give up after a pause of {bears:g} s. With --debuggable they would wait")
+        timeout = min((rank.others_timeout for rank in ranks if rank.others_timeout), default=None)
+        if timeout and timeout < 86400:
+            note(f"the other ranks give up after a pause of {timeout:g} s. With --debuggable they would wait")
 
     def _stay(self, running: Running, ranks: list[Rank], is_new: bool) -> int:
         def show_log() -> None:
@@ -159,8 +181,7 @@ class _Python:
                 contextlib.suppress(Error),
                 Cluster(self._cluster.folder, self._args.hosts, slurm=self._args.slurm) as own,
             ):
-                has_own_log = (running.work.request["ranks"] or {}).get("count")
-                rank = ranks[0].number if has_own_log else running.job.hosts.index(ranks[0].host)
+                rank = ranks[0].number if _has_own_ranks(running) else running.job.hosts.index(ranks[0].host)
                 logs.copy_out(own.work.stream_logs(running.job.id, True, None if is_new else 0, rank=rank))
 
         follower = threading.Thread(target=show_log, daemon=True)
@@ -191,7 +212,7 @@ def _check(args: Namespace) -> int:
 
 
 def _ranks(text: str) -> list[int]:
-    try:
-        return [flags.whole_number(0, 4096)(word.strip()) for word in text.split(",")]
-    except ArgumentTypeError:
-        raise ArgumentTypeError(f'"{text}" is no rank. Write a number, or several as 0,2') from None
+    words = [word.strip() for word in text.split(",")]
+    if not all(re.fullmatch(r"[0-9]+", word) for word in words):
+        raise ArgumentTypeError(f'"{text}" is no rank. Write a number, or several as 0,2')
+    return list(map(flags.whole_number(0, 4096), words))

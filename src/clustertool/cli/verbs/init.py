@@ -15,6 +15,7 @@ def configure(parser: flags.Parser) -> None:
 
 
 def run(args: Namespace) -> int:
+    flags.note_unused(args, ["slurm"], "`ct init`")
     draft = first.draft([*args.names, *filter(None, [args.hosts])], args.here)
     if not args.dry_run:
         draft.write()

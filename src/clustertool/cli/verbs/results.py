@@ -50,6 +50,7 @@ def run(args: Namespace) -> int:
         _check_destination(args.html)
     page, listing = "", Listing([], [], [])
     if manifest.is_folder(args.id):
+        flags.note_unused(args, ("hosts", "slurm"), "a folder")
         record = manifest.read(args.id)
         sheet = Sheet.of(record, query)
         page = page_of(record, sheet) if args.html else ""
@@ -81,7 +82,8 @@ def _gaps(record: Manifest) -> list[str]:
     if going := sum(not job.has_ended for job in record.jobs):
         note(f"{going:,} had not ended when this was fetched. `ct fetch {record.id}` brings the folder up to date")
     unheard = record.total - len(record.jobs)
-    return [f"{unheard:,} of the trials are left out, since `ct fetch` did not hear their hosts"] if unheard else []
+    verb, hosts = ("is", "its host") if unheard == 1 else ("are", "their hosts")
+    return [f"{unheard:,} of the trials {verb} left out, since `ct fetch` did not hear {hosts}"] if unheard else []
 
 
 def _check_destination(path: str) -> None:

@@ -21,6 +21,8 @@ def configure(parser: flags.Parser) -> None:
 def run(args: Namespace, hosts: Hosts) -> int:
     if args.part not in (None, *_PARTS):
         raise UsageError(f'`ct setup` has no part "{args.part}". {suggestion(args.part, _PARTS)}')
+    if args.part == "login":
+        flags.note_unused(args, ("live", "fold", "timeout"), "`ct setup login`")
     older.announce(args, hosts)
     code, logins = 0, []
     for login in hosts.set_up_login(args.dry_run) if args.part != "env" else []:

@@ -36,6 +36,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
     code = report_troubles(listing)
     unheard = sorted({*listing.unreachable, *(job.host for job in listing.jobs() if job.host and not job.has_ended)})
     if unheard and not args.dry_run:
-        note(f"jobs on {', '.join(unheard)} may still run. Stop them again when it answers")
+        when = "they answer" if len(unheard) > 1 else "it answers"
+        note(f"jobs on {', '.join(unheard)} may still run. Stop them again when {when}")
         return 1
     return code

@@ -16,6 +16,7 @@ def configure(parser: flags.Parser) -> None:
 
 
 def run(args: Namespace, cluster: Cluster) -> int:
+    flags.note_unused(args, ["seed"], "`ct submit`: it chooses a sweep's trials. To seed the program, pass that to it")
     receipt = cluster.submit(starting.command(args), dry_run=args.dry_run, **starting.options(args))
     starting.announce(receipt, args, "job")
     if not args.wait or receipt.id is None:

@@ -24,7 +24,9 @@ def run(args: Namespace, cluster: Cluster) -> int:
     receipt = cluster.work.queue(spec, args.dry_run)
     shown = range(1, 1 if receipt.id else min(spec.total, _COMMANDS_SHOWN) + 1)
     # A Bayesian search begins with these draws too.
-    search = spec.space | ({"method": "random"} if spec.space["method"] == "bayes" else {})
+    search = spec.space.copy()
+    if search["method"] == "bayes":
+        search["method"] = "random"
     commands = [command_text(spec.command, space.values(search, trial)) for trial in shown]
     starting.announce(receipt, args, "trial", commands)
     if receipt.id is None:

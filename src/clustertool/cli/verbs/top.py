@@ -4,7 +4,6 @@ from argparse import Namespace
 
 from ...errors import UsageError
 from .. import flags
-from ..console import note
 
 EXAMPLE = "ct top -m gpu1,gpu2"
 API = None
@@ -21,8 +20,7 @@ def run(args: Namespace) -> int:
     if args.json or not is_terminal or os.environ.get("TERM") == "dumb":
         lack = "has no JSON" if args.json else "needs a terminal"
         raise UsageError(f"`ct top` {lack}. Use `ct gpus` or `ct ps`")
-    if args.debug:
-        note("-d has no effect on `ct top`")
+    flags.note_unused(args, ["debug"], "`ct top`")
     from ...cluster import Cluster
     from ...top.feed import Feed
 

@@ -1,12 +1,12 @@
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import Any
 
 from ...cluster import Cluster
 from ...errors import UsageError, suggestion
 from ...queue.job import Spec
 from ...sweep import account, file
 from ...wandb import agents, folders
+from ...wandb.queries import Queries
 from ...wandb.server import Server
 from .. import flags, older, starting
 from ..console import note, plain, print_json
@@ -45,12 +45,13 @@ def run(args: Namespace, cluster: Cluster) -> int:
     form = _ACTIONS[action][0].split()
     if not sum("[" not in word for word in form) <= len(words) <= len(form):
         raise UsageError(f"write `ct wandb {action} {' '.join(form)}`")
+    flags.note_unused(args, _unused(args, action), f"`ct wandb {action}`")
     config = file.for_server(words[-1], note) if action == "sweep" else {}
     entity, project = config.pop("entity", None), config.pop("project", None)
     with Server(account.find(cluster.config, args.project or project, entity), cluster.fleet.trace) as server:
         if action == "remove_artifacts":
             return _remove_artifacts(args, server, words[0])
-        server.ask("default_entity", "you")  # A wrong key must show even if there is nothing to do.
+        server.ask(Queries.default_entity, "you")  # A wrong key must show even if there is nothing to do.
         if action != "sync":
             older.announce(args, cluster.direct)
         if action == "cleanup":
@@ -61,7 +62,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
             upload = folders.sync if action == "sync" else folders.sync_crashed
             return _report(args, "uploaded", upload(cluster, server, "".join(words), args.dry_run))
         wishes = cluster.with_options(Spec({}), starting.options(args))
-        left_out: list[str] = []
+        left_out: list[agents.LeftOut] = []
         if action == "sweep":
             sweep = agents.create(cluster, server, config, words[:-1], args.count, wishes, args.dry_run)
             if not args.dry_run:
@@ -73,10 +74,18 @@ def run(args: Namespace, cluster: Cluster) -> int:
             orders, left_out = agents.for_resuming(cluster, server, sweep, force, args.count, wishes)
         else:
             orders = agents.for_agents(cluster, server, sweep, args.count, wishes)
-    for text in left_out or [f"{sweep.path} has no run to resume"] * (not orders):
+    for text in [one.text for one in left_out] or [f"{sweep.path} has no run to resume"] * (not orders):
         note(text)
     code = _queue(args, cluster, sweep, orders, "run" if action == "resume" else "agent")
-    return code or int(any("no checkpoint" in text for text in left_out))
+    return code or int(any(one.is_fault for one in left_out))
+
+
+def _unused(args: Namespace, action: str) -> set[str]:
+    forces = {"resume": {"force", "force2"}, "cleanup": {"force"}}.get(action, set())
+    if action in ("sweep", "agent", "resume"):
+        return {"seed", "force", "force2"} - forces
+    used = flags.COMMON - ({"hosts", "slurm"} if action == "remove_artifacts" else set())
+    return set(args.given) - used - forces - {"project", "dry_run"}
 
 
 def _queue(args: Namespace, cluster: Cluster, sweep: agents.Sweep, orders: list[agents.Order], noun: str) -> int:
@@ -102,11 +111,12 @@ def _report(args: Namespace, verb: str, handled: Iterable[folders.Handled]) -> i
     rows: list[folders.Handled] = []
     for row in handled:
         rows.append(row)
-        text = ": ".join(filter(None, [row.host, row.run, row.problem or f"{'would be ' * args.dry_run}{verb}"]))
+        problem = row.problem and "left alone, as " * (not row.is_fault) + row.problem
+        text = ": ".join(filter(None, [row.host, row.run, problem or f"{'would be ' * args.dry_run}{verb}"]))
         if row.is_fault:
             note(text)
         elif not args.json:
-            print(plain(text.replace(f": {row.problem}", f": left alone, as {row.problem}")), flush=True)
+            print(plain(text), flush=True)
     done = [row for row in rows if not row.problem]
     if args.json:
         print_json({"runs": [row._asdict() for row in rows]})
@@ -116,7 +126,7 @@ def _report(args: Namespace, verb: str, handled: Iterable[folders.Handled]) -> i
 
 def _remove_artifacts(args: Namespace, server: Server, reference: str) -> int:
     path = server.path(reference, "run")
-    names: Any = server.ask("remove_artifacts", f"the run {path}", path=path, dry_run=args.dry_run)
+    names = server.ask(Queries.remove_artifacts, f"the run {path}", path=path, dry_run=args.dry_run)
     if args.json:
         print_json({"run": path, "artifacts": names})
     else:
