@@ -191,7 +191,7 @@ class _Python:
             if debug_pdb.talk(running, rank, self._order):
                 note(f"detached. `ct debug {running.job.id} --with pdb` attaches again")
                 return 0
-            rank = running.successor(rank) if running.work.request["debug"] else None
+            rank = running.successor(rank)
         code = wait.wait_and_report(self._cluster, [running.job.id], None, as_json=False)
         follower.join(5)
         return code
