@@ -37,6 +37,14 @@ class Unreachable(HostError):
     """No answer came. What was asked may or may not have happened."""
 
 
+class Denied(Unreachable):
+    """The login was refused. Trying again and again may get this machine banned."""
+
+
+class NoPython(Unreachable):
+    """The login works, but ct's host code cannot start."""
+
+
 class Vacant(HostError):
     """ct has never been there, and was told not to move in."""
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .direct.copying import HostCopy
     from .direct.login import Login
     from .direct.phantoms import PhantomSearch
+    from .host.calls.phantoms import Sudo
     from .sync.gather import Gathered
 
 AskPassword = Callable[[], str | None]
@@ -120,7 +121,7 @@ class Hosts:
         suffixes = naming.suffixes({*self.config.host_names, *self.hosts})
         return found.bring(suffixes, renamed, len(remote) < len(self.hosts), dry_run, progress)
 
-    def find_phantoms(self, sudo: str = "if needed", ask_password: AskPassword = lambda: None) -> "PhantomSearch":
+    def find_phantoms(self, sudo: "Sudo" = "if needed", ask_password: AskPassword = lambda: None) -> "PhantomSearch":
         from .direct.phantoms import PhantomSearch
 
         return PhantomSearch(self.fleet, sudo, ask_password)

@@ -1,14 +1,16 @@
 """nvidia-smi's output in the wild."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
-from clustertool.host.gpu import gpus, nvidia
-from clustertool.host.gpu.nvidia import FIELDS, Reply
+from clustertool.host.gpu import gpus, nvidia, vendor
+from clustertool.host.gpu.cards import Card, Inventory
+from clustertool.host.gpu.nvidia import FIELDS, Output
 
 SETTINGS = {"free_memory_mib": 1024}
-NO_APPS = Reply(0, "")
+NO_APPS = Output(0, "")
 LOST = "Unable to determine the device handle for GPU{}0000:0B:00.0: {}"
 
 
@@ -17,7 +19,7 @@ def row(index=0, total="40960", used="3", load="0", pstate="P0", mode="Default",
 
 
 def uses(text, status=0, apps=NO_APPS):
-    inventory = nvidia.parse(FIELDS, Reply(status, text), apps)
+    inventory = nvidia.parse(FIELDS, Output(status, text), apps)
     return [gpus.outside_use(card, [], SETTINGS) for card in inventory.cards], inventory.error
 
 
@@ -50,28 +52,28 @@ def test_no_devices_or_no_program_means_no_gpus():
 
 def test_a_corrupt_inforom_only_warns():
     warning = "WARNING: infoROM is corrupted at gpu 0000:0B:00.0\n"
-    assert uses(warning + row() + warning, 14, Reply(14, warning)) == (["free"], None)
+    assert uses(warning + row() + warning, 14, Output(14, warning)) == (["free"], None)
 
 
 def test_any_process_or_much_memory_means_busy_and_a_desktop_does_not():
-    apps = Reply(0, "GPU-0, 4999999\nGPU-1, [N/A]\n")
+    apps = Output(0, "GPU-0, 4999999\nGPU-1, [N/A]\n")
     text = row(0) + row(1) + row(2, used="9000") + row(3, used="600")
     assert uses(text, apps=apps) == (["busy", "busy", "busy", "free"], None)
 
 
 def test_a_failed_process_list_is_not_an_empty_one():
-    assert uses(row(), apps=Reply(255, "Unknown Error"))[1]
+    assert uses(row(), apps=Output(255, "Unknown Error"))[1]
 
 
 def test_unified_memory_goes_by_processes():
     unified = row(total="[N/A]", used="[N/A]", name="NVIDIA GB10")
-    assert uses(unified)[0] == ["free"] and uses(unified, apps=Reply(0, "GPU-0, 12"))[0] == ["busy"]
-    assert nvidia.parse(FIELDS, Reply(0, unified), NO_APPS).cards[0].total > 0
+    assert uses(unified)[0] == ["free"] and uses(unified, apps=Output(0, "GPU-0, 12"))[0] == ["busy"]
+    assert nvidia.parse(FIELDS, Output(0, unified), NO_APPS).cards[0].total > 0
 
 
 def test_mig_slices_replace_their_parent():
     cards = nvidia.parse(
-        FIELDS, Reply(0, row(0, "[Insufficient Permissions]", "[N/A]", "[N/A]") + row(1)), NO_APPS
+        FIELDS, Output(0, row(0, "[Insufficient Permissions]", "[N/A]", "[N/A]") + row(1)), NO_APPS
     ).cards
     listing = "GPU 0: A100 (UUID: GPU-0)\n  MIG 3g.20gb     Device  0: (UUID: MIG-a)\nGPU 1: A100 (UUID: GPU-1)\n"
     found = nvidia.split_into_slices(cards, listing)
@@ -85,5 +87,15 @@ def test_mangled_output_never_raises_and_never_frees_a_gpu_that_has_a_process():
         text = list(row(0) + row(1))
         for _ in range(chance.randrange(6)):
             text[chance.randrange(len(text))] = chance.choice(",\n[] 9²\xff")
-        inventory = nvidia.parse(FIELDS, Reply(chance.choice([0, 2, 14]), "".join(text)), Reply(0, "GPU-0, 7"))
+        inventory = nvidia.parse(FIELDS, Output(chance.choice([0, 2, 14]), "".join(text)), Output(0, "GPU-0, 7"))
         assert all(gpus.outside_use(card, [], SETTINGS) != "free" for card in inventory.cards if card.uuid == "GPU-0")
+
+
+def test_a_second_vendor_needs_only_to_be_listed(monkeypatch):
+    card = Card(0, "X-1", "Other Big", 1024, 0, 0)
+    other = SimpleNamespace(VISIBLE="X_GPUS", NUMBERING={}, BRANDS=("Other ",), discover=lambda *_: Inventory([card]))
+    monkeypatch.setattr(nvidia, "discover", lambda *_: Inventory([]))
+    monkeypatch.setattr(vendor, "VENDORS", (nvidia, other))
+    assert vendor.discover({}, {}).cards == [card]
+    assert vendor.showing(["0", "1"]) == {"CUDA_VISIBLE_DEVICES": "0,1", "X_GPUS": "0,1"}
+    assert [vendor.short_name(name) for name in (card.name, "NVIDIA GeForce RTX 4090")] == ["Big", "RTX 4090"]

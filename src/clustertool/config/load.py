@@ -4,16 +4,22 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..errors import FileError, suggestion
 from . import jsonc, schema
+from .schema import ConfigKeys, HostLogin
 from .text import read_text
+
+if TYPE_CHECKING:
+    from ..host.system.settings import Settings
+
+Value = TypeVar("Value")
 
 CSCS_KEY = "~/.ssh/id_rsa_cscs"
 
-_MOST_WARNINGS = 10  # Each compares its name with every host's.
+_MOST_MISTAKES = 10  # Each compares its name with every host's.
 DEFAULT_EXCLUDE = [".git*"]
 _NAMES = (".cluster.json", "cluster.json")
 _PER_HOST = [key for key, shape in schema.CONFIG.items() if isinstance(shape, schema.Table) and key != "slurm"]
@@ -52,16 +58,23 @@ class Sync(NamedTuple):
     outer_no_link: Sequence[str] = ()
 
 
+class Mistake(NamedTuple):
+    """One that need not stop a command."""
+
+    problem: str
+    fix: str
+
+
 class Config:
     def __init__(
-        self, values: dict[str, Any], warnings: list[str] | None = None, files: dict[str, Any] | None = None
+        self, values: ConfigKeys, mistakes: Sequence[Mistake] = (), files: dict[str, ConfigKeys] | None = None
     ) -> None:
         """`files` has each file's own values, by path."""
-        self.values, self.files = values, files or {}
-        self.warnings = warnings or []
+        self.values, self.mistakes, self.files = values, mistakes, files or {}
+        self.warnings = [f"{problem}. {fix}" for problem, fix in mistakes]
         self.notes: list[str] = []
         self.folders: list[str] = []  # From the project's top down to the folder that ct runs in.
-        self.slurm: dict[str, dict[str, Any]] = values.get("slurm", {})
+        self.slurm = values.get("slurm", {})
         self.host_names: list[str] = list(dict.fromkeys(values.get("hosts") or ["localhost"]))
         sync = values.get("sync", {})
         self.sync = Sync(
@@ -72,33 +85,35 @@ class Config:
             sync.get("max_size_mb", 500),
         )
 
-    def for_host(self, key: str, host: str, default: Any = None) -> Any:
+    def for_host(self, table: Mapping[str, Value] | None, host: str) -> Value | None:
         """A per-host table's entry: under the exact name, else the longest prefix, else `all`."""
-        table = self.values.get(key, {})
+        table = table or {}
         # An entry for the host gpu1 is not one for gpu10.
         fitting = [
             name
             for name in table
             if name == host or (name != "all" and _is_prefix(name, host) and not self._names_another(name, host))
         ]
-        return table[max(fitting, key=len)] if fitting else table.get("all", default)
+        return table[max(fitting, key=len)] if fitting else table.get("all")
 
     def host(self, name: str) -> Host:
-        login = self.for_host("host_config", name, {})
-        marker = self.for_host("nosync_if_exists", name)
+        login = self.for_host(self.values.get("host_config"), name) or {}
+        marker = self.for_host(self.values.get("nosync_if_exists"), name)
         own_name = os.uname().nodename
         is_here = name in ("localhost", own_name, own_name.partition(".")[0]) and not _is_another_user(login)
-        defaults = Host(name)
+        defaults, paths = Host(name), self.for_host(self.values.get("paths"), name)
         return Host(
             name,
             is_local=is_here or bool(marker and os.path.exists(os.path.expanduser(marker))),
             user=login.get("user"),
             key=login.get("key"),
-            state_dir=self.for_host("state_dir", name, defaults.state_dir),
-            timeout=self.for_host("ssh_timeout", name, defaults.timeout),
-            path=tuple(self.for_host("paths", name, self.values.get("path", []))),
-            python3=self.for_host("commands", name, {}).get("python3"),
-            renewal=(("command", command),) if (command := self.for_host("login_command", name)) else (),
+            state_dir=self.for_host(self.values.get("state_dir"), name) or defaults.state_dir,
+            timeout=self.for_host(self.values.get("ssh_timeout"), name) or defaults.timeout,
+            path=tuple(self.values.get("path", []) if paths is None else paths),
+            python3=(self.for_host(self.values.get("commands"), name) or {}).get("python3"),
+            renewal=(("command", command),)
+            if (command := self.for_host(self.values.get("login_command"), name))
+            else (),
         )
 
     def login_node(self, name: str) -> Host:
@@ -116,7 +131,7 @@ class Config:
 
     def carrier(self, host: Host) -> Host:
         """The host that files for this one are sent to."""
-        node = None if host.is_local else self.for_host("data_transfer_nodes", host.name)
+        node = None if host.is_local else self.for_host(self.values.get("data_transfer_nodes"), host.name)
         if not node:
             return host
         own = self.host(node)
@@ -124,23 +139,24 @@ class Config:
             own = own._replace(key=own.key or host.key, renewal=own.renewal or host.renewal)
         return own._replace(state_dir=host.state_dir, target_dir=host.target_dir)
 
-    def job_settings(self, host: Host, only_gpus: list[int] | None = None) -> dict[str, Any]:
+    def job_settings(self, host: Host, only_gpus: list[int] | None = None) -> "Settings":
         """What the host code needs to find GPUs and to run a job."""
         name = host.name
+        free_memory = self.for_host(self.values.get("gpu_free_memory_mib"), name)
         target = self.slurm.get(name, {}) if host.target_dir else {}
         return {
             "path": list(host.path),
             "modules": target.get("modules", []),
             "account": target.get("account"),
-            "envs": self.for_host("envs", name),
-            "prefix_command": self.for_host("prefix_command", name),
-            "commands": self.for_host("commands", name, {}),
-            "python": self.for_host("python", name),
-            "prepare": self.for_host("prepare", name),
-            "blacklist": [int(index) for index in self.for_host("gpu_blacklist", name, [])],
+            "envs": self.for_host(self.values.get("envs"), name),
+            "prefix_command": self.for_host(self.values.get("prefix_command"), name),
+            "commands": self.for_host(self.values.get("commands"), name) or {},
+            "python": self.for_host(self.values.get("python"), name),
+            "prepare": self.for_host(self.values.get("prepare"), name),
+            "blacklist": [int(index) for index in self.for_host(self.values.get("gpu_blacklist"), name) or []],
             "only_gpus": only_gpus,
-            "free_memory_mib": self.for_host("gpu_free_memory_mib", name, 1024),
-            "query_timeout": self.for_host("gpu_query_timeout", name, 10),
+            "free_memory_mib": 1024 if free_memory is None else free_memory,
+            "query_timeout": self.for_host(self.values.get("gpu_query_timeout"), name) or 10,
         }
 
     def _names_another(self, key: str, host: str) -> bool:
@@ -172,7 +188,7 @@ def load(folder: str) -> Config:
     nearest = next((one for one in configured if one in folders), folder)
     files = {os.path.expanduser("~/.cluster.json"): "~/.cluster.json"}
     files |= {os.path.join(nearest, name): os.path.relpath(os.path.join(nearest, name), folder) for name in _NAMES}
-    values: dict[str, Any] = {}
+    values: ConfigKeys = {}
     notes: list[str] = []
     outer: dict[str, list[str]] = {"exclude": [], "no_link": []}
     trees, own = {}, {}
@@ -228,7 +244,7 @@ def _has_config(folder: str, is_surely_ours: bool) -> bool:
     return False
 
 
-def _bring_down(values: dict[str, Any], shown: str, folder: str) -> str:
+def _bring_down(values: ConfigKeys, shown: str, folder: str) -> str:
     """Fit the config of a folder above to this one, which is all that is sent. Returns what to tell the user."""
     if "extra" in values.get("sync", {}):
         values["sync"]["extra"] = [os.path.join(folder, os.path.expanduser(path)) for path in values["sync"]["extra"]]
@@ -241,14 +257,15 @@ def _bring_down(values: dict[str, Any], shown: str, folder: str) -> str:
     return f"using {shown}{but}. Only this folder is sent"
 
 
-def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+def _merge(earlier: Any, later: Any) -> Any:
+    """Of two objects with one shape, at any depth."""
     merged = dict(earlier)
     for key, value in later.items():
         merged[key] = _merge(merged[key], value) if isinstance(value, dict) and key in merged else value
     return merged
 
 
-def _stray_hosts(trees: dict[str, jsonc.Node]) -> list[str]:
+def _stray_hosts(trees: dict[str, jsonc.Node]) -> list[Mistake]:
     """A misspelt host in a table such as `gpu_blacklist` would otherwise do nothing, in silence."""
     known = ["localhost", "all"]
     for tree in trees.values():
@@ -256,15 +273,15 @@ def _stray_hosts(trees: dict[str, jsonc.Node]) -> list[str]:
         known += tree.value["slurm"].value if "slurm" in tree.value else []
         transfer = tree.value.get("data_transfer_nodes")
         known += [node.value for node in transfer.value.values()] if transfer else []
-    warnings: list[str] = []
+    mistakes: list[Mistake] = []
     for shown, tree in trees.items():
         for key in _PER_HOST:
             table = tree.value[key].value if key in tree.value else None
             for name, node in table.items() if isinstance(table, dict) else []:
-                if len(warnings) < _MOST_WARNINGS and not any(name == host or _is_prefix(name, host) for host in known):
+                if len(mistakes) < _MOST_MISTAKES and not any(name == host or _is_prefix(name, host) for host in known):
                     problem = f'"{key}.{name}" fits no host, so it has no effect'
-                    warnings.append(f"{shown}, line {node.line}: {problem}. {suggestion(name, known)}")
-    return warnings
+                    mistakes.append(Mistake(f"{shown}, line {node.line}: {problem}", suggestion(name, known)))
+    return mistakes
 
 
 def _is_prefix(prefix: str, host: str) -> bool:
@@ -274,7 +291,7 @@ def _is_prefix(prefix: str, host: str) -> bool:
     return bool(prefix) and host.startswith(prefix) and not (prefix[-1].isdigit() and rest[:1].isdigit())
 
 
-def _is_another_user(login: dict[str, str]) -> bool:
+def _is_another_user(login: HostLogin) -> bool:
     import pwd
 
     try:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 from ..errors import FileError, suggestion
 from .jsonc import Node
@@ -60,49 +60,81 @@ TEMPLATE = Scalar(
 )
 NAMES = Scalar("text or a list of texts", lambda value: _is_text(value) or isinstance(value, list))
 TEXTS = ListOf(TEXT)
+FLAGS = Scalar("text, with its quotes closed", lambda value: _is_text(value) and _is_words(value + " x"))
 
-SLURM = {
-    "target_dir": PATH,
-    "account": TEXT,
-    "modules": TEXTS,
-    "out_dir": TEXT,
-    "slurm_flags": Scalar("text, with its quotes closed", lambda value: _is_text(value) and _is_words(value + " x")),
-    "default_partition": TEXT,
-    "partition_map": Table(NAMES),
-    "machines": TEXTS,
-    "gpu_map": Table(TEXTS),
-    "default_cpus_per_gpu": COUNT,
-    "default_mem_per_gpu": COUNT,
-    "cscs_auth": {"username": TEXT, "password": TEXT, "otp_secret": TEXT, "url": TEXT},
-    "template": TEMPLATE,
-}
 
-CONFIG = {
-    "hosts": ListOf(HOST),
-    "host_config": Table({"user": TEXT, "key": TEXT}),
-    "path": TEXTS,
-    "paths": Table(TEXTS),
-    "envs": Table(TEXT, or_one=True),
-    "prefix_command": Table(TEXT, or_one=True),
-    "commands": Table(Table(WORDS)),
-    "gpu_blacklist": Table(ListOf(INDEX)),
-    "setup": TEXTS,
-    "sync": {"exclude": TEXTS, "use_gitignore": FLAG, "extra": TEXTS, "no_link": TEXTS, "max_size_mb": AMOUNT},
-    "bin_dir": TEXT,
-    "nosync_if_exists": Table(TEXT),
-    "data_transfer_nodes": Table(HOST),
-    "wandb": {"apikey": TEXT, "project": TEXT, "add_name_argument": FLAG, "add_name_argumet": FLAG},
-    "wandb_ckpt_path": TEXT,
-    "resume_command": TEXT,
-    "slurm": Table(SLURM),
-    "prepare": Table(TEXT, or_one=True),
-    "python": Table(WORDS, or_one=True),
-    "state_dir": Table(PATH, or_one=True),
-    "gpu_free_memory_mib": Table(AMOUNT, or_one=True),
-    "gpu_query_timeout": Table(SECONDS, or_one=True),
-    "login_command": Table(TEXT, or_one=True),
-    "ssh_timeout": Table(SECONDS, or_one=True),
-}
+def _keys(section: type) -> dict[str, Shape]:
+    """Below, each key has its type once checked, and then what the file may hold."""
+    return {key: hint.__metadata__[0] for key, hint in section.__annotations__.items()}
+
+
+class SlurmTarget(TypedDict, total=False):
+    target_dir: Annotated[str, PATH]
+    account: Annotated[str, TEXT]
+    modules: Annotated[list[str], TEXTS]
+    out_dir: Annotated[str, TEXT]
+    slurm_flags: Annotated[str, FLAGS]
+    default_partition: Annotated[str, TEXT]
+    partition_map: Annotated[dict[str, str | list[str]], Table(NAMES)]
+    machines: Annotated[list[str], TEXTS]
+    gpu_map: Annotated[dict[str, list[str]], Table(TEXTS)]
+    default_cpus_per_gpu: Annotated[float | str, COUNT]
+    default_mem_per_gpu: Annotated[float | str, COUNT]
+    cscs_auth: Annotated[dict[str, str], {"username": TEXT, "password": TEXT, "otp_secret": TEXT, "url": TEXT}]
+    template: Annotated[str, TEMPLATE]
+
+
+class HostLogin(TypedDict, total=False):
+    user: Annotated[str, TEXT]
+    key: Annotated[str, TEXT]
+
+
+class SyncKeys(TypedDict, total=False):
+    exclude: Annotated[list[str], TEXTS]
+    use_gitignore: Annotated[bool, FLAG]
+    extra: Annotated[list[str], TEXTS]
+    no_link: Annotated[list[str], TEXTS]
+    max_size_mb: Annotated[float, AMOUNT]
+
+
+class WandbKeys(TypedDict, total=False):
+    apikey: Annotated[str, TEXT]
+    project: Annotated[str, TEXT]
+    add_name_argument: Annotated[bool, FLAG]
+    add_name_argumet: Annotated[bool, FLAG]
+
+
+SLURM = _keys(SlurmTarget)
+
+
+class ConfigKeys(TypedDict, total=False):
+    hosts: Annotated[list[str], ListOf(HOST)]
+    host_config: Annotated[dict[str, HostLogin], Table(_keys(HostLogin))]
+    path: Annotated[list[str], TEXTS]
+    paths: Annotated[dict[str, list[str]], Table(TEXTS)]
+    envs: Annotated[dict[str, str], Table(TEXT, or_one=True)]
+    prefix_command: Annotated[dict[str, str], Table(TEXT, or_one=True)]
+    commands: Annotated[dict[str, dict[str, str]], Table(Table(WORDS))]
+    gpu_blacklist: Annotated[dict[str, list[int | str]], Table(ListOf(INDEX))]
+    setup: Annotated[list[str], TEXTS]
+    sync: Annotated[SyncKeys, _keys(SyncKeys)]
+    bin_dir: Annotated[str, TEXT]
+    nosync_if_exists: Annotated[dict[str, str], Table(TEXT)]
+    data_transfer_nodes: Annotated[dict[str, str], Table(HOST)]
+    wandb: Annotated[WandbKeys, _keys(WandbKeys)]
+    wandb_ckpt_path: Annotated[str, TEXT]
+    resume_command: Annotated[str, TEXT]
+    slurm: Annotated[dict[str, SlurmTarget], Table(SLURM)]
+    prepare: Annotated[dict[str, str], Table(TEXT, or_one=True)]
+    python: Annotated[dict[str, str], Table(WORDS, or_one=True)]
+    state_dir: Annotated[dict[str, str], Table(PATH, or_one=True)]
+    gpu_free_memory_mib: Annotated[dict[str, float], Table(AMOUNT, or_one=True)]
+    gpu_query_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
+    login_command: Annotated[dict[str, str], Table(TEXT, or_one=True)]
+    ssh_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
+
+
+CONFIG = _keys(ConfigKeys)
 
 
 def check(node: Node, shape: Shape, file: str, where: str = "") -> Any:
@@ -130,7 +162,7 @@ def check(node: Node, shape: Shape, file: str, where: str = "") -> Any:
     return result
 
 
-def _unknown(key: str, node: Node, shape: dict[str, Any], where: str) -> str:
+def _unknown(key: str, node: Node, shape: dict[str, Shape], where: str) -> str:
     problem = f'unknown key "{key}"' + (f' in "{where}"' if where else "")
     for parent, inner in CONFIG.items():
         if isinstance(inner, dict) and key in inner:

@@ -1,16 +1,18 @@
 """Check the config and the hosts, and name the fix for each fault."""
 
+import contextlib
 import os
 import re
 import shlex
 import stat
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..config import secrets
 from ..config.load import Config
-from ..errors import Error, HostError
+from ..errors import Error, HostError, NoPython
+from ..host.gpu.vendor import VENDORS
 from ..queue import advice
 from ..queue.fleet import Fleet
 from ..queue.job import Spec
@@ -20,6 +22,9 @@ from ..remote.session import Session
 from ..slurm import plan
 from ..sync.mirror import some
 from . import scripts
+
+if TYPE_CHECKING:
+    from ..host.calls.health import Health
 
 OK, NOTE, FAULT = "ok", "note", "fault"
 
@@ -53,9 +58,8 @@ def check_config(config: Config) -> Iterator[Finding]:
             yield Finding("secrets", FAULT, text, f"Run `chmod 600 {shlex.quote(path)}`")
         else:
             yield Finding("config", OK, path)
-    for warning in config.warnings:
-        problem, _, fix = warning.partition(" no effect. ")
-        yield Finding("config", FAULT, problem + " no effect", fix)
+    for problem, fix in config.mistakes:
+        yield Finding("config", FAULT, problem, fix)
 
 
 def check_hosts(fleet: Fleet, project: str) -> Iterator[tuple[str, list[Finding]]]:
@@ -84,15 +88,24 @@ def _check_host(fleet: Fleet, session: Session, project: str) -> Iterator[Findin
         findings = list(_check_target(fleet.config, session))
         yield from findings
         yield from [] if any(one.state == FAULT for one in findings) else _try_sbatch(fleet.config, session)
+        yield from _check_for_bugs(session)
         return
     try:
         facts = session.call(
             calls.health.measure, settings=fleet.config.job_settings(host), project=host.place_of(project)
         )
     except HostError as error:
-        yield _fault("python" if "Python" in error.problem else "disk", error.problem)
+        yield _fault("python" if isinstance(error, NoPython) else "disk", error.problem)
         return
     yield from judge_machine(facts)
+    yield from _check_for_bugs(session)
+
+
+def _check_for_bugs(session: Session) -> Iterator[Finding]:
+    with contextlib.suppress(HostError):  # An earlier check has reported that.
+        if session.has_answered and (bug := session.call(calls.health.latest_bug)):
+            text, _, fix = bug.rpartition(". ")
+            yield Finding("bugs", FAULT, text, fix)
 
 
 def _check_target(config: Config, session: Session) -> Iterator[Finding]:
@@ -101,7 +114,7 @@ def _check_target(config: Config, session: Session) -> Iterator[Finding]:
     try:
         found = session.call(calls.slurm.check, target_dir=f"{host.target_dir}/./", settings=settings, out_dir=out_dir)
     except HostError as error:
-        yield _fault("python" if "Python" in error.problem else "folder", error.problem)
+        yield _fault("python" if isinstance(error, NoPython) else "folder", error.problem)
         return
     for folder in found["closed"]:
         yield Finding("folder", FAULT, f"you cannot write to {folder}", 'Choose another "target_dir" or "out_dir"')
@@ -117,7 +130,7 @@ def _check_target(config: Config, session: Session) -> Iterator[Finding]:
     try:
         site = session.call(calls.slurm.describe, wants_limits=False, settings=settings, out_dir=out_dir)
     except HostError as error:
-        yield _fault("slurm", error.problem + ". Check that `sinfo` works there" * ("Check" not in error.problem))
+        yield _fault("slurm", error.problem, "Check that `sinfo` works there")
         return
     if problem := plan.unknown_account(target, site):
         yield _fault("account", problem)
@@ -183,18 +196,19 @@ def _judge_shell(said: bytes, chatter: bytes, heard_at: float | None, is_login_n
             yield Finding(name, NOTE, f"not installed. {use}", f"Install it: `sudo apt install {name}`")
 
 
-def judge_machine(facts: dict[str, Any]) -> Iterator[Finding]:
+def judge_machine(facts: "Health") -> Iterator[Finding]:
     yield Finding("python", OK, facts["python"])
     if facts["gpu_error"]:
         yield _fault("driver", facts["gpu_error"])
     elif facts["gpus"]:
         yield Finding("driver", OK, f"{facts['gpus']} GPU{'s' * (facts['gpus'] > 1)}")
     else:
-        fix = 'Install the NVIDIA driver, or put the folder of nvidia-smi in "path"'
-        state, text = (
-            (FAULT, "it has an NVIDIA card") if facts["has_gpu_device"] else (NOTE, "only -g 0 jobs run there")
-        )
-        yield Finding("driver", state, f"nvidia-smi is missing or lists no GPU; {text}", fix)
+        maker = facts["gpu_maker"]
+        likely = [one for one in VENDORS if maker in (None, one.NAME)]
+        names, tools = " or ".join(one.NAME for one in likely), " or ".join(one.TOOL for one in likely)
+        fix = f'Install the {names} driver, or put the folder of {tools} in "path"'
+        state, text = (FAULT, f"it has an {maker} card") if maker else (NOTE, "only -g 0 jobs run there")
+        yield Finding("driver", state, f"{tools} is missing or lists no GPU; {text}", fix)
     for path, free in facts["disks"].items():
         text = f"{_gigabytes(free)} free at {path}"
         is_short = free is not None and free < _LEAST_DISK
@@ -206,26 +220,26 @@ def judge_machine(facts: dict[str, Any]) -> Iterator[Finding]:
         yield Finding("/dev/shm", FAULT, f"{text}, too little for DataLoader workers", fix)
     else:
         yield Finding("/dev/shm", OK, text)
-    yield from _judge_logind(facts["logind"])
+    yield from _judge_logind(facts)
 
 
-def _judge_logind(logind: dict[str, bool]) -> Iterator[Finding]:
-    loses_memory = logind["removes_ipc"] and not logind["lingers"]
-    if logind["ends_jobs"]:
-        yield _fault("logind", advice.on_logout(logind["lingers"]))
+def _judge_logind(facts: "Health") -> Iterator[Finding]:
+    loses_memory = facts["removes_ipc"] and not facts["lingers"]
+    if facts["logout_ends_jobs"]:
+        yield _fault("logind", advice.on_logout(facts["lingers"]))
     if loses_memory:
         text = "RemoveIPC=yes empties your /dev/shm at your last logout, which kills DataLoaders"
         yield Finding(
             "logind", FAULT, text, "Run `loginctl enable-linger` there, or have RemoveIPC=no set in logind.conf"
         )
-    if not logind["ends_jobs"] and not loses_memory:
-        yield Finding("logind", OK, "jobs outlive a logout" + ", with lingering on" * logind["lingers"])
+    if not facts["logout_ends_jobs"] and not loses_memory:
+        yield Finding("logind", OK, "jobs outlive a logout" + ", with lingering on" * facts["lingers"])
 
 
-def _fault(check: str, message: str) -> Finding:
+def _fault(check: str, message: str, usual_fix: str | None = None) -> Finding:
     """From a message that names the cause first, and the fix in its later sentences."""
-    text, fix = [*re.split(r"\. (?=[A-Z`])(?![^(]*\))", message, maxsplit=1), None][:2]
-    return Finding(check, FAULT, str(text), fix)
+    text, *fix = re.split(r"\. (?=[A-Z`])(?![^(]*\))", message, maxsplit=1)
+    return Finding(check, FAULT, text, fix[0] if fix else usual_fix)
 
 
 def _gigabytes(count: int | None) -> str:

@@ -1,16 +1,19 @@
 """Find and end the processes that hold GPUs after their jobs have gone."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import HostError
 from ..queue.fleet import Fleet
 from ..remote import calls, fanout
-from ..remote.session import Reply, Session
+from ..remote.session import Session
+
+if TYPE_CHECKING:
+    from ..host.calls.phantoms import Found, Sudo
 
 
 class Phantom(NamedTuple):
-    """One that is not proven rests on nvidia-smi's word that it holds a GPU. It is listed, and never ended."""
+    """One that is not proven rests on the driver's word that it holds a GPU. It is listed, and never ended."""
 
     user: str
     group: int
@@ -35,13 +38,13 @@ class HostPhantoms(NamedTuple):
 
 
 class PhantomSearch:
-    """`sudo` is "never", "always" or "if needed". The password is asked for at most once."""
+    """The password is asked for at most once."""
 
-    def __init__(self, fleet: Fleet, sudo: str, ask_password: Callable[[], str | None]) -> None:
+    def __init__(self, fleet: Fleet, sudo: "Sudo", ask_password: Callable[[], str | None]) -> None:
         sessions = [session for session in fleet.chosen() if not session.host.target_dir]
         self._sessions, self._password = sessions, None
 
-        def find(session: Session) -> Reply:
+        def find(session: Session) -> "Found":
             return session.call(
                 calls.phantoms.find,
                 settings=fleet.config.job_settings(session.host),
@@ -61,8 +64,8 @@ class PhantomSearch:
         findings = dict(zip(self._sessions, map(HostPhantoms.proven_only, self.findings), strict=True))
 
         def end(session: Session) -> None:
-            targets = [[phantom.pid, phantom.born] for phantom in findings[session].phantoms]
-            if alive := session.call(calls.phantoms.end, targets=targets, password=self._password)["alive"]:
+            targets = [(phantom.pid, phantom.born) for phantom in findings[session].phantoms]
+            if alive := session.call(calls.phantoms.end, targets=targets, password=self._password):
                 problem = f"{', '.join(map(str, alive))} outlasted KILL, as with a hung driver. It needs a reboot"
                 raise HostError(session.host.name, problem)
 
@@ -72,8 +75,8 @@ class PhantomSearch:
         ]
 
 
-def _of_host(host: str, reply: Reply | HostError) -> HostPhantoms:
+def _of_host(host: str, reply: "Found | HostError") -> HostPhantoms:
     if isinstance(reply, HostError):
         return HostPhantoms(host, [], [], error=reply.problem)
-    phantoms, unseen = ([Phantom(**row) for row in reply[key]] for key in ("phantoms", "unseen"))
+    phantoms, unseen = ([Phantom(**row) for row in rows] for rows in (reply["phantoms"], reply["unseen"]))
     return HostPhantoms(host, phantoms, unseen, reply["sudo_problem"])

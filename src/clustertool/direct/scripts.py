@@ -38,7 +38,7 @@ def setup(config: Config, host: Host) -> Script:
 
 def torch_version(config: Config, host: Host, project: str) -> Script:
     """Asks the Python that a job would get."""
-    python = config.for_host("python", host.name)
+    python = config.for_host(config.values.get("python"), host.name)
     chosen = quote(python) if python else '"$([ -x .venv/bin/python ] && echo .venv/bin/python || echo python3)"'
     ask = f"try: {_TORCH}\nexcept ImportError as error: import sys; sys.exit('%s: %s' % (sys.executable, error))"
     enter = f"cd -- {shell.as_word(host.place_of(project))} 2>/dev/null"

@@ -4,11 +4,14 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Literal
 
-from .job import Spec
+if TYPE_CHECKING:
+    from ..host.calls.intake import Staged
+    from .job import Spec
 
-_SETS_DEVICES = re.compile(r"""(?m)^[^#\n]*(?<![\w$])CUDA_VISIBLE_DEVICES(=|["']\] *= *)["']?\d""")
-_ADDITIONS = {
+_SETS = r"""(?m)^[^#\n]*(?<![\w$])({})(=|["']\] *= *)["']?\d"""
+_ADDITIONS: dict[Literal["shared", "code", "unlisted", "deleted"], str] = {
     "shared": "linked into each job's folder on {hosts}: {paths}. A job that writes there changes the original. "
     'To give each job its own, list it in "sync.no_link"',
     "code": "Python code that is not sent, and that jobs get from the project folder on {hosts}: {paths}. "
@@ -29,15 +32,17 @@ def on_missing(absent: Mapping[str, list[str]], project: str) -> Iterator[str]:
         )
 
 
-def on_additions(staged: Mapping[str, Mapping[str, list[str]]]) -> Iterator[str]:
-    """`staged` has each host's reply to `intake.stage`."""
+def on_additions(staged: Mapping[str, "Staged"]) -> Iterator[str]:
+    """`staged` is by host."""
     for key, text in _ADDITIONS.items():
-        for paths, hosts in _grouped({host: reply.get(key, []) for host, reply in staged.items()}):
+        for paths, hosts in _grouped({host: reply[key] for host, reply in staged.items()}):
             yield text.format(hosts=hosts, paths=paths)
 
 
-def on_scripts(spec: Spec, words: list[str], project: str, uses_slurm: bool) -> Iterator[str]:
+def on_scripts(spec: "Spec", words: list[str], project: str, uses_slurm: bool) -> Iterator[str]:
     """What the command, or a shell script that it names, holds for a life without ct."""
+    from ..host.gpu.vendor import VENDORS  # `ct run` imports this file, and has no use for them.
+
     texts = {"the command": spec.command.get("shell") or " ".join(spec.command.get("argv") or spec.command["template"])}
     for word in words:
         if word.endswith((".sh", ".bash", ".sbatch", ".slurm", ".py")) or "." not in word[1:]:
@@ -54,9 +59,9 @@ def on_scripts(spec: Spec, words: list[str], project: str, uses_slurm: bool) -> 
                 else "ct's flags, such as -g and -t"
             )
             yield f"the #SBATCH lines of {name} have no effect here. Ask for what it needs with {flags}"
-        if _SETS_DEVICES.search(text):
+        if sets := re.search(_SETS.format("|".join(one.VISIBLE for one in VENDORS)), text):
             yield (
-                f"{name} sets CUDA_VISIBLE_DEVICES, and so may use GPUs that the job does not hold. "
+                f"{name} sets {sets[1]}, and so may use GPUs that the job does not hold. "
                 "Take that out: ct sets it, and -m 'HOST{0;1}' chooses GPUs"
             )
 

@@ -30,9 +30,9 @@ class Cleaned(NamedTuple):
 def clean(survey: Survey, works: list[Work], force: bool, dry_run: bool, is_named: bool) -> list[Cleaned]:
     reachable = survey.answered()
     awaited = {
-        work.request["after"]["batch"]: work.id
+        after["batch"]: work.id
         for work in survey.works().values()
-        if work.request["after"] and work.counts()["queued"]
+        if (after := work.request["after"]) and work.counts()["queued"]
     }
     kept = {work.id: reason for work in works if (reason := _objection(work, survey, awaited, force))}
     by_folder = {work.id: session_per_folder(work, reachable).values() for work in works}
@@ -70,11 +70,8 @@ def clean(survey: Survey, works: list[Work], force: bool, dry_run: bool, is_name
             survey.fleet.notify(f"{key}: {doubt}")
     if not dry_run:
         on_each_host(lambda session, key: session.call(calls.cleanup.remove, key, force))
-        survey.errors.update(
-            fanout.each({one.folder: one for one in reachable}.values(), lambda one: one.call(calls.cleanup.sweep_up))[
-                1
-            ]
-        )
+        one_per_folder = {one.folder: one for one in reachable}.values()
+        survey.errors.update(fanout.each(one_per_folder, lambda one: one.call(calls.cleanup.sweep_up))[1])
         survey.fleet.forget(set(by_folder) - set(kept))
         for key in set(by_folder) - set(kept):
             fetched.forget(key)

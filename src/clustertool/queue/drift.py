@@ -4,6 +4,7 @@ import os
 
 from ..config.load import load
 from ..errors import Error
+from ..host.files import store
 from ..remote import calls
 from ..sync import snapshot, tree
 from ..sync.mirror import some
@@ -18,13 +19,13 @@ def describe(survey: Survey, work: Work, here: str) -> str | None:
     for session in session_per_folder(work, survey.answered()).values():
         try:
             then = session.call(calls.control.frozen_files, batch_id=work.id)
-            project = then["project"] if os.path.isdir(then["project"] or "") else here
+            project = then["project"] if then["project"] and os.path.isdir(then["project"]) else here
             tree.check_not_home(project)
             settings = load(project).sync
             record = snapshot.take(tree.scan(project, settings, has_limits=True, named=then["files"]), settings).record
         except Error:
             break
-        now = {entry[0]: entry[1] for entry in record["files"] + record["links"]}
+        now = store.contents(record)
         changed = sorted(path for path in {*now, *then["files"]} if now.get(path) != then["files"].get(path))
         return (
             f"the project has changed since {work.id} was submitted: {some(changed)}. {old_code}" if changed else None

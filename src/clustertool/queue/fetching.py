@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from ..config import secrets
 from ..errors import Error, FileError, HostError
-from ..host.calls.outputs import SHARED
-from ..host.files import transfer
+from ..host.calls.outputs import SHARED, Listing
 from ..host.job import metrics
 from ..host.state.batch import log_name, metrics_name
 from ..remote import calls, fanout
-from ..remote.session import Reply
 from ..sync import fetched
 from ..sync.fetched import FetchFolder, Received
 from ..sync.mirror import by_cause, some
@@ -54,9 +52,9 @@ class _Fetch:
     def __init__(self, survey: Survey, target: Target) -> None:
         self._fleet, self._target, self._work = survey.fleet, target, target.work
         self.by_folder = session_per_folder(target.work, survey.answered())
-        self._listings: dict[str, Reply] = {}
+        self._listings: dict[str, Listing] = {}
 
-    def listing(self, source: str) -> Reply:
+    def listing(self, source: str) -> Listing:
         reply = self.by_folder[source].call(calls.outputs.listing, batch_id=self._work.id, jobs=self._target.numbers)
         return self._listings.setdefault(source, reply)
 
@@ -80,9 +78,7 @@ class _Fetch:
         errors += fanout.each(
             marks, lambda source: self.by_folder[source].call(calls.outputs.mark_fetched, self._work.id, marks[source])
         )[1].values()
-        files, size = (
-            sum(column) for column in zip((0, 0), *(result[:2] for result in received.values()), strict=True)
-        )
+        files, size = sum(one.files for one in received.values()), sum(one.bytes for one in received.values())
         return Fetched(place.path, files, size, errors)
 
     def _home(self, source: str, number: int) -> str:
@@ -98,7 +94,7 @@ class _Fetch:
         host, missed = self.by_folder[source].host.name, result.missed
         if result.set_aside:
             self._fleet.notify(f"what was made or changed here is kept as {some(result.set_aside)}")
-        gone = [] if self._target.has_ended() else [path for path in missed if missed[path] == transfer.GONE]
+        gone = [] if self._target.has_ended() else result.gone
         if gone:
             self._fleet.notify(f"{host}: the job removed {some(gone)} before it could be read")
         missed = {path: cause for path, cause in missed.items() if path not in gone}
@@ -139,5 +135,6 @@ class _Fetch:
         found: dict[str, list[float]] = {}
         for attempt in range(1, job.attempt + 1):
             paths = (os.path.join(logs, name(attempt)) for name in (metrics_name, log_name))
-            found |= metrics.every_curve(next(paths), next(paths), self._target.metric[0])
+            files = metrics.Files(next(paths), next(paths), os.path.join(os.path.dirname(logs), "work", "wandb"))
+            found |= metrics.every_curve(files, self._target.metric[0])
         return {name: metrics.thin(values, _MOST_POINTS) for name, values in found.items()}

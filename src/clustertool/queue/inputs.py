@@ -5,12 +5,15 @@ import re
 import shlex
 import stat
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..host.files.additions import OUTPUT_FOLDER
-from ..remote.session import Reply
+from ..host.state.schema import Command
 from ..sync.tree import Tree, named_in_gitignore
+
+if TYPE_CHECKING:
+    from ..host.calls.intake import Checked
 
 _RUNS_A_SCRIPT = re.compile(r"(.*/)?(python[\d.]*|torchrun|bash|sh)|\$\{interpreter\}")
 _PLAIN_WORDS = re.compile(r"[\w./+-]+( +[\w./=+:,-]+)*")
@@ -19,7 +22,7 @@ _MOST_PATHS = 200
 
 
 class Inputs:
-    def __init__(self, command: dict[str, Any], tree: Tree | None) -> None:
+    def __init__(self, command: Command, tree: Tree | None) -> None:
         self.program, script = _program_and_script(command)
         self._script = None if script is None or (tree and _has(tree, script)) else script
         self._is_project_file = bool(tree and self.program in tree.files)
@@ -38,7 +41,7 @@ class Inputs:
         """What to look for in a host's project folder."""
         return [*self._folders, *self._links, *self._links.values(), *filter(None, [self._script])]
 
-    def lack(self, host: str, reply: Reply, has_prepare: bool) -> str | None:
+    def lack(self, host: str, reply: "Checked", has_prepare: bool) -> str | None:
         """Why the job surely cannot start on this host."""
         if self._not_executable and not has_prepare:
             return f"{self._not_executable} is not executable. Run `chmod +x` on it, or put its interpreter first"
@@ -47,9 +50,9 @@ class Inputs:
                 f"{self._script} is neither among the files to send nor on {host}. "
                 "Run ct in the folder that its path starts from, and check that it is not ignored"
             )
-        if python := reply.get("unknown_python"):
+        if python := reply["unknown_python"]:
             return f'{host} has no {python}, which "python" names in the config. Correct that key'
-        if program := reply.get("unknown_program"):
+        if program := reply["unknown_program"]:
             advice = 'Check the name, or set "path" or "commands" in the config'
             if self._is_project_file:
                 verb = "sweep" if program.endswith((".yaml", ".yml")) else "submit python"
@@ -57,7 +60,7 @@ class Inputs:
             return f'{host} has no program called "{program}". {advice}'
         return None
 
-    def missing(self, reply: Reply, every_reply: Iterable[Reply]) -> list[str]:
+    def missing(self, reply: "Checked", every_reply: Iterable["Checked"]) -> list[str]:
         """The ignored folders that exist somewhere but not on this host, and the links that lead nowhere there."""
         somewhere = {*self._here, "data", *(path for other in every_reply for path in other["folders"])}
         absent = set(reply["absent"])
@@ -74,7 +77,7 @@ def _has(tree: Tree, path: str) -> bool:
     return path in tree.files or path in tree.folders or any((path + "/").startswith(link + "/") for link in tree.links)
 
 
-def _program_and_script(command: dict[str, Any]) -> tuple[str | None, str | None]:
+def _program_and_script(command: Command) -> tuple[str | None, str | None]:
     """The program to look for on the PATH, and the file that it surely needs."""
     if "shell" in command:
         words = shlex.split(command["shell"]) if _PLAIN_WORDS.fullmatch(command["shell"]) else []
@@ -83,7 +86,7 @@ def _program_and_script(command: dict[str, Any]) -> tuple[str | None, str | None
         if re.match(r"\w+=", words[0]):
             raise UsageError("the command starts with NAME=VALUE, which only a shell reads. Put --env before that")
     else:
-        words = [command["program"] if word == "${program}" else word for word in command["template"]]
+        words = [command["program"] or "" if word == "${program}" else word for word in command["template"]]
         words = words[1:] if words[0] == "${env}" else words
     if not words or re.search(r"=|\$\{(?!interpreter)", words[0]):
         return None, None

@@ -7,11 +7,9 @@ import itertools
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from ..host.files import store
-from ..remote.session import Reply
 from ..sync.mirror import some
 from ..sync.tree import Tree
 from .job import Spec
@@ -28,7 +26,7 @@ def words_of(spec: Spec) -> list[str]:
     for text in [command.get("shell", ""), *(word for word in words if isinstance(word, str) and " " in word)]:
         with contextlib.suppress(ValueError):
             words += shlex.split(text)
-    texts = itertools.islice(_texts([words, (spec.space or {}).get("parameters", [])]), _MOST_WORDS)
+    texts = itertools.islice(_texts([words, spec.space["parameters"] if spec.space else []]), _MOST_WORDS)
     return _paths_in(texts)
 
 
@@ -73,11 +71,11 @@ class Named:
         self._ask([word for word in unsent if not self._local(word).startswith(copied)][:_MOST_FILES])
         self._ask([*sorted(self._named)[:_MOST_FILES], *tree.kept_back[:_MOST_FILES]])
 
-    def differing(self, reply: Reply) -> dict[str, str]:
+    def differing(self, compared: Mapping[str, str | None]) -> dict[str, str]:
         """For each file that is not surely the laptop's on that host, how."""
         found: dict[str, str] = {}
         for path, ours in self.asked.items():
-            theirs = reply["compared"].get(path)
+            theirs = compared.get(path)
             if theirs is None:
                 found |= {path: "is not there"} if ours and path in self._named else {}
             elif ours is None:
@@ -108,7 +106,7 @@ class Named:
     def _local(self, path: str) -> str:
         return os.path.normpath(os.path.join(self._tree.root, os.path.expanduser(path)))
 
-    def _sent(self, word: str) -> dict[str, Any]:
+    def _sent(self, word: str) -> Container[str]:
         """What the word could reach through a link in the frozen copy."""
         return {} if word[0] in "/~" else self._tree.files
 
@@ -130,7 +128,7 @@ def _few_files(folder: str) -> list[str]:
     return []
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):

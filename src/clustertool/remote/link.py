@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..config.load import Host
-from ..errors import HostError, Unreachable
+from ..errors import Denied, HostError, Unreachable
 from . import mux, ssh
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class Link:
                 raise NotStarted(status, stderr)
             if ssh.is_out_of_sessions(stderr):
                 route.use_another_connection()
-            elif self._host.renewal and "Permission denied" in stderr and not has_renewed:
+            elif self._host.renewal and ssh.is_denied(stderr) and not has_renewed:
                 from . import renewal
 
                 renewal.renew(self._host)
@@ -91,7 +91,7 @@ class Link:
                 time.sleep(attempt * (0.1 + os.urandom(1)[0] / 1000))
             else:
                 break
-        raise Unreachable(self._host.name, ssh.explain(self._host.name, stderr))
+        raise (Denied if ssh.is_denied(stderr) else Unreachable)(self._host.name, ssh.explain(self._host.name, stderr))
 
     def exchange(self, unsent: memoryview) -> tuple[int, bytes, bytes]:
         """Wait a moment for the pipes. Returns how much was written, and what came on stdout and stderr.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from ..config.load import Host
-from ..errors import HostError, Unreachable, Vacant
+from ..errors import HostError, NoPython, Unreachable, Vacant
 from ..host.system import wire
 from . import bootstrap, ssh
 from .link import Ended, Link, NotStarted
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     P = ParamSpec("P")
     Result = TypeVar("Result")
 
-Reply = dict[str, Any]
+Reply = dict[str, Any]  # TRANSITION
 
 
 class Session:
@@ -30,7 +30,7 @@ class Session:
 
     def __init__(self, host: Host, trace: Callable[[str], None] | None = None) -> None:
         self.host = host
-        self.hello: Reply = {}
+        self._hello: wire.Hello | None = None
         self.trace = trace or (lambda _: None)
         self._lock = threading.Lock()
         self._link = Link(host, self.trace)
@@ -39,9 +39,19 @@ class Session:
         self._received = bytearray()
 
     @property
+    def has_answered(self) -> bool:
+        return self._hello is not None
+
+    @property
+    def hello(self) -> "wire.Hello":
+        """What the host said of itself, once it has answered."""
+        assert self._hello
+        return self._hello
+
+    @property
     def folder(self) -> str:
         """The id of the host's state folder, once it has answered."""
-        return str(self.hello["folder"])
+        return self.hello["folder"]
 
     def allow_asking(self, may_ask: bool) -> None:
         self._link.may_ask = may_ask
@@ -88,8 +98,8 @@ class Session:
         except NotStarted as failure:
             if failure.status == bootstrap.NO_PYTHON:
                 problem = 'found no Python 3.6 or later with a UTF-8 locale. Name one under "commands" as "python3"'
-            else:
-                problem = f"cannot start bash and python3 there ({failure.cause}). Check the shell's start-up files"
+                raise NoPython(self.host.name, problem) from None
+            problem = f"cannot start bash and python3 there ({failure.cause}). Check the shell's start-up files"
             raise Unreachable(self.host.name, problem) from None
 
     def _greet(self) -> None:
@@ -103,18 +113,18 @@ class Session:
             message, _ = self._exchange(bootstrap.bundle()[1])
         if "error" in message:
             self._link.hang_up()
-        self.hello = self._result(message, b"")
+        self._hello = self._result(message, b"")
 
-    def _result(self, message: Reply, payload: bytes) -> Any:
+    def _result(self, message: "wire.Answer", payload: bytes) -> Any:
         if "error" in message:
             raise HostError(self.host.name, message["error"])
         result = message["result"]
         return result | {"payload": payload} if isinstance(result, dict) and "payload" in result else result
 
-    def _exchange(self, data: bytes) -> tuple[Reply, bytes]:
+    def _exchange(self, data: bytes) -> tuple["wire.Answer", bytes]:
         unsent, heard = memoryview(data), time.monotonic()
         # What we have written may sit in buffers on a slow link for a good while.
-        patience = self.host.timeout + len(data) / 50_000 * bool(self.hello)
+        patience = self.host.timeout + len(data) / 50_000 * self.has_answered
         while True:
             sent, more, _ = self._link.exchange(unsent)
             unsent = unsent[sent:]

@@ -170,6 +170,10 @@ def is_out_of_sessions(stderr: str) -> bool:
     return "Session open refused" in stderr
 
 
+def is_denied(stderr: str) -> bool:
+    return "Permission denied" in stderr
+
+
 def needs_a_person(stderr: str) -> bool:
     return bool(re.search(_NEEDS_A_PERSON, stderr))
 
@@ -188,7 +192,7 @@ def explain(name: str, stderr: str) -> str:
         return f"its host key has changed. If you know why, run `ssh-keygen -R {name}` and log in once"
     if "Host key verification failed" in stderr:
         return f"its host key is not known yet. Run `ssh {name}` once to check and accept it"
-    if "Permission denied" in stderr:
+    if is_denied(stderr):
         advice = f'Run `ct setup login -m {name}`, or check "host_config". A password can be typed only at a terminal'
         return f"the login was refused (Permission denied). {advice}"
     telling = [line for line in stderr.splitlines() if re.search(_FINAL, line)]

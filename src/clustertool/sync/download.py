@@ -38,6 +38,7 @@ class Pull:
     def __init__(self) -> None:
         self.brought: dict[Wanted, Brought] = {}
         self.problems: dict[Wanted, str] = {}
+        self.gone: set[Wanted] = set()  # Those whose problem is that they no longer exist.
         self.growing: list[Wanted] = []
         self.set_aside: list[str] = []  # The new names of the local files that made way.
         self._drafts = transfer.Drafts()
@@ -60,16 +61,17 @@ class Pull:
         finally:
             self._drafts.abandon()
 
-    def _take(self, file: Wanted, piece: dict[str, object], data: memoryview) -> None:
+    def _take(self, file: Wanted, piece: transfer.Piece, data: memoryview) -> None:
         if "problem" in piece:
-            self.problems[file] = str(piece["problem"])
+            self.problems[file] = piece["problem"]
+            self.gone.update([file] if piece.get("is_gone") else [])
         if file in self.problems:
             return
         try:
             if piece["first"]:
                 self._drafts.begin(file.target)
             self._drafts.write(data)
-            if isinstance(facts := piece.get("facts"), list):
+            if facts := piece.get("facts"):
                 self._store(file, Brought(*facts))
                 self.growing += [file] if piece["growing"] else []
         except OSError as error:
@@ -88,7 +90,7 @@ class Pull:
 def equal(session: Session, targets: Mapping[str, str]) -> set[str]:
     """Of the host's paths, those whose content is that of the local file that each maps to."""
     found = set()
-    for source, digest in (session.call(calls.files.hashes, paths=list(targets))["hashes"] if targets else {}).items():
+    for source, digest in (session.call(calls.files.hashes, paths=list(targets)) if targets else {}).items():
         with contextlib.suppress(OSError):
             found |= {source} if store.hash_of_file(targets[source]) == digest else set()
     return found

@@ -5,24 +5,37 @@ import fcntl
 import os
 import stat
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import UsageError
 from ..host.files import placed
 from ..host.state import records
+from ..host.system.shapes import List, TypedDict
 from ..remote.session import Session
 from . import download
 from .cache import cache_path
 from .download import Wanted
-from .tree import FETCH_MARK, RUNS_FOLDER
+from .mark import FETCH_MARK, Facts, Mark, read_mark
+from .tree import RUNS_FOLDER
+
+if TYPE_CHECKING:
+    from ..host.calls.outputs import JobFiles
+
+
+class _Places(TypedDict):
+    folders: List[str]
 
 
 class Received(NamedTuple):
-    """`missed` has the causes, by path. `whole` are the jobs of which every file is here as it was listed."""
+    """`missed` has the causes, by path, and `gone` are those of them that the host no longer had.
+
+    `whole` are the jobs of which every file is here as it was listed.
+    """
 
     files: int
     bytes: int
     missed: dict[str, str]
+    gone: list[str]
     whole: set[int]
     set_aside: list[str]
 
@@ -30,16 +43,14 @@ class Received(NamedTuple):
 class FetchFolder:
     def __init__(self, path: str) -> None:
         self.path, self._root = path, os.path.realpath(path)
-        mark = records.read_cache(os.path.join(path, FETCH_MARK))
-        self.owner: str | None = mark.get("id")
-        self.marks: set[str] = set(mark.get("marks", []))  # The fingerprints of the jobs that came whole.
-        # By path: the host's size, mtime and ctime, and then the size and mtime here.
-        self._files: dict[str, list[Any]] = mark.get("files", {})
+        mark = read_mark(path)
+        self.owner, self.marks, self._files = mark["id"], set(mark["marks"]), mark["files"]
 
-    def bring(self, session: Session, listing: list[dict[str, Any]], folders: dict[int, str]) -> Received:
+    def bring(self, session: Session, listing: list["JobFiles"], folders: dict[int, str]) -> Received:
         """`listing` is the host's, and `folders` says where in this folder each job's files go."""
         missed: dict[str, str] = {}
-        listed: dict[Wanted, list[Any]] = {}
+        listed: dict[Wanted, Facts] = {}
+        mtimes: dict[Wanted, int] = {}
         paths: dict[int, list[str]] = {entry["job"]: [] for entry in listing}
         for entry in listing:
             for name, size, mtime, ctime, link in entry["files"]:
@@ -49,8 +60,10 @@ class FetchFolder:
                     missed[path] = problem
                 elif link is None and not (ctime and self._has(path, [size, mtime, ctime])):
                     file = Wanted(f"{entry['home']}/{name}", size, self._full(path), self._is_edited(path, mtime))
-                    listed[file] = [size, mtime, ctime]
-        alike = {file.source: file.target for file in listed if download.is_current(file.target, *listed[file][:2])}
+                    listed[file], mtimes[file] = [size, mtime, ctime], mtime
+        alike = {
+            file.source: file.target for file in listed if download.is_current(file.target, file.size, mtimes[file])
+        }
         equal, pull = download.equal(session, alike), download.Pull()
         try:
             pull.run(session, [file for file in listed if file.source not in equal])
@@ -67,9 +80,9 @@ class FetchFolder:
             elif self._files[path][:2] != facts[:2]:
                 stale.add(path)
         whole = {job for job in paths if stale.isdisjoint(paths[job]) and missed.keys().isdisjoint(paths[job])}
-        return Received(
-            len(pull.brought), sum(one.size for one in pull.brought.values()), missed, whole, pull.set_aside
-        )
+        gone = [os.path.relpath(file.target, self._root) for file in listed if file in pull.gone]
+        size = sum(one.size for one in pull.brought.values())
+        return Received(len(pull.brought), size, missed, gone, whole, pull.set_aside)
 
     def forget_the_rest(self) -> None:
         """After a whole fetch, a file that is not as it came is one that the hosts no longer have."""
@@ -80,7 +93,7 @@ class FetchFolder:
         self._files[path] = [None, None, None, *placed.stamp(os.lstat(self._full(path)))]
 
     def save(self) -> None:
-        records.replace(self._full(FETCH_MARK), {"id": self.owner, "files": self._files, "marks": sorted(self.marks)})
+        records.replace(self._full(FETCH_MARK), Mark(id=self.owner, files=self._files, marks=sorted(self.marks)))
         records.sync(self._root)
 
     def damage(self) -> tuple[list[str], list[str]]:
@@ -96,9 +109,9 @@ class FetchFolder:
     def _full(self, path: str) -> str:
         return os.path.join(self._root, path)
 
-    def _has(self, path: str, facts: list[Any]) -> bool:
+    def _has(self, path: str, facts: Facts) -> bool:
         with contextlib.suppress(OSError):
-            return self._files.get(path) == facts + placed.stamp(os.lstat(self._full(path)))
+            return self._files.get(path) == [*facts, *placed.stamp(os.lstat(self._full(path)))]
         return False
 
     def _is_edited(self, path: str, mtime: int) -> bool:
@@ -129,14 +142,14 @@ class FetchFolder:
         self._files.pop(path, None)
         return None
 
-    def _note(self, files: dict[Wanted, list[Any]]) -> None:
+    def _note(self, files: dict[Wanted, Facts]) -> None:
         """The host's copy may be deleted next, so ours must outlast a power cut."""
         folders = set()
         for file, facts in files.items():
             path, status = os.path.relpath(file.target, self._root), os.lstat(file.target)
             if status.st_mode & stat.S_IRUSR:
                 records.sync(file.target)
-            self._files[path] = facts + (placed.stamp(status) if status.st_size == facts[0] else [])
+            self._files[path] = [*facts, *placed.stamp(status)] if status.st_size == facts[0] else facts
             while path := os.path.dirname(path):
                 folders.add(path)
         for folder in [*folders, ""]:
@@ -185,7 +198,7 @@ def check(path: str, target_id: str) -> FetchFolder:
 
 def copies_of(work_id: str) -> list[FetchFolder]:
     """Where this laptop fetched the work or its trials to. A folder that is gone has no owner."""
-    known = list(records.read_cache(_places(work_id)).get("folders", []))
+    known = _known_folders(work_id)
     usual = os.path.abspath(os.path.join(RUNS_FOLDER, work_id))
     return [FetchFolder(path) for path in dict.fromkeys(known + [usual] * os.path.isdir(usual))]
 
@@ -196,8 +209,13 @@ def forget(work_id: str) -> None:
 
 
 def _remember(target_id: str, path: str) -> None:
-    places = _places(target_id.partition(".")[0])
-    records.write_cache(places, {"folders": sorted({*records.read_cache(places).get("folders", []), path})})
+    work_id = target_id.partition(".")[0]
+    records.write_cache(_places(work_id), _Places(folders=sorted({*_known_folders(work_id), path})))
+
+
+def _known_folders(work_id: str) -> list[str]:
+    places = records.read_cache(_places(work_id), _Places)
+    return places["folders"] if places else []
 
 
 def _places(work_id: str) -> str:

@@ -5,16 +5,20 @@ import functools
 import os
 import stat
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import Error, HostError, UsageError
+from ..host.files.placed import Form
 from ..remote import calls, fanout
-from ..remote.session import Reply, Session
+from ..remote.session import Session
 from . import download, naming
 from .mirror import by_cause, some, still_growing
 from .naming import Entry
 from .origins import Origin, Origins
 from .upload import Progress
+
+if TYPE_CHECKING:
+    from ..host.calls.gathering import Listing
 
 
 class Gathered(NamedTuple):
@@ -40,12 +44,11 @@ class Gathering:
             lambda host: places[host][0].call(calls.gathering.listing, place=places[host][1], project=places[host][2]),
         )
         self._outcomes = {host: Gathered(host, error=error.problem) for host, error in errors.items()}
-        self._replies: dict[str, Reply] = {}
+        self._replies: dict[str, Listing] = {}
         for host, reply in replies.items():
-            twins = (other for other, known in self._replies.items() if _is_one_folder(known, reply))
-            if reply["root"] is None:
+            if reply is None:
                 self._outcomes[host] = Gathered(host, remark=f"it has no {places[host][1].replace('/./', '/')}")
-            elif twin := next(twins, None):
+            elif twin := next((other for other, known in self._replies.items() if _is_one_folder(known, reply)), None):
                 self._outcomes[host] = Gathered(host, remark=f"it shares that folder with {twin}")
             else:
                 self._replies[host] = reply
@@ -139,7 +142,7 @@ class Gathering:
             if os.path.lexists(full) and not self._origins.is_untouched(full):
                 edited.add(full)
             if entry.link is None or full not in edited:
-                form = [entry.size, entry.mtime] if entry.link is None else [entry.link]
+                form: Form = [entry.size, entry.mtime] if entry.link is None else [entry.link]
                 self._origins.expect(full, self._origin(host), form)
         return edited
 
@@ -179,11 +182,11 @@ class Gathering:
         )
 
 
-def _is_one_folder(one: Reply, other: Reply) -> bool:
+def _is_one_folder(one: "Listing", other: "Listing") -> bool:
     return bool(one["identity"] == other["identity"] or (one["entries"] and _facts(one) == _facts(other)))
 
 
-def _facts(reply: Reply) -> list[Entry]:
+def _facts(reply: "Listing") -> list[Entry]:
     """Down to inodes and nanoseconds, which no two folders have in common."""
     return [Entry(*row)._replace(was_uploaded=False) for row in reply["entries"]]
 

@@ -6,14 +6,26 @@ import re
 import subprocess
 import zlib
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..host.files.patterns import Rule, from_gitignore
 from ..host.state import records
+from ..host.system.shapes import List, Tuple, TypedDict
+from ..host.system.unchecked import Unchecked
 from .cache import cache_path
+
+if TYPE_CHECKING:
+    from ..host.state.schema import Git
 
 _PATIENCE = 20
 _INSTALLED = re.compile(r"(^|/)(site-packages|node_modules|__pycache__)/")  # Once committed by mistake, and vast.
+
+
+class _Tracked(TypedDict):
+    of: Tuple[str, int]  # The root, and the inode of git's folder.
+    tips: List[str]
+    moves: int  # The size of HEAD's log.
+    paths: List[Unchecked[str]]
 
 
 class Repository:
@@ -51,7 +63,7 @@ class Repository:
             rules += [rule._replace(above=above) for rule in read_rules(path, folder, self.ignores_case)]
         return rules
 
-    def state(self) -> dict[str, Any] | None:
+    def state(self) -> "Git | None":
         """The commit, and whether the project differs from it."""
         flags = ["--porcelain=v2", "--branch", "--no-ahead-behind", "-unormal", "--ignore-submodules=none"]
         lines = self._run("status", *flags, "--", ".", ":!ct-runs").splitlines()
@@ -64,22 +76,22 @@ class Repository:
     def ever_tracked(self) -> set[str]:
         """In any commit that this clone has. The cache spares a look at the commits that were seen before."""
         path = cache_path("tracked", f"{zlib.crc32(os.fsencode(self.root)):08x}.json")
-        cached = records.read_cache(path)
+        cached = records.read_cache(path, _Tracked)
         log = os.path.join(self._git_folders[0], "logs/HEAD")
-        repository = [self.root, os.stat(self._git_folders[1]).st_ino]
+        repository = self.root, os.stat(self._git_folders[1]).st_ino
         tips = sorted(set(self._run("rev-parse", "--revs-only", "--all", "HEAD").split()))
-        now = {"of": repository, "tips": tips, "moves": os.path.getsize(log) if os.path.exists(log) else 0}
-        cached = cached if cached.get("of") == repository else {}
-        paths = set(cached.get("paths", []))
-        if any(cached.get(key) != value for key, value in now.items()) or not all(
-            map(_INSTALLED.search, self.tracked.keys() - paths)
-        ):
-            seen = "".join(f"^{tip}\n" for tip in cached.get("tips", []))
+        moves = os.path.getsize(log) if os.path.exists(log) else 0
+        if cached is None or tuple(cached["of"]) != repository:
+            cached = _Tracked(of=repository, tips=[], moves=-1, paths=[])
+        paths = set(cached["paths"])
+        is_current = (cached["tips"], cached["moves"]) == (tips, moves)
+        if not is_current or not all(map(_INSTALLED.search, self.tracked.keys() - paths)):
+            seen = "".join(f"^{tip}\n" for tip in cached["tips"])
             commits = self._run("rev-list", "--ignore-missing", "--all", "--reflog", "--stdin", given=seen)
             flags = ["-r", "-z", "--root", "--relative", "--name-only", "--no-commit-id", "--no-renames"]
             paths.update(self._run("diff-tree", "--stdin", *flags, given=commits).split("\0")[:-1], self.tracked)
             paths = {one for one in paths if not _INSTALLED.search(one)}
-            records.write_cache(path, {**now, "paths": sorted(paths)})
+            records.write_cache(path, _Tracked(of=repository, tips=tips, moves=moves, paths=sorted(paths)))
         return paths
 
     def _hides_a_change(self) -> bool:
@@ -125,7 +137,7 @@ class Repository:
         return os.fsdecode(said)
 
 
-def state_of(root: str) -> dict[str, Any] | None:
+def state_of(root: str) -> "Git | None":
     repository = Repository.around(root)
     return repository.state() if repository else None
 

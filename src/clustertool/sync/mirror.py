@@ -6,15 +6,19 @@ import stat
 import threading
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..config.load import Sync
 from ..host.files import store
+from ..host.files.transfer import Destination
 from ..remote import calls
 from ..remote.session import Session
 from . import tree as trees
 from .quick_check import QuickCheck
 from .upload import Progress, Sent, send
+
+if TYPE_CHECKING:
+    from ..host.calls.mirror import Listing
 
 _NAMES_SHOWN = 3
 
@@ -31,8 +35,11 @@ class Copied(NamedTuple):
     replaced_in: str | None
     missed: Mapping[str, str] = {}
     growing: Sequence[str] = ()
+    damage: str | None = None  # Of the host's list of what ct has sent there.
 
     def remarks(self) -> Iterator[str]:
+        if self.damage:
+            yield f"{self.damage}. Earlier copies' files now count as that host's own, and ct deletes none"
         if self.kept:
             yield f"left {some(self.kept)} alone, which ct did not put there like that"
         if self.growing:
@@ -58,18 +65,18 @@ class Source:
 
     def __init__(self, tree: trees.Tree, deletes: bool, gathered: Container[str] = ()) -> None:
         self.tree, self._deletes, self._gathered = tree, deletes, gathered
-        self._folders = [[path, _mode(os.path.join(tree.root, path))] for path in tree.folders]
+        self._folders = [(path, _mode(os.path.join(tree.root, path))) for path in tree.folders]
         self._modes = [_mode(tree.root + "/.." * up) for up in range(tree.root.count("/") or 1)]
         self._quick_check = QuickCheck(tree, [self._modes, self._folders])
         self._hashes: dict[str, str] = {}
-        self._turns: dict[str, threading.Lock] = {}
+        self._locks: dict[str, threading.Lock] = {}
 
     def update(self, session: Session, place: str, dry_run: bool = False, progress: Progress | None = None) -> Copied:
         if self._quick_check.is_enough(session.host, place, session.trace):
             return NOTHING
         session.connect()
         # Of the hosts that share a home, the first gets the files.
-        with self._turns.setdefault(session.folder, threading.Lock()):
+        with self._locks.setdefault(session.folder, threading.Lock()):
             found = session.call(calls.mirror.compare, root=place, tree=self._listing, modes=self._modes)
             gone = [path for path in found["absent"] if self._deletes and self._is_gone(path)]
             copied = NOTHING
@@ -81,14 +88,12 @@ class Source:
         return copied
 
     @cached_property
-    def _files(self) -> dict[str, list[int]]:
-        return {path: [one.st_size, one.st_mode & 0o777, one.st_mtime_ns] for path, one in self.tree.files.items()}
-
-    @cached_property
-    def _listing(self) -> dict[str, Any]:
+    def _listing(self) -> "Listing":
         return {
             "folders": self._folders,
-            "files": [[path, *facts] for path, facts in self._files.items()],
+            "files": [
+                (path, one.st_size, one.st_mode & 0o777, one.st_mtime_ns) for path, one in self.tree.files.items()
+            ],
             "links": list(self.tree.links.items()),
         }
 
@@ -105,14 +110,27 @@ class Source:
         # A result that `gather` brought must not replace the host's, which has moved on since.
         yielding = [path for path in self.tree.files if path in self._gathered]
         reply = session.call(calls.mirror.apply, place, self._listing, self._modes, gone, equal, yielding, dry_run)
-        wanted = [(path, self._files[path][0], {"path": os.path.join(reply["root"], path)}) for path in reply["wanted"]]
+        wanted = [
+            (path, self.tree.files[path].st_size, Destination(path=os.path.join(reply["root"], path)))
+            for path in reply["wanted"]
+        ]
         sent = Sent([], {}, []) if dry_run else send(session, self.tree.root, wanted, progress)
         reply["replaced"] += sent.replaced
-        lists = {key: reply[key] for key in ("deleted", "kept", "replaced", "in_the_way")}
         saved_in = reply["replaced_in"] if reply["replaced"] and not dry_run else None
         paths = [path for path in reply["wanted"] if path not in sent.missed]
-        size = sum(self._files[path][0] for path in paths)
-        return Copied(paths, size, **lists, replaced_in=saved_in, missed=sent.missed, growing=sent.growing)
+        size = sum(self.tree.files[path].st_size for path in paths)
+        return Copied(
+            paths,
+            size,
+            reply["deleted"],
+            reply["kept"],
+            reply["replaced"],
+            reply["in_the_way"],
+            saved_in,
+            sent.missed,
+            sent.growing,
+            reply["damage"],
+        )
 
     def _is_gone(self, path: str) -> bool:
         """A file that is merely ignored now has not been deleted."""

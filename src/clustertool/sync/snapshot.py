@@ -4,12 +4,14 @@ import json
 import os
 import stat
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..config.load import Sync
 from ..host.files import store
 from ..host.files.patterns import from_rsync
 from ..host.state import records
+from ..host.system.shapes import Dict, TypedDict
+from ..host.system.unchecked import Unchecked
 from .cache import cache_path
 from .tree import NEVER_SENT, Tree, unreadable
 
@@ -20,32 +22,39 @@ _SETTLED_NS = 2 * 10**9
 
 class Snapshot(NamedTuple):
     name: str
-    record: dict[str, Any]
+    record: store.Snapshot
     root: str
+
+
+class _Hashes(TypedDict):
+    files: Dict[str, Unchecked[list[str | int]]]  # Each one's key and size, and then its stamp.
 
 
 def take(tree: Tree, settings: Sync) -> Snapshot:
     cache_file = cache_path("hashes", _hash_of(tree.root) + ".json")
-    cached = records.read_cache(cache_file).get("files", {})
-    known, files = {}, []
+    cached = (records.read_cache(cache_file, _Hashes) or _Hashes(files={}))["files"]
+    known: dict[str, list[str | int]] = {}
+    files = []
     for path, status in sorted(tree.files.items()):
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-        key, size = cached[path][:2] if path in cached and cached[path][2:] == stamp else _read(tree.root, path, status)
+        old = cached.get(path, [])
+        key, size = (str(old[0]), int(old[1])) if old[2:] == stamp else _read(tree.root, path, status)
         # A file changed just now could change again within the same tick of the clock.
         if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
             known[path] = [key, size, *stamp]
-        files.append([path, key, size, stat.S_IMODE(status.st_mode) & 0o777, status.st_mtime_ns])
+        files.append((path, key, size, stat.S_IMODE(status.st_mode) & 0o777, status.st_mtime_ns))
     if known != cached:
-        records.write_cache(cache_file, {"files": known})
-    record = {
-        "folders": tree.folders,
-        "files": files,
-        "links": sorted(tree.links.items()),
-        "partial": tree.partial,
-        "ignored": tree.ignored,
-        "excluded": tree.excluded,
-        "unlinked": from_rsync(settings.outer_no_link, settings.above) + from_rsync(NEVER_LINKED + settings.no_link),
-    }
+        records.write_cache(cache_file, _Hashes(files=known))
+    unlinked = from_rsync(settings.outer_no_link, settings.above) + from_rsync(NEVER_LINKED + settings.no_link)
+    record = store.Snapshot(
+        folders=tree.folders,
+        files=files,
+        links=sorted(tree.links.items()),
+        partial=tree.partial,
+        ignored=list(tree.ignored),
+        excluded=list(tree.excluded),
+        unlinked=list(unlinked),
+    )
     return Snapshot(_hash_of(json.dumps(record)), record, tree.root)
 
 
@@ -64,4 +73,4 @@ def _read(root: str, path: str, status: os.stat_result) -> tuple[str, int]:
 def _hash_of(text: str) -> str:
     digest = store.new_hash()
     digest.update(os.fsencode(text))
-    return str(digest.hexdigest())
+    return digest.hexdigest()

@@ -29,7 +29,7 @@ class Tool(NamedTuple):
     archive: Callable[[], bytes]
 
     def bring(self, session: Session) -> None:
-        if not session.call(calls.tools.has, name=self.name)["has"]:
+        if not session.call(calls.tools.has, name=self.name):
             session.call(calls.tools.install, name=self.name, payload=self.archive())
 
 
@@ -38,7 +38,7 @@ def installed(name: str) -> Tool:
         found = [metadata.distribution(one) for one in (name, *_NEEDS.get(name, ()))]
     except metadata.PackageNotFoundError as error:
         raise UsageError(f"{error.name} is missing from ct's environment. Run `pip install {name}` there") from None
-    floors = [re.search(r">= *(\d+)\.(\d+)", one.metadata.json.get("requires_python", "")) for one in found]  # type: ignore[arg-type]
+    floors = [re.search(r">= *(\d+)\.(\d+)", str(one.metadata.json.get("requires_python"))) for one in found]
 
     @functools.cache
     def archive() -> bytes:

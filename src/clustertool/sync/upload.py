@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import HostError, UsageError
 from ..host.files import transfer
+from ..host.files.transfer import Destination
 from ..remote import calls
 from ..remote.session import Session
 
@@ -38,25 +39,25 @@ def freeze(session: Session, carrier: Session, snapshot: "Snapshot", project: st
             )
             raise HostError(session.host.name, problem)
     wanted = {key: (path, size) for path, key, size, _, _ in snapshot.record["files"] if key in missing}
-    files = [(path, size, {"key": key, "name": path}) for key, (path, size) in wanted.items()]
+    files = [(path, size, Destination(key=key, name=path)) for key, (path, size) in wanted.items()]
     for path, problem in send(carrier, snapshot.root, files, None).missed.items():
         raise UsageError(f"cannot read {path}: {problem}. Mend that, or list it in .gitignore")
-    return list(reply["copied"])
+    return reply["copied"]
 
 
-def send(session: Session, root: str, files: list[tuple[str, int, dict[str, Any]]], progress: Progress | None) -> Sent:
+def send(session: Session, root: str, files: list[tuple[str, int, Destination]], progress: Progress | None) -> Sent:
     """Each file has its path, its size, and where it goes."""
     sent, done, sizes = Sent([], {}, []), 0, [size for _, size, _ in files]
     paths = [os.path.join(root, path) for path, _, _ in files]
     for pieces, data in transfer.messages(paths, sizes if files and "key" in files[0][2] else None):
         for piece in pieces:
             path, _, target = files[piece.pop("file")]
-            piece.update(target)
+            piece.update({**target})
             if "problem" in piece:
                 sent.missed[path] = piece["problem"]
             elif piece.pop("growing", False) and "facts" in piece:
                 sent.growing.append(path)
-        sent.replaced.extend(session.call(calls.mirror.write, payload=data, pieces=pieces)["replaced"])
+        sent.replaced.extend(session.call(calls.mirror.write, payload=data, pieces=pieces))
         done += len(data)
         if progress:
             progress(min(done, sum(sizes)), sum(sizes))

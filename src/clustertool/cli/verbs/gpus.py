@@ -1,10 +1,14 @@
 import sys
 from argparse import Namespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...cluster import Cluster
+from ...host.gpu.vendor import short_name
 from .. import flags
 from ..console import coloured, plain, print_json
+
+if TYPE_CHECKING:
+    from ...host.calls.hardware import HostGpus
 
 EXAMPLE = "ct gpus -m gpu1,gpu2"
 
@@ -29,13 +33,12 @@ def run(args: Namespace, cluster: Cluster) -> int:
     return 1 if any(host["error"] for host in hosts) else 0
 
 
-def _lines(host: dict[str, Any]) -> list[str]:
+def _lines(host: "HostGpus") -> list[str]:
     lines = []
     for gpu in host["gpus"]:
-        used, total, load = (
-            "?" if gpu[key] is None else gpu[key] for key in ("memory_used_mib", "memory_total_mib", "utilization")
-        )
-        name = plain(gpu["name"].removeprefix("NVIDIA ").removeprefix("GeForce "))
+        figures = gpu["memory_used_mib"], gpu["memory_total_mib"], gpu["utilization"]
+        used, total, load = ("?" if figure is None else figure for figure in figures)
+        name = plain(short_name(gpu["name"]))
         state = coloured(gpu["state"]) + " " * (7 - len(gpu["state"]))
         users = ", ".join(gpu["users"]) + (f" ({', '.join(gpu['jobs'])})" if gpu["jobs"] else "")
         lines.append(f"{gpu['index']:>3}  {name:<18}  {f'{used} / {total}':>13}  {load:>3}%  {state}  {plain(users)}")

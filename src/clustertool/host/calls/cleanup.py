@@ -1,26 +1,35 @@
-"""Free disk space. Only the state folder's files and Slurm's own logs are deleted, and no link is followed."""
+"""Free disk space. Only the state folder's files and a scheduler's own logs are deleted, and no link is followed."""
 
 import contextlib
-import glob
 import os
 import time
 
 from ..files import store
+from ..job import scheduler
 from ..job.attempt import guests
-from ..slurm import script
 from ..state import records
 from ..state.batch import Batch, Gone
 from ..state.folder import remove_tree
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
+from ..state.schema import Request
 from ..system import heartbeat
+from ..system.shapes import List, TypedDict
 from . import outputs
 from .context import Context
 
 _UNUSED_CODE_SECONDS = 30 * 24 * 3600
 
 
-def inspect(context: Context, batch_id: str) -> Record:
-    """How much output the batch has here, and how many of its jobs have some that was never fetched as it is now."""
+class Output(TypedDict):
+    """What a batch has written here."""
+
+    bytes: int
+    unfetched: int  # How many jobs have some that was never fetched as it is now.
+    unverified: int
+    marks: List[str]  # The fingerprints of the jobs that have any.
+
+
+def inspect(context: Context, batch_id: str) -> Output:
     batch = Batch(context.folder, batch_id)
     size = unfetched = unverified = 0
     marks = []
@@ -43,8 +52,9 @@ def remove(context: Context, batch_id: str, force: bool) -> None:
             raise Refusal(f"{batch_id} has been queued again, and was kept")
         if not force and inspect(context, batch_id)["unfetched"]:
             raise Refusal(f"{batch_id} has new output, and was kept")
-        for path in glob.glob(glob.escape(script.log_stem(batch.request)) + "*.log") if batch.is_slurms else []:
-            records.discard(path)
+        backend = scheduler.of(batch)
+        if backend:
+            backend.discard_logs()
         # It vanishes in one step. If we die while deleting, the next `clean` empties the trash.
         os.rename(batch.path(), context.folder.path("trash", records.token()))
     records.discard(context.folder.path("active", batch_id))
@@ -61,9 +71,11 @@ def sweep_up(context: Context) -> None:
     if lock is None:
         return
     with lock, contextlib.suppress(records.Unreadable):  # A record that we cannot read may need any file.
-        found = (records.read(folder.path("batches", batch_id, "request.json")) for batch_id in folder.batch_ids())
+        found = (
+            records.read(folder.path("batches", batch_id, "request.json"), Request) for batch_id in folder.batch_ids()
+        )
         requests = [request for request in found if request]
-        store.sweep_up(folder, {request["snapshot"] for request in requests})
+        store.sweep_up(folder, {request["snapshot"] for request in requests if request["snapshot"]})
         tools = {tool["name"] for request in requests for tool in request["tools"].values()}
         for code in set(os.listdir(folder.path("code"))) - {request["code"] for request in requests} - tools:
             path = folder.path("code", code)

@@ -1,14 +1,18 @@
 """Read files for `fetch` and `gather`."""
 
 import contextlib
-from typing import List, Optional
 
 from ..files import store, transfer
-from ..state.records import Record
+from ..system.shapes import Dict, List, Optional, TypedDict
 from .context import Context
 
 
-def read(context: Context, paths: Optional[List[str]]) -> Record:
+class Message(TypedDict):
+    pieces: List[transfer.Piece]
+    payload: bytes
+
+
+def read(context: Context, paths: Optional[List[str]]) -> Message:
     """The first message of these files, as in transfer.py, or with None the next one."""
     if paths is not None:
         context.sending = transfer.messages(paths)
@@ -16,9 +20,9 @@ def read(context: Context, paths: Optional[List[str]]) -> Record:
     return {"pieces": pieces, "payload": data}
 
 
-def hashes(context: Context, paths: List[str]) -> Record:
+def hashes(context: Context, paths: List[str]) -> Dict[str, str]:
     found = {}
     for path in paths:
         with contextlib.suppress(OSError):
             found[path] = store.hash_of_file(path)
-    return {"hashes": found}
+    return found

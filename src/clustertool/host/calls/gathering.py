@@ -5,19 +5,26 @@ import stat
 
 from ..files import transfer
 from ..files.uploads import Uploads, identity
-from ..state.records import Record
 from ..system import heartbeat, shell
+from ..system.shapes import List, Optional, Tuple, TypedDict
 from .context import Context
 
 
-def listing(context: Context, place: str, project: str) -> Record:
-    """Each entry is [path, mode, size, mtime in ns, a link's target, whether ct uploaded it, inode].
+class Listing(TypedDict):
+    """Paths start at `root`, which is the place if that is a folder, and otherwise the folder that holds it."""
 
-    Paths start at `root`, which is `place` if that is a folder, and otherwise the folder that holds it.
-    """
+    root: str
+    is_folder: bool
+    identity: str
+    # Path, mode, size, mtime in ns, a link's target, whether ct uploaded it, and inode.
+    entries: List[Tuple[str, int, int, int, Optional[str], bool, int]]
+    unreadable: List[str]
+
+
+def listing(context: Context, place: str, project: str) -> Optional[Listing]:
     place, project = shell.locate(place), shell.locate(project)
     if not os.path.exists(place):
-        return {"root": None}
+        return None
     is_folder = os.path.isdir(place)
     root = place if is_folder else os.path.dirname(place)
     uploads, inside = Uploads(context.folder, project), os.path.relpath(root, project)
@@ -44,8 +51,7 @@ def listing(context: Context, place: str, project: str) -> Record:
             unreadable.append(path)
             continue
         is_ours = uploads.is_ours(os.path.normpath(os.path.join(inside, path)), status)
-        facts = [status.st_mode, status.st_size, status.st_mtime_ns]
-        entries.append([path, *facts, target, is_ours, status.st_ino])
+        entries.append((path, status.st_mode, status.st_size, status.st_mtime_ns, target, is_ours, status.st_ino))
     return {
         "root": root,
         "is_folder": is_folder,

@@ -1,38 +1,69 @@
 """The host's GPUs and cores."""
 
-from ..gpu import gpus, leases, nvidia
-from ..state.records import Record
+from ..gpu import gpus, leases, vendor
+from ..gpu.gpus import GpuRow as GpuRow
+from ..state.schema import Need
 from ..system import shell
+from ..system.settings import Settings
+from ..system.shapes import List, NotRequired, Optional, Tuple, TypedDict
 from .context import Context
 
 
-def list_gpus(context: Context, settings: Record) -> Record:
+class Gpus(TypedDict):
+    error: Optional[str]
+    gpus: List[GpuRow]
+
+
+class HostGpus(Gpus):
+    host: str
+    slurm: NotRequired[str]  # The target, if the host is one of its nodes.
+
+
+class _Counts(TypedDict):
+    capacity: int
+    room: int
+    backlog: int
+
+
+class Supply(_Counts, total=False):
+    """In jobs. The other fields are for GPUs."""
+
+    suitable: int  # The cards that a job on several hosts could use.
+    error: Optional[str]
+    cards: List[Tuple[int, str, Optional[int]]]  # Each one's number, name and memory.
+    shortage: Optional[str]
+
+
+class Supplies(TypedDict):
+    cpu: Supply
+    gpu: Supply
+
+
+def list_gpus(context: Context, settings: Settings) -> Gpus:
     for batch in context.active():
         context.revive(batch)
-    inventory = nvidia.discover(settings, shell.login_environment())
+    inventory = vendor.discover(settings, shell.login_environment())
     return {"error": inventory.error, "gpus": [gpus.describe(card, inventory, settings) for card in inventory.cards]}
 
 
-def measure(context: Context, need: Record, settings: Record) -> Record:
+def measure(context: Context, need: Need, settings: Settings) -> Supplies:
     """What this host offers a job on CPU and, unless it needs none, on GPUs."""
     waiting = {False: 0, True: 0}
     for batch in context.active():
         context.revive(batch)
         if batch.member(context.me):
             waiting[bool(batch.request["need"]["gpus"])] += batch.ledger.waiting()
-    offers = {
-        "cpu": {"capacity": leases.cores(), "room": leases.free_cores(context.folder.id), "backlog": waiting[False]}
-    }
+    cpu = Supply(capacity=leases.cores(), room=leases.free_cores(context.folder.id), backlog=waiting[False])
     if not need["gpus"]:
-        return offers
-    inventory = nvidia.discover(settings, shell.login_environment())
-    gpu = {
-        "capacity": gpus.capacity(inventory, need, settings),
-        "room": gpus.room(inventory, need, settings),
-        "suitable": len(gpus.suitable(inventory.cards, dict(need, gpus=2), settings)),
-        "backlog": waiting[True],
-        "error": inventory.error,
-        "cards": [[card.number, card.name, card.total] for card in inventory.cards],
-        "shortage": gpus.shortage(inventory, need, settings),
-    }
-    return dict(offers, gpu=gpu)
+        return {"cpu": cpu, "gpu": Supply(capacity=0, room=0, backlog=waiting[True])}
+    inventory = vendor.discover(settings, shell.login_environment())
+    gpu = Supply(
+        capacity=gpus.capacity(inventory, need, settings),
+        room=gpus.room(inventory, need, settings),
+        suitable=len(gpus.suitable(inventory.cards, {**need, "gpus": 2}, settings)),
+        backlog=waiting[True],
+        error=inventory.error,
+        cards=[(card.number, card.name, card.total) for card in inventory.cards],
+        shortage=gpus.shortage(inventory, need, settings),
+    )
+    return {"cpu": cpu, "gpu": gpu}

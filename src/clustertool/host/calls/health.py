@@ -2,16 +2,35 @@
 
 import os
 import platform
-from typing import Optional
 
-from ..gpu import nvidia
-from ..state.records import Record
+from ..gpu import vendor
+from ..state import bugs
 from ..system import logind, shell
+from ..system.settings import Settings
+from ..system.shapes import Dict, Optional, TypedDict
 from .context import Context
 
 
-def measure(context: Context, settings: Record, project: str) -> Record:
-    inventory = nvidia.discover(settings, shell.login_environment())
+class Health(TypedDict):
+    python: str
+    gpus: int
+    gpu_error: Optional[str]
+    gpu_maker: Optional[str]  # Of a card on the PCI bus.
+    disks: Dict[str, Optional[int]]  # Free bytes, by path.
+    state_dir: str
+    shm: Optional[int]
+    logout_ends_jobs: bool
+    removes_ipc: bool
+    lingers: bool
+
+
+def latest_bug(context: Context) -> Optional[str]:
+    return bugs.latest(context.folder)
+
+
+def measure(context: Context, settings: Settings, project: str) -> Health:
+    maker, policy = vendor.on_pci_bus(), logind.policy()
+    inventory = vendor.discover(settings, shell.login_environment())
     project = shell.locate(project)
     while not os.path.exists(project):
         project = os.path.dirname(project)
@@ -20,11 +39,13 @@ def measure(context: Context, settings: Record, project: str) -> Record:
         "python": platform.python_version(),
         "gpus": len(inventory.cards),
         "gpu_error": inventory.error,
-        "has_gpu_device": _has_nvidia_card(),
+        "gpu_maker": maker.NAME if maker else None,
         "disks": {path: _free(path) for path in disks.values()},
         "state_dir": context.folder.root,
         "shm": _free("/dev/shm"),
-        "logind": dict(logind.policy()._asdict(), ends_jobs=logind.ends_jobs()),
+        "logout_ends_jobs": logind.ends_jobs(),
+        "removes_ipc": policy.removes_ipc,
+        "lingers": policy.lingers,
     }
 
 
@@ -35,13 +56,3 @@ def _free(path: str) -> Optional[int]:
     except OSError:
         return 0
     return usage.f_bavail * usage.f_frsize if usage.f_blocks else None
-
-
-def _has_nvidia_card() -> bool:
-    """As the PCI bus tells, with no driver."""
-    root = "/sys/bus/pci/devices"
-    for name in os.listdir(root) if os.path.isdir(root) else []:
-        with open(f"{root}/{name}/vendor") as vendor, open(f"{root}/{name}/class") as kind:
-            if vendor.read().strip() == "0x10de" and kind.read().startswith("0x03"):
-                return True
-    return False

@@ -6,25 +6,67 @@ import re
 import shlex
 import subprocess
 import time
-from typing import List, Optional
 
 from ..daemon import admission
 from ..files import additions, placed, store, uploads
+from ..files.store import Snapshot
 from ..job import screens, surroundings
 from ..state import records
 from ..state.batch import file_name, submitter_beacon
 from ..state.folder import remove_tree
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
+from ..state.schema import CancelClaim, Deal, Login, Member, Moment, Request
 from ..system import beacons, heartbeat, logind, shell
+from ..system.settings import Settings
+from ..system.shapes import Dict, List, Optional, TypedDict
 from .context import Context
 
 _SCREEN_SECONDS = 30.0
 _MOST_HASHED = 256 << 20
 
 
+class Checked(TypedDict):
+    absent: List[str]
+    folders: List[str]
+    compared: Dict[str, Optional[str]]  # As `_compare` says.
+    free_bytes: int
+    ends_jobs: bool  # At logout.
+    lingers: bool
+    unknown_python: Optional[str]  # Only if the host surely lacks it.
+    unknown_program: Optional[str]
+
+
+class Offered(TypedDict):
+    missing: List[str]  # The keys of the files to send.
+    copied: List[str]  # What else ct has ever copied to the project folder.
+
+
+class NewMember(TypedDict):
+    """The laptop's part of a `Member`. `project` is a place, as for `shell.locate`."""
+
+    name: str
+    project: str
+    is_laptop: bool
+    settings: Settings
+    deleted: List[str]
+
+
+class Staged(additions.Surprises):
+    deleted: List[str]  # Those that are still here.
+
+
+class Screen(TypedDict):
+    problem: Optional[str]
+
+
 def check(
-    context: Context, project: str, settings: Record, paths: List[str], program: Optional[str], files: Record
-) -> Record:
+    context: Context,
+    project: str,
+    settings: Settings,
+    paths: List[str],
+    program: Optional[str],
+    files: Dict[str, Optional[List[int]]],
+) -> Checked:
     """Which of these project paths the host lacks, which are folders, and whether it surely lacks the program.
 
     `files` has the size and mtime of the laptop's, to compare with those here.
@@ -35,18 +77,20 @@ def check(
         text = os.fsencode(settings["envs"] + "\n:")
         if subprocess.run(["bash", "--norc", "-n"], input=text, stderr=subprocess.DEVNULL).returncode:
             raise Refusal('its "envs" entry is not valid bash. Put quotes around values that hold ( ) or such')
-    reply: Record = {
+    reply: Checked = {
         "absent": [path for path in paths if not os.path.exists(os.path.join(project, path))],
         "folders": [path for path in paths if os.path.isdir(os.path.join(project, path))],
         "compared": {path: _compare(os.path.join(project, os.path.expanduser(path)), files[path]) for path in files},
         "free_bytes": context.folder.free_bytes(),
         "ends_jobs": logind.ends_jobs(),
         "lingers": logind.policy().lingers,
+        "unknown_python": None,
+        "unknown_program": None,
     }
     # Only running `prepare`, `prefix_command` or modules would tell what they provide.
     if settings["prepare"] or settings["prefix_command"] or settings["modules"]:
         return reply
-    member = {"settings": settings, "environment": shell.login_environment()}
+    member = Login(settings=settings, environment=shell.login_environment())
     python, leading = surroundings.interpreter(member, project)
 
     def exists(word: str) -> bool:
@@ -60,24 +104,22 @@ def check(
 
     # A relative path may be one of the files to send.
     if settings["python"] and not python[0].startswith(os.path.realpath(project) + "/") and not exists(python[0]):
-        return dict(reply, unknown_python=python[0])
-    if program and program not in ("python", "${interpreter}") and not exists(program):
-        return dict(reply, unknown_program=program)
+        reply["unknown_python"] = python[0]
+    elif program and program not in ("python", "${interpreter}") and not exists(program):
+        reply["unknown_program"] = program
     return reply
 
 
-def offer(context: Context, name: str, snapshot: Record, project: str) -> Record:
-    """Returns the keys of the files to send, and what else ct has ever copied to the project folder."""
+def offer(context: Context, name: str, snapshot: Snapshot, project: str) -> Offered:
     context.unlock_store()
     context.store_lock = store.lock(context.folder, exclusive=False)
     if not os.path.exists(store.snapshot_path(context.folder, name)):
         records.publish(store.snapshot_path(context.folder, name), snapshot)
-    sent = {entry[0] for entry in snapshot["files"] + snapshot["links"]}
-    copied = set(uploads.ever_in(context.folder, shell.locate(project))) - sent
+    copied = set(uploads.ever_in(context.folder, shell.locate(project))) - set(store.contents(snapshot))
     return {"missing": store.missing(context.folder, snapshot), "copied": sorted(copied)}
 
 
-def stage(context: Context, request: Record, member: Record) -> Record:
+def stage(context: Context, request: Request, member: NewMember) -> Staged:
     if context.folder.free_bytes() < admission.bytes_needed(request):
         raise OSError(errno.ENOSPC, "too little is left for a job's folder")
     path = context.folder.path("batches", request["id"])
@@ -85,26 +127,31 @@ def stage(context: Context, request: Record, member: Record) -> Record:
         os.makedirs(os.path.join(path, name), exist_ok=True)
     umask = os.umask(0o077)
     os.umask(umask)
-    member.update(machine=context.me, environment=shell.login_environment(), umask=umask)
     member["project"] = shell.locate(member["project"])
-    member["deleted"] = additions.still_there(member["project"], member.get("deleted", []))
-    records.publish(os.path.join(path, "members", file_name(member["name"]) + ".json"), member)
+    member["deleted"] = additions.still_there(member["project"], member["deleted"])
+    stored = Member(**member, machine=context.me, environment=shell.login_environment(), umask=umask)
+    records.publish(os.path.join(path, "members", file_name(member["name"]) + ".json"), stored)
     # Linking to this takes no space, so `stop` works on a full disk.
-    stop = {"kind": "cancel", "state": "stopped", "reason": "stopped before it started"}
+    stop = CancelClaim(
+        kind="cancel", state="stopped", reason="stopped before it started", ending="requested", why_over=None
+    )
     records.publish(os.path.join(path, "stop.json"), stop)
     context.submitting = beacons.hold(submitter_beacon(request["id"]))
     records.publish(os.path.join(path, "request.json"), request)
     if request["after"] and request["after"]["is_here"]:
         # The parent must stay in this folder, where its end can be seen with no laptop.
-        records.publish(context.folder.path("batches", request["after"]["batch"], "pinned.json"), {})
+        records.publish(
+            context.folder.path("batches", request["after"]["batch"], "pinned.json"), Moment(at=time.time())
+        )
     for folder in (os.path.join(path, "members"), path, context.folder.path("batches")):
         records.sync(folder)
     context.unlock_store()
-    snapshot = request["snapshot"] and records.read(store.snapshot_path(context.folder, request["snapshot"]))
-    return dict(additions.surprises(member, snapshot) if snapshot else {}, deleted=member["deleted"])
+    snapshot = store.read_snapshot(context.folder, request["snapshot"])
+    found = additions.surprises(stored, snapshot) if snapshot else additions.Surprises(shared=[], code=[], unlisted=[])
+    return Staged(**found, deleted=member["deleted"])
 
 
-def commit(context: Context, batch_id: str, deal: Record, start: bool) -> None:
+def commit(context: Context, batch_id: str, deal: Deal, start: bool) -> None:
     batch = context.batch(batch_id)
     batch.activate()
     records.publish(batch.path("deal.json"), deal)
@@ -114,17 +161,17 @@ def commit(context: Context, batch_id: str, deal: Record, start: bool) -> None:
         context.wake(batch)
 
 
-def await_screen(context: Context, batch_id: str, job: int) -> Record:
+def await_screen(context: Context, batch_id: str, job: int) -> Screen:
     """Returns once `screen -r` would find the job, or else why it would not."""
     deadline = time.monotonic() + _SCREEN_SECONDS
     while True:
         heartbeat.beat()
         batch = context.batch(batch_id)
-        row = batch.ledger.row(job) or {}
+        row = batch.ledger.row(job)
         if os.path.exists(screens.status_path(batch, job, 1)):
             return {"problem": None}
-        if row.get("state") not in ("queued", "running"):
-            return {"problem": f"screen did not start ({row.get('reason')})"}
+        if row is None or row["state"] not in ("queued", "running"):
+            return {"problem": f"screen did not start ({row and row.get('reason')})"}
         if time.monotonic() > deadline:
             return {"problem": f"screen has not started yet. See `ct ps {batch_id}`"}
         time.sleep(0.02)

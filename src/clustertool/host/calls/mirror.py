@@ -1,25 +1,52 @@
 """Make a folder of the user's match the laptop's. Nothing that was made or changed here is lost.
 
-A tree has `folders` ([path, mode]), `files` ([path, size, mode, mtime in ns]) and `links` ([path, target]). `modes`
-are those of the laptop's folder and of each one above it.
+`modes` are those of the laptop's folder and of each one above it.
 """
 
 import contextlib
 import os
 import stat
 import time
-from typing import Any, List, Optional, Set
+from typing import Set
 
 from ..files import placed, store
+from ..files.transfer import Piece
 from ..files.uploads import Uploads
 from ..state import records
-from ..state.records import Record
 from ..system import heartbeat, shell
+from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 from .context import Context
 
+File = Tuple[str, int, int, int]  # Path, size, mode, and mtime in ns.
 
-def compare(context: Context, root: str, tree: Record, modes: List[int]) -> Record:
-    """Changes nothing. `alike` has the hashes of files that differ in time alone, and `absent` our other uploads."""
+
+class Listing(TypedDict):
+    """Of the laptop's folder."""
+
+    folders: List[Tuple[str, int]]  # Path and mode.
+    files: List[File]
+    links: List[Tuple[str, str]]  # Path and target.
+
+
+class Comparison(TypedDict):
+    is_current: bool
+    alike: Dict[str, str]  # The hashes of files that differ in time alone.
+    absent: List[str]  # Our uploads that are not in the listing.
+
+
+class Report(TypedDict):
+    root: str
+    wanted: List[str]  # The files to send.
+    deleted: List[str]
+    kept: List[str]
+    replaced: List[str]
+    replaced_in: str
+    in_the_way: List[str]
+    damage: Optional[str]  # Of the list of our uploads.
+
+
+def compare(context: Context, root: str, tree: Listing, modes: List[int]) -> Comparison:
+    """Changes nothing."""
     root = shell.locate(root)
     is_current = os.path.isdir(root) and all(os.path.isdir(f"{root}/{path}") for path, _ in tree["folders"])
     is_current = is_current and all(_link_at(f"{root}/{path}") == target for path, target in tree["links"])
@@ -33,8 +60,8 @@ def compare(context: Context, root: str, tree: Record, modes: List[int]) -> Reco
                 with contextlib.suppress(OSError):
                     alike[path] = store.hash_of_file(f"{root}/{path}")
     uploads = Uploads(context.folder, root)
-    present = {entry[0] for kind in tree.values() for entry in kind}
-    is_current = is_current and not _retyped(uploads, tree)
+    present = _kinds(tree)
+    is_current = is_current and not uploads.damage and not _retyped(uploads, present)
     folders = _with_root(tree, modes) if is_current else []
     is_current = is_current and all(_new_mode(uploads, root, path, mode) is None for path, mode in folders)
     return {"is_current": is_current, "alike": alike, "absent": [one for one in uploads.forms if one not in present]}
@@ -43,13 +70,13 @@ def compare(context: Context, root: str, tree: Record, modes: List[int]) -> Reco
 def apply(
     context: Context,
     root: str,
-    tree: Record,
+    tree: Listing,
     modes: List[int],
     gone: List[str],
     equal: List[str],
     yielding: List[str],
     dry_run: bool,
-) -> Record:
+) -> Report:
     """Do all but write the files, which it lists under `wanted`.
 
     `gone` were deleted on the laptop. `equal` have the right content. `yielding` replace only our own uploads.
@@ -59,7 +86,7 @@ def apply(
         _make_folders(root, modes)
     mirror = _Mirror(context, root, dry_run)
     try:
-        for path in sorted({*gone, *_retyped(mirror.uploads, tree)}, reverse=True):
+        for path in sorted({*gone, *_retyped(mirror.uploads, _kinds(tree))}, reverse=True):
             mirror.remove(path)
         for path, mode in _with_root(tree, modes):
             mirror.add_folder(path, mode)
@@ -72,14 +99,14 @@ def apply(
         if not dry_run:
             mirror.uploads.save()
     context.receiver.before_replacing = lambda full, form: context.saved_late.extend(mirror.make_way(full, form))
-    return dict(mirror.report, root=root, replaced_in=mirror.saved_in)
+    return mirror.report
 
 
-def write(context: Context, pieces: List[Record], payload: bytes) -> Record:
+def write(context: Context, pieces: List[Piece], payload: bytes) -> List[str]:
     """Returns the files that were changed here since `apply`, and so had to be saved too."""
     context.saved_late = []
     context.receiver.write(pieces, payload)
-    return {"replaced": context.saved_late}
+    return context.saved_late
 
 
 class _Mirror:
@@ -87,9 +114,18 @@ class _Mirror:
         self._root, self._acts = root, not dry_run
         self.uploads = Uploads(context.folder, root)
         self.saved_in = context.folder.path("replaced", time.strftime("%Y-%m-%d-%H%M%S-") + records.token()[:4])
-        self.report: Record = {key: [] for key in ("wanted", "deleted", "kept", "replaced", "in_the_way")}
+        self.report = Report(
+            root=root,
+            wanted=[],
+            deleted=[],
+            kept=[],
+            replaced=[],
+            replaced_in=self.saved_in,
+            in_the_way=[],
+            damage=self.uploads.damage,
+        )
         self._removed: Set[str] = set()
-        self._seen: Record = {}
+        self._seen: Dict[str, Optional[List[int]]] = {}
         self._blocked: List[str] = []
 
     def remove(self, path: str) -> None:
@@ -139,7 +175,7 @@ class _Mirror:
                 os.symlink(target, full)
             self.uploads.expect(path, [target])
 
-    def add_file(self, file: List[Any], is_equal: bool, yields: bool) -> None:
+    def add_file(self, file: File, is_equal: bool, yields: bool) -> None:
         heartbeat.beat()
         path, size, _, mtime = file
         _, status = self._look(path)
@@ -157,11 +193,11 @@ class _Mirror:
                 self.report["replaced"].append(path)
                 if self._acts:
                     self._put_aside(path)
-            self._seen[path] = status and placed.stamp(status)
+            self._seen[path] = placed.stamp(status) if status else None
             self.uploads.expect(path, [size, mtime])
             self.report["wanted"].append(path)
 
-    def _touch_up(self, file: List[Any], status: os.stat_result) -> None:
+    def _touch_up(self, file: File, status: os.stat_result) -> None:
         """A file that was here already does not become ours by this."""
         path, size, mode, mtime = file
         if self.uploads.is_ours(path, status):
@@ -193,7 +229,7 @@ class _Mirror:
             status = os.stat(source)
             placed.copy(source, target, stat.S_IMODE(status.st_mode), status.st_mtime_ns)
 
-    def _look(self, path: str) -> Any:
+    def _look(self, path: str) -> Tuple[str, Optional[os.stat_result]]:
         full = f"{self._root}/{path}"
         return full, None if path in self._removed and not self._acts else _status(full)
 
@@ -201,8 +237,8 @@ class _Mirror:
         return path.startswith(tuple(self._blocked))
 
 
-def _with_root(tree: Record, modes: List[int]) -> List[Any]:
-    return [["", modes[0]], *tree["folders"]]
+def _with_root(tree: Listing, modes: List[int]) -> List[Tuple[str, int]]:
+    return [("", modes[0]), *tree["folders"]]
 
 
 def _make_folders(path: str, modes: List[int]) -> None:
@@ -225,13 +261,22 @@ def _new_mode(uploads: Uploads, root: str, path: str, mode: int) -> Optional[int
     return None if wanted == now else wanted
 
 
-def _retyped(uploads: Uploads, tree: Record) -> List[str]:
-    """Our uploads that have since become something else, as a file that is now a folder."""
-    last = {path: forms[-1] for path, forms in uploads.forms.items()}
-    was = {
-        path: "folders" if how == placed.FOLDER else "files" if len(how) == 2 else "links" for path, how in last.items()
+def _kinds(tree: Listing) -> Dict[str, int]:
+    """Each path's type, as in `stat`."""
+    return {
+        **{path: stat.S_IFDIR for path, _ in tree["folders"]},
+        **{file[0]: stat.S_IFREG for file in tree["files"]},
+        **{path: stat.S_IFLNK for path, _ in tree["links"]},
     }
-    return [entry[0] for kind, entries in tree.items() for entry in entries if was.get(entry[0], kind) != kind]
+
+
+def _retyped(uploads: Uploads, kinds: Dict[str, int]) -> List[str]:
+    """Our uploads that have since become something else, as a file that is now a folder."""
+    return [path for path, forms in uploads.forms.items() if path in kinds and kinds[path] != _kind_of(forms[-1])]
+
+
+def _kind_of(form: placed.Form) -> int:
+    return stat.S_IFDIR if form == placed.FOLDER else stat.S_IFREG if len(form) == 2 else stat.S_IFLNK
 
 
 def _matches(status: os.stat_result, size: int, mtime: int) -> bool:

@@ -4,21 +4,43 @@ import contextlib
 import json
 import os
 import stat
-from typing import Any, BinaryIO, List, Optional, Tuple
+from typing import BinaryIO
 
 from ..files import placed, prepared, store, transfer
 from ..state.batch import Batch
-from ..state.records import Record
 from ..system import wire
+from ..system.shapes import Dict, List, Literal, Optional, Tuple, TypedDict
 from .context import Context
 
 # In place of a job's number, for files that no one job can be named as the writer of.
 SHARED = 0
 
 Written = List[Tuple[str, os.stat_result, Optional[str]]]  # With a link's target.
+File = Tuple[str, int, int, Optional[int], Optional[str]]  # Path, size, mtime, settled ctime, and a link's target.
 
 
-def log(context: Context, batch_id: str, job: int, rank: int, attempt: int, offset: int, tail: Optional[int]) -> Record:
+class LogPiece(TypedDict):
+    exists: bool
+    offset: int  # Of its end.
+    size: int
+    payload: bytes
+
+
+class JobFiles(TypedDict):
+    job: int
+    home: str
+    files: List[File]
+    fingerprint: str
+
+
+class Listing(TypedDict):
+    jobs: List[JobFiles]
+    env: Dict[str, str]
+
+
+def log(
+    context: Context, batch_id: str, job: int, rank: int, attempt: int, offset: int, tail: Optional[int]
+) -> LogPiece:
     """The next piece of a log, from `offset` or else its last `tail` lines."""
     batch = Batch(context.folder, batch_id)
     try:
@@ -30,28 +52,28 @@ def log(context: Context, batch_id: str, job: int, rank: int, attempt: int, offs
                 data = data.replace(b"\r\n", b"\n")  # The terminal added the first of each pair.
             return {"exists": True, "offset": file.tell(), "size": size, "payload": data}
     except FileNotFoundError:
-        return {"exists": False}
+        return {"exists": False, "offset": offset, "size": 0, "payload": b""}
 
 
-def listing(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Record:
+def listing(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Listing:
     batch = Batch(context.folder, batch_id)
     found = []
     for job in started(batch):
         if jobs is None or job in jobs or batch.request["count"] == 1:
             home, files = home_of(batch, job), written(batch, job)
             rows = [_row(home, path, status, link) for path, status, link in files]
-            found.append({"job": job, "home": home, "files": rows, "fingerprint": fingerprint(files)})
+            found.append(JobFiles(job=job, home=home, files=rows, fingerprint=fingerprint(files)))
     return {"jobs": found, "env": batch.request["env"]}
 
 
-def mark_fetched(context: Context, batch_id: str, fingerprints: List[Any]) -> None:
+def mark_fetched(context: Context, batch_id: str, fingerprints: List[Tuple[int, str]]) -> None:
     batch = Batch(context.folder, batch_id)
     for job, mark in fingerprints:
         # An empty file, since a full disk is just when people fetch and clean.
         os.close(os.open(_mark_path(batch, job, mark), os.O_WRONLY | os.O_CREAT, 0o600))
 
 
-def how_fetched(batch: Batch, job: int, files: Written) -> Optional[str]:
+def how_fetched(batch: Batch, job: int, files: Written) -> Optional[Literal["verified", "unverified"]]:
     """Whether these very files were fetched: `verified`, or `unverified` by a release that did not check them."""
     if os.path.exists(_mark_path(batch, job, fingerprint(files))):
         return "verified"
@@ -84,26 +106,26 @@ def fingerprint(files: Written) -> str:
     return _hash([_facts(files), [status.st_ctime_ns for _, status, _ in files]]) + ".verified"
 
 
-def _facts(files: Written) -> List[Any]:
+def _facts(files: Written) -> List[object]:
     return [[path, one.st_size, stat.S_IMODE(one.st_mode), one.st_mtime_ns, link] for path, one, link in files]
 
 
-def _hash(facts: List[Any]) -> str:
+def _hash(facts: object) -> str:
     digest = store.new_hash()
     digest.update(json.dumps(facts).encode())
-    return str(digest.hexdigest())
+    return digest.hexdigest()
 
 
 def _mark_path(batch: Batch, job: int, mark: str) -> str:
     return os.path.join(home_of(batch, job), f"fetched.format-1.{mark}")
 
 
-def _row(home: str, path: str, status: os.stat_result, link: Optional[str]) -> List[Any]:
-    """[path, size, mtime, settled ctime, a link's target]. A link to the job's own files must hold in the copy too."""
+def _row(home: str, path: str, status: os.stat_result, link: Optional[str]) -> File:
+    """A link to the job's own files must hold in the copy too."""
     for top in (home, os.path.realpath(home)) if link else ():
         if link and link.startswith(top + "/"):
             link = os.path.relpath(link, os.path.dirname(f"{top}/{path}"))
-    return [path, status.st_size, status.st_mtime_ns, transfer.settled_ctime(status), link]
+    return path, status.st_size, status.st_mtime_ns, transfer.settled_ctime(status), link
 
 
 def _strays(batch: Batch) -> placed.Found:

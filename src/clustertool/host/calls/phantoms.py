@@ -4,20 +4,40 @@ import os
 import signal
 import subprocess
 import time
-from typing import Any, Dict, List, Optional
 
-from ..gpu import nvidia, phantoms
+from ..gpu import phantoms, vendor
 from ..gpu.phantoms import Inside
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
 from ..system import heartbeat, processes, shell
 from ..system.processes import Process
+from ..system.settings import Settings
+from ..system.shapes import Dict, List, Literal, Optional, Tuple, TypedDict
 from .context import Context
 
+Sudo = Literal["never", "always", "if needed"]
+
 _GRACE = 3.0
+_DEVICES = " ".join(f"-e ' {start}'" for start in phantoms.DEVICE_FILES)
 _LOOK = f"""for p; do
-if {{ ls -l /proc/$p/fd; cat /proc/$p/maps; }} | grep -qF ' {phantoms.DEVICE}'; then echo gpu $p; fi
+if {{ ls -l /proc/$p/fd; cat /proc/$p/maps; }} | grep -qF {_DEVICES}; then echo gpu $p; fi
 if grep -qz ^{phantoms.RANK_VARIABLE} /proc/$p/environ; then echo rank $p; fi
 done 2>/dev/null"""
+
+
+class PhantomRow(TypedDict):
+    user: str
+    group: int
+    pid: int
+    born: int
+    name: str
+    is_proven: bool
+
+
+class Found(TypedDict):
+    phantoms: List[PhantomRow]
+    unseen: List[PhantomRow]
+    sudo_problem: Optional[str]
+    wants_password: bool
 
 
 class _Barred(Refusal):
@@ -26,9 +46,8 @@ class _Barred(Refusal):
         self.wants_password = wants_password
 
 
-def find(context: Context, settings: Record, sudo: str, password: Optional[str]) -> Record:
-    """`sudo` is "never", "always" or "if needed"."""
-    reply: Record = {"sudo_problem": None, "wants_password": False}
+def find(context: Context, settings: Settings, sudo: Sudo, password: Optional[str]) -> Found:
+    reply = Found(phantoms=[], unseen=[], sudo_problem=None, wants_password=False)
 
     def look_as_root(pids: List[int], has_suspects: bool) -> Dict[int, Inside]:
         if sudo == "never" or (sudo != "always" and not has_suspects):
@@ -36,7 +55,7 @@ def find(context: Context, settings: Record, sudo: str, password: Optional[str])
         try:
             lines = _as_root(_LOOK, pids, password).splitlines()
         except _Barred as error:
-            reply.update(sudo_problem=str(error), wants_password=error.wants_password)
+            reply["sudo_problem"], reply["wants_password"] = str(error), error.wants_password
             return {}
         return {pid: Inside(f"gpu {pid}" in lines, f"rank {pid}" in lines) for pid in pids}
 
@@ -44,14 +63,15 @@ def find(context: Context, settings: Record, sudo: str, password: Optional[str])
         context.revive(batch)
     found = phantoms.find(look_as_root)
     # A crashed job's memory stays listed under its own pid, which its workers still have as their group.
-    cards = nvidia.discover(settings, shell.login_environment()).cards if found.unseen else []
+    cards = vendor.discover(settings, shell.login_environment()).cards if found.unseen else []
     listed = {pid for card in cards for pid in card.pids}
     likely = [one for one in found.unseen if {one.pid, one.group} & listed]
-    rows = [_row(one, is_proven=one not in likely) for one in found.phantoms + likely]
-    return dict(reply, phantoms=rows, unseen=[_row(one, is_proven=False) for one in found.unseen if one not in likely])
+    reply["phantoms"] = [_row(one, is_proven=one not in likely) for one in found.phantoms + likely]
+    reply["unseen"] = [_row(one, is_proven=False) for one in found.unseen if one not in likely]
+    return reply
 
 
-def end(context: Context, targets: List[Any], password: Optional[str]) -> Record:
+def end(context: Context, targets: List[Tuple[int, int]], password: Optional[str]) -> List[int]:
     """A target is [pid, start time], so that a reused pid is spared. Returns the pids still there."""
 
     def alive() -> List[int]:
@@ -66,10 +86,10 @@ def end(context: Context, targets: List[Any], password: Optional[str]) -> Record
         deadline = time.monotonic() + _GRACE
         while alive() and time.monotonic() < deadline:
             time.sleep(0.05)
-    return {"alive": alive()}
+    return alive()
 
 
-def _row(process: Process, is_proven: bool) -> Record:
+def _row(process: Process, is_proven: bool) -> PhantomRow:
     return {
         "user": processes.user_name(processes.owner(process.pid)),
         "group": process.group,

@@ -6,16 +6,15 @@ import zipfile
 
 from ..state import records
 from ..state.folder import remove_tree
-from ..state.records import Record
 from ..system import heartbeat
 from .context import Context
 
 
-def has(context: Context, name: str) -> Record:
+def has(context: Context, name: str) -> bool:
     path = context.folder.path("code", name)
     if os.path.isdir(path):
         os.utime(path)
-    return {"has": os.path.isdir(path)}
+    return os.path.isdir(path)
 
 
 def install(context: Context, name: str, payload: bytes) -> None:

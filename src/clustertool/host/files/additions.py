@@ -5,10 +5,12 @@ import itertools
 import os
 import re
 import stat
-from typing import Container, Dict, Iterable, Iterator, List, Optional, Set, Tuple
+from typing import Container, Dict, Iterable, Iterator, Optional, Set, Tuple
 
-from ..state.records import Record
+from ..state.schema import Member
+from ..system.shapes import List, TypedDict
 from . import frozen, patterns, placed, store
+from .store import Snapshot
 
 # How a path is added. PIECEMEAL is for the entries of a folder that would be one link, but for some of its files.
 COPY, LINK, PIECEMEAL = "copy", "link", "piecemeal"
@@ -22,7 +24,13 @@ _PLACEHOLDER = re.compile(r".*/\.(gitkeep|keep|gitignore|empty|placeholder)")
 _READ_ME = re.compile(r"(?i).*/(readme|licen[cs]e)[^/]*")
 
 
-def choose(member: Record, snapshot: Record, taken: Container[str]) -> Dict[str, str]:
+class Surprises(TypedDict):
+    shared: List[str]  # Links that jobs are likely to write through.
+    code: List[str]  # Python code that only the host has.
+    unlisted: List[str]  # Links that a recursive listing will pass over.
+
+
+def choose(member: Member, snapshot: Snapshot, taken: Container[str]) -> Dict[str, str]:
     """How to add each path. The smallest files are copied first."""
     budget, chosen = _COPY_BUDGET, {}
     for size, path, how in sorted(_host_only(member, snapshot, taken)):
@@ -33,17 +41,17 @@ def choose(member: Record, snapshot: Record, taken: Container[str]) -> Dict[str,
     return chosen
 
 
-def linked_whole(member: Record, snapshot: Record) -> Iterator[str]:
+def linked_whole(member: Member, snapshot: Snapshot) -> Iterator[str]:
     """The ignored folders with tracked files that stay one link.
 
     The host's files must be the same, and be mere READMEs, or else lie among too many others to link one by one.
     """
-    partial, unlinked = set(snapshot.get("partial", [])), patterns.Matcher(snapshot["unlinked"])
+    partial, unlinked = set(snapshot["partial"]), patterns.Matcher(snapshot["unlinked"])
     for folder in (folder for folder in partial if os.path.dirname(folder) not in partial):
         full = f"{member['project']}/{folder}"
         if not os.path.isdir(full) or unlinked.excludes(folder, True):
             continue
-        inside = (one for one in [*snapshot["files"], *snapshot["links"]] if one[0].startswith(folder + "/"))
+        inside = (one for one in store.contents(snapshot).items() if one[0].startswith(folder + "/"))
         keys = {f"{member['project']}/{one[0]}": one[1] for one in inside if not _PLACEHOLDER.fullmatch(one[0])}
         is_worth_it = all(map(_READ_ME.fullmatch, keys)) or tree_of(full, MOST_MIRRORED) is None
         if is_worth_it and all(
@@ -52,7 +60,7 @@ def linked_whole(member: Record, snapshot: Record) -> Iterator[str]:
             yield folder
 
 
-def mirrors(member: Record, chosen: Dict[str, str]) -> Dict[str, Optional[List[Tuple[str, bool]]]]:
+def mirrors(member: Member, chosen: Dict[str, str]) -> Dict[str, Optional[List[Tuple[str, bool]]]]:
     """`os.walk` and `rglob` enter no link below their start. So these folders are rebuilt from links to their files."""
     room, found = MOST_MIRRORED, {}
     for path in sorted(path for path in chosen if chosen[path] == PIECEMEAL):
@@ -76,9 +84,8 @@ def tree_of(top: str, most: int) -> Optional[List[Tuple[str, bool]]]:
     return found
 
 
-def surprises(member: Record, snapshot: Record) -> Dict[str, List[str]]:
-    """Links that jobs are likely to write through, Python code, and links that a recursive listing will pass over."""
-    sent = {*snapshot["folders"], *(entry[0] for entry in [*snapshot["files"], *snapshot["links"]])}
+def surprises(member: Member, snapshot: Snapshot) -> Surprises:
+    sent = {*snapshot["folders"], *store.contents(snapshot)}
     chosen = choose(member, snapshot, sent - set(linked_whole(member, snapshot)))
     linked = (path for path in chosen if chosen[path] != COPY)
     return {
@@ -109,9 +116,11 @@ def _is_code(path: str) -> bool:
     return path.endswith(".py")
 
 
-def _host_only(member: Record, snapshot: Record, taken: Container[str]) -> Iterator[Tuple[int, str, str]]:
-    ignored, excluded, unlinked = (patterns.Matcher(snapshot[key]) for key in ("ignored", "excluded", "unlinked"))
-    deleted, partial = set(member.get("deleted", [])), set(snapshot.get("partial", []))
+def _host_only(member: Member, snapshot: Snapshot, taken: Container[str]) -> Iterator[Tuple[int, str, str]]:
+    ignored, excluded, unlinked = map(
+        patterns.Matcher, (snapshot["ignored"], snapshot["excluded"], snapshot["unlinked"])
+    )
+    deleted, partial = set(member["deleted"]), set(snapshot["partial"])
     with_deleted = folders_above(deleted)
     closed = tuple(folder + "/" for folder in partial if folder not in taken or unlinked.excludes(folder, True))
     pending = [(one, one in partial) for one in ["", *snapshot["folders"]] if not (one + "/").startswith(closed)]

@@ -13,14 +13,14 @@ import stat
 import zlib
 from typing import Dict, Iterator, List, Tuple
 
-from ..state.records import Record
+from ..state.schema import Borrowed
 from . import placed
 
 _MOST_PATHS, _MOST_ENTRIES, _MOST_READ, _END_BYTES = 30, 500, 20, 1 << 15
 _OF_A_TOOL = re.compile(r"(.*/)?(\.(git.*|idea|vscode|DS_Store|\w+_cache|ipynb_checkpoints)|node_modules|nohup\.out)")
 
 
-def describe(project: str, paths: Dict[str, bool]) -> Record:
+def describe(project: str, paths: Dict[str, bool]) -> Borrowed:
     """`paths` says of each whether it was copied. `stamps` are for `changed`."""
     wanted = (path for path in paths if not _OF_A_TOOL.fullmatch(path))
     order = sorted(wanted, key=lambda path: (path.count("/"), paths[path], path))
@@ -40,7 +40,7 @@ def describe(project: str, paths: Dict[str, bool]) -> Record:
     return {"project": project, "added": added, "stamps": stamps}
 
 
-def changed(record: Record) -> List[str]:
+def changed(record: Borrowed) -> List[str]:
     """The links through which something was written since `describe`."""
     stamps = record["stamps"].items()
     return [path for path, stamp in stamps if stamp != _stamp(list(_look(os.path.join(record["project"], path))))]

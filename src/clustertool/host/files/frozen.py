@@ -10,46 +10,48 @@ from typing import List, Optional
 from ..state import records
 from ..state.batch import Batch, file_name
 from ..state.folder import remove_tree
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
+from ..state.schema import Member
 from ..system import machine
 from . import placed, store
+from .store import Snapshot
 
 LARGEST_COPY = 32 << 20
 
 
-def snapshot_of(batch: Batch) -> Record:
-    snapshot = records.read(store.snapshot_path(batch.folder, batch.request["snapshot"]))
+def snapshot_of(batch: Batch) -> Snapshot:
+    snapshot = store.read_snapshot(batch.folder, batch.request["snapshot"])
     if snapshot is None:
         raise Refusal("the frozen code has been deleted from the host. Submit the job again")
     return snapshot
 
 
-def obtain(batch: Batch, member: Record, snapshot: Record) -> str:
+def obtain(batch: Batch, member: Member, snapshot: Snapshot) -> str:
     """A folder with `work` and its list of placed files, for the caller to take apart."""
     return _take_spare(batch, member) or _unpack(batch, member, snapshot)
 
 
-def spares(batch: Batch, member: Record) -> List[str]:
+def spares(batch: Batch, member: Member) -> List[str]:
     with contextlib.suppress(FileNotFoundError):
         return [entry.path for entry in os.scandir(_spare_path(batch, member)) if entry.name.startswith("ready-")]
     return []
 
 
-def make_spare(batch: Batch, member: Record) -> None:
+def make_spare(batch: Batch, member: Member) -> None:
     draft = _unpack(batch, member, snapshot_of(batch))
     os.rename(draft, os.path.join(os.path.dirname(draft), f"ready-{machine.boot()}-{records.token()}"))
 
 
-def drop_spares(batch: Batch, member: Record) -> None:
+def drop_spares(batch: Batch, member: Member) -> None:
     for spare in iter(lambda: _take_spare(batch, member), None):
         remove_tree(spare)
 
 
-def _spare_path(batch: Batch, member: Record) -> str:
+def _spare_path(batch: Batch, member: Member) -> str:
     return batch.path("spare", file_name(member["name"]))
 
 
-def _take_spare(batch: Batch, member: Record) -> Optional[str]:
+def _take_spare(batch: Batch, member: Member) -> Optional[str]:
     for spare in spares(batch, member):
         taken = os.path.join(_spare_path(batch, member), "taken-" + records.token())
         with contextlib.suppress(FileNotFoundError):
@@ -60,7 +62,7 @@ def _take_spare(batch: Batch, member: Record) -> Optional[str]:
     return None
 
 
-def _unpack(batch: Batch, member: Record, snapshot: Record) -> str:
+def _unpack(batch: Batch, member: Member, snapshot: Snapshot) -> str:
     draft = os.path.join(_spare_path(batch, member), "draft-" + records.token())
     listed: placed.Placed = dict.fromkeys(snapshot["folders"], placed.FOLDER)
     try:

@@ -4,7 +4,7 @@ The laptop decides with these rules what to send, and the host what to link in.
 """
 
 import re
-from typing import Any, Iterable, List, NamedTuple, Optional, Sequence
+from typing import Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
@@ -29,7 +29,7 @@ class Rule(NamedTuple):
 class Matcher:
     """The last rule that matches decides."""
 
-    def __init__(self, rules: Iterable[Sequence[Any]] = ()) -> None:
+    def __init__(self, rules: Iterable[Tuple[str, bool, bool, str]] = ()) -> None:
         self.rules = [Rule(*rule) for rule in rules]
         self._compiled = [(re.compile(rule.regex, re.DOTALL).fullmatch, rule) for rule in reversed(self.rules)]
         self._any = [

@@ -6,26 +6,34 @@ A job's home holds `work`, and beside it `placed.json`, which lists what ct put 
 import contextlib
 import os
 import stat
-from typing import Any, Dict, Iterator, List, Tuple
+from typing import Iterator, List, Optional, Tuple, Union
 
 from ..state import records, trial
 from ..state.folder import remove_tree
 from ..system import heartbeat
+from ..system.shapes import Dict, TypedDict
+from ..system.unchecked import Unchecked
 
 FOLDER = "/"
 LIST_NAME = "placed.json"
 
-Placed = Dict[str, Any]  # By path: FOLDER, [target] for a link, or [size, mtime in ns] for a file.
+Form = Union[str, List[str], List[int]]  # FOLDER, [target] for a link, or [size, mtime in ns] for a file.
+Placed = Dict[str, Unchecked[Form]]  # By path.
 Found = Iterator[Tuple[str, os.stat_result]]
+
+
+class _List(TypedDict):
+    placed: Placed
 
 
 def load(home: str) -> Placed:
     """If the list is lost, everything counts as the job's own, and so is kept."""
-    return dict(records.read_cache(os.path.join(home, LIST_NAME)).get("placed", {}))
+    record = records.read_cache(os.path.join(home, LIST_NAME), _List)
+    return record["placed"] if record else {}
 
 
 def save(home: str, placed: Placed) -> None:
-    records.replace(os.path.join(home, LIST_NAME), {"placed": placed})
+    records.replace(os.path.join(home, LIST_NAME), _List(placed=placed))
 
 
 def stamp(status: os.stat_result) -> List[int]:
@@ -43,10 +51,10 @@ def copy(source: str, target: str, mode: int, mtime: int) -> List[int]:
         return stamp(os.fstat(file.fileno()))
 
 
-def is_unchanged(path: str, status: os.stat_result, how: Any) -> bool:
+def is_unchanged(path: str, status: os.stat_result, how: Optional[Form]) -> bool:
     if stat.S_ISDIR(status.st_mode):
-        return bool(how == FOLDER)
-    return bool(how == ([os.readlink(path)] if stat.S_ISLNK(status.st_mode) else stamp(status)))
+        return how == FOLDER
+    return how == ([os.readlink(path)] if stat.S_ISLNK(status.st_mode) else stamp(status))
 
 
 def still_there(home: str) -> Placed:

@@ -2,19 +2,23 @@
 
 import contextlib
 import os
-from typing import List
 
 from ..state import records
 from ..state.batch import Batch, file_name
-from ..state.records import Record
+from ..state.schema import Member
+from ..system.shapes import List, TypedDict
 from . import placed
 
 
-def home(batch: Batch, member: Record) -> str:
+class _Prepared(TypedDict):
+    made: List[str]
+
+
+def home(batch: Batch, member: Member) -> str:
     return batch.path("prepared", file_name(member["name"]))
 
 
-def is_due(batch: Batch, member: Record) -> bool:
+def is_due(batch: Batch, member: Member) -> bool:
     if not member["settings"]["prepare"]:
         return False
     with contextlib.suppress(OSError):  # NFS would remember that the record was absent.
@@ -22,11 +26,12 @@ def is_due(batch: Batch, member: Record) -> bool:
     return not os.path.exists(home(batch, member) + ".json")
 
 
-def made(batch: Batch, member: Record) -> List[str]:
-    return list((records.read(home(batch, member) + ".json") or {}).get("made", []))
+def made(batch: Batch, member: Member) -> List[str]:
+    record = records.read(home(batch, member) + ".json", _Prepared)
+    return record["made"] if record else []
 
 
-def finish(batch: Batch, member: Record) -> None:
+def finish(batch: Batch, member: Member) -> None:
     """Note the topmost paths that `prepare` made or changed."""
     root = home(batch, member)
     listed, found = placed.load(root), []
@@ -38,7 +43,7 @@ def finish(batch: Batch, member: Record) -> None:
             if not is_ours and entry.name != "__pycache__":
                 found.append(path)
     os.makedirs(os.path.dirname(root), exist_ok=True)
-    records.publish(root + ".json", {"made": found})
+    records.publish(root + ".json", _Prepared(made=found))
 
 
 def written_since(batch: Batch) -> placed.Found:

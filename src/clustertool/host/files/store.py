@@ -1,21 +1,35 @@
-"""Frozen code. A file is stored once, read-only, under the hash of its content; a snapshot lists a project's files.
-
-A snapshot has `folders`, `files` ([path, key, size, mode, mtime in ns]), `links` ([path, target]) and the rules
-that kept the rest out.
-"""
+"""Frozen code. A file is stored once, read-only, under the hash of its content; a snapshot lists a project's files."""
 
 import fcntl
 import os
-from typing import Any, BinaryIO, Callable, List, Optional, Set
+from typing import TYPE_CHECKING, BinaryIO, Callable, Dict, Optional, Set
 
 from ..state import records
 from ..state.folder import StateFolder
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
 from ..system import heartbeat
+from ..system.shapes import Annotated, List, Tuple, TypedDict
+from ..system.unchecked import Unchecked
 from . import transfer
+from .transfer import Piece
+
+if TYPE_CHECKING:
+    from hashlib import blake2b
+
+Rules = List[Unchecked[Tuple[str, bool, bool, str]]]  # As patterns.Rule, whose last field older records lack.
 
 
-def new_hash() -> Any:
+class Snapshot(TypedDict):
+    folders: List[str]
+    files: List[Unchecked[Tuple[str, str, int, int, int]]]  # Path, key, size, mode, and mtime in ns.
+    links: List[Tuple[str, str]]  # Path and target.
+    partial: Annotated[List[str], list]  # The folders that would be left out, but for some files in them.
+    ignored: Rules
+    excluded: Rules
+    unlinked: Rules
+
+
+def new_hash() -> "blake2b":
     import hashlib  # It loads OpenSSL, which a supervisor should not have to carry.
 
     return hashlib.blake2b(digest_size=20)
@@ -27,11 +41,11 @@ def hash_of_file(path: str) -> str:
         for block in iter(lambda: file.read(1 << 20), b""):
             heartbeat.beat()
             digest.update(block)
-    return str(digest.hexdigest())
+    return digest.hexdigest()
 
 
-def key_of(digest: Any, executable: bool) -> str:
-    return str(digest.hexdigest()) + "x" * executable
+def key_of(digest: "blake2b", executable: bool) -> str:
+    return digest.hexdigest() + "x" * executable
 
 
 def file_path(folder: StateFolder, key: str) -> str:
@@ -42,7 +56,18 @@ def snapshot_path(folder: StateFolder, name: str) -> str:
     return folder.path("snapshots", name + ".json")
 
 
-def missing(folder: StateFolder, snapshot: Record) -> List[str]:
+def read_snapshot(folder: StateFolder, name: Optional[str]) -> Optional[Snapshot]:
+    return records.read(snapshot_path(folder, name), Snapshot) if name else None
+
+
+def contents(snapshot: Snapshot) -> Dict[str, str]:
+    """Each file's key and each link's target, by path."""
+    found = {file[0]: file[1] for file in snapshot["files"]}
+    found.update(snapshot["links"])
+    return found
+
+
+def missing(folder: StateFolder, snapshot: Snapshot) -> List[str]:
     lacking = set()
     for _, key, size, _, _ in snapshot["files"]:
         heartbeat.beat()
@@ -69,13 +94,14 @@ def lock(folder: StateFolder, exclusive: bool) -> Optional[BinaryIO]:
 
 
 def sweep_up(folder: StateFolder, snapshots: Set[str]) -> None:
-    """Delete all but these snapshots and their files. The caller holds the lock alone."""
-    keys: Set[str] = set()
-    for name in os.listdir(folder.path("snapshots")):
-        if name[: -len(".json")] in snapshots:
-            keys.update(file[1] for file in (records.read(folder.path("snapshots", name)) or {"files": []})["files"])
-        else:
-            records.discard(folder.path("snapshots", name))
+    """Delete all but these snapshots and their files. The caller holds the lock alone.
+
+    If one of them is unreadable, nothing is deleted, since it may need any file.
+    """
+    kept = filter(None, (read_snapshot(folder, name) for name in snapshots))
+    keys = {file[1] for snapshot in kept for file in snapshot["files"]}
+    for name in set(os.listdir(folder.path("snapshots"))) - {name + ".json" for name in snapshots}:
+        records.discard(folder.path("snapshots", name))
     for parent, _, names in os.walk(folder.path("files")):
         for name in set(names) - keys - {"lock"}:
             heartbeat.beat()
@@ -88,11 +114,10 @@ class Receiver:
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
         self.drafts = transfer.Drafts()
-        self._digest: Any = None
+        self._digest: Optional[blake2b] = None
         self.before_replacing: Callable[[str, List[int]], None] = lambda path, form: None
 
-    def write(self, pieces: List[Record], data: bytes) -> None:
-        """Each piece also has a `key` in the store, or else a `path`."""
+    def write(self, pieces: List[Piece], data: bytes) -> None:
         view = memoryview(data)
         try:
             for piece in pieces:
@@ -110,7 +135,7 @@ class Receiver:
                 raise Refusal(f"cannot write {piece['path']}: {error.strerror}. {advice}, and copy again") from None
             raise
 
-    def _write(self, piece: Record, data: memoryview) -> None:
+    def _write(self, piece: Piece, data: memoryview) -> None:
         if "problem" in piece:
             self.drafts.abandon()
             return
@@ -118,13 +143,13 @@ class Receiver:
         target = file_path(self._folder, key) if key else piece["path"]
         if piece["first"]:
             self.drafts.begin(target)
-            self._digest = key and new_hash()
+            self._digest = new_hash() if key else None
         self.drafts.write(data)
-        if key:
+        if self._digest:
             self._digest.update(data)
         if "facts" not in piece:
             return
-        if key:
+        if key and self._digest:
             if key_of(self._digest, key.endswith("x")) != key:
                 raise Refusal(f"{piece['name']} changed while it was being sent. Submit again, or ignore that file")
             self.drafts.close(0o500 if key.endswith("x") else 0o400)

@@ -1,7 +1,6 @@
 """Move files between the laptop and a host, either way, so that each arrives as one whole version or not at all.
 
-A message is a list of pieces and their bytes. A piece has the `file`'s number, a `length`, and whether it is the
-`first`, which may come again. A file ends with its `facts` ([size, mode, mtime, settled ctime]) or a `problem`.
+A message is a list of pieces and their bytes.
 """
 
 import contextlib
@@ -15,12 +14,12 @@ import zlib
 from typing import BinaryIO, Iterator, List, Optional, Sequence, Set, Tuple
 
 from ..state import records
-from ..state.records import Record
 from ..system import heartbeat
+from ..system.shapes import TypedDict
 from ..system.wire import CHUNK
 
 DRAFT = ".ct-draft-"
-GONE, UNSTEADY = "it is gone", "it was being written all the while"
+UNSTEADY = "it was being written all the while"
 FULL = (errno.ENOSPC, errno.EDQUOT)
 
 _BLOCK = 1 << 20
@@ -36,19 +35,41 @@ _USELESS_IN_PART = re.compile(
 # Such files are open all day, and whole once they have rested.
 _HELD_OPEN = re.compile(r"(?i).*(/\.[^/]*|[./](m?db|sqlite3?|lock|pid)(-\w+)?)")
 
-Piece = Tuple[Record, bytes]
+
+class Destination(TypedDict, total=False):
+    """On a host: a `key` in the store, with the file's `name`, or else a `path`."""
+
+    key: str
+    name: str
+    path: str
+
+
+class Piece(Destination, total=False):
+    """A file's last piece has its `facts`, or a `problem`."""
+
+    file: int  # Its place among the paths.
+    length: int
+    first: bool  # That may come again.
+    growing: bool
+    facts: Tuple[int, int, int, Optional[int]]  # Size, mode, mtime in ns, and `settled_ctime`.
+    problem: str
+    is_gone: bool  # That is the problem.
+
+
+_Pieces = Iterator[Tuple[Piece, bytes]]
 
 
 class _Changed(Exception):
     """What was read is no whole version of the file."""
 
 
-def messages(paths: Sequence[str], sizes: Optional[Sequence[int]] = None) -> Iterator[Tuple[List[Record], bytes]]:
+def messages(paths: Sequence[str], sizes: Optional[Sequence[int]] = None) -> Iterator[Tuple[List[Piece], bytes]]:
     """With `sizes`, just that much is read, unchecked: the receiver knows the hashes."""
-    pieces: List[Record] = []
+    pieces: List[Piece] = []
     data = bytearray()
     for piece, block in _pieces(paths, sizes):
-        pieces.append(dict(piece, length=len(block)))
+        piece["length"] = len(block)
+        pieces.append(piece)
         data += block
         if len(data) >= CHUNK or len(pieces) >= _MOST_PIECES:
             yield pieces, bytes(data)
@@ -62,7 +83,7 @@ def settled_ctime(status: os.stat_result) -> Optional[int]:
     return status.st_ctime_ns if time.time() - status.st_ctime > _RECENT_SECONDS else None
 
 
-def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]]) -> Iterator[Piece]:
+def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]]) -> _Pieces:
     pending = list(range(len(paths)))
     for pause in _PAUSES:
         time.sleep(pause if pending else 0)
@@ -73,18 +94,21 @@ def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]]) -> Iterator[Pi
                     paths[number], "rb", 0, opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)
                 ) as file:
                     for piece, block in _version(file, paths[number], sizes[number] if sizes else None, writers):
-                        yield dict(piece, file=number), block
+                        piece["file"] = number
+                        yield piece, block
             except _Changed:
                 pending.append(number)
             except OSError as error:
                 if error.errno == errno.ESTALE:  # Another NFS client has replaced it.
                     pending.append(number)
+                elif error.errno == errno.ENOENT:
+                    yield Piece(file=number, problem="it is gone", is_gone=True), b""
                 else:
-                    yield {"file": number, "problem": GONE if error.errno == errno.ENOENT else error.strerror}, b""
-    yield from (({"file": number, "problem": UNSTEADY}, b"") for number in pending)
+                    yield Piece(file=number, problem=error.strerror or str(error)), b""
+    yield from ((Piece(file=number, problem=UNSTEADY), b"") for number in pending)
 
 
-def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers") -> Iterator[Piece]:
+def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers") -> _Pieces:
     """The file stays open, so one that is replaced meanwhile is read to its end. Of a log, the start will do."""
     before = os.fstat(file.fileno())
     ctime = settled_ctime(before)
@@ -93,7 +117,7 @@ def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers"
     while True:
         heartbeat.beat()
         block = file.read(min(_BLOCK, wanted - done))
-        piece: Record = {"first": not done}
+        piece = Piece(first=not done)
         is_log = is_log if done else _is_log(path, block)
         done += len(block)
         is_last = done == wanted or not block
@@ -107,7 +131,8 @@ def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers"
                 raise _Changed
             piece["growing"] = has_changed or is_open
         if is_last:
-            yield dict(piece, facts=[done, before.st_mode & 0o777, before.st_mtime_ns, ctime]), block
+            piece["facts"] = done, before.st_mode & 0o777, before.st_mtime_ns, ctime
+            yield piece, block
             return
         yield piece, block
 

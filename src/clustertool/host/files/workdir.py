@@ -8,11 +8,12 @@ from typing import Dict
 from ..state import records
 from ..state.batch import Batch
 from ..state.folder import remove_tree
-from ..state.records import Record
+from ..state.schema import Member
 from . import additions, frozen, placed, prepared
+from .store import Snapshot
 
 
-def build(batch: Batch, member: Record, home: str, snapshot: Record) -> Dict[str, bool]:
+def build(batch: Batch, member: Member, home: str, snapshot: Snapshot) -> Dict[str, bool]:
     """Fill `home`/work. What an earlier attempt wrote there stays. Returns the host's paths, and which were copied."""
     source = frozen.obtain(batch, member, snapshot)
     listed, work = placed.load(source), os.path.join(source, "work")
@@ -21,8 +22,7 @@ def build(batch: Batch, member: Record, home: str, snapshot: Record) -> Dict[str
         _bring_prepared(os.path.join(prepared.home(batch, member), "work", path), work, path, listed)
     for path, target in snapshot["links"]:
         if path not in listed:
-            listed[path] = [_link_target(path, target, member)]
-            os.symlink(listed[path][0], os.path.join(work, path))
+            _bring(_link_target(path, target, member), work, path, listed, is_copied=False)
     for folder in additions.linked_whole(member, snapshot):
         remove_tree(os.path.join(work, folder))
         listed = {path: how for path, how in listed.items() if not (path + "/").startswith(folder + "/")}
@@ -71,7 +71,7 @@ def _bring(source: str, work: str, path: str, listed: placed.Placed, is_copied: 
         listed[path] = [source]
 
 
-def _link_target(path: str, target: str, member: Record) -> str:
+def _link_target(path: str, target: str, member: Member) -> str:
     """A link that leads out of the project leads where it would from the host's project folder."""
     inside = os.path.normpath(os.path.join(os.path.dirname(path), target))
     if not os.path.isabs(inside) and inside.split("/")[0] != "..":

@@ -1,17 +1,35 @@
-"""Which GPUs a job may have: what nvidia-smi sees, what ct has leased, and what the job asks for."""
+"""Which GPUs a job may have: what the driver sees, what ct has leased, and what the job asks for."""
 
 import math
 import os
-from typing import List, Optional, Tuple
 
-from ..state.records import Record
+from ..state.schema import Need
 from ..system import processes
+from ..system.settings import Settings
+from ..system.shapes import List, Literal, Optional, Tuple, TypedDict
 from . import leases, wants
+from .cards import Card, Inventory
 from .leases import Holder, Lease
-from .nvidia import Card, Inventory
+
+GpuState = Literal["free", "busy", "unknown", "leased", "blacklisted"]
 
 
-def suitable(cards: List[Card], need: Record, settings: Record) -> List[Card]:
+class GpuRow(TypedDict):
+    """A row of `ct gpus`. A scheduler tells little more than the name."""
+
+    index: int
+    uuid: Optional[str]
+    name: str
+    memory_total_mib: Optional[int]
+    memory_used_mib: Optional[int]
+    utilization: Optional[int]
+    state: GpuState
+    users: List[str]
+    job: Optional[str]
+    jobs: List[str]
+
+
+def suitable(cards: List[Card], need: Need, settings: Settings) -> List[Card]:
     """The cards that could ever serve this job."""
     return [
         card
@@ -25,7 +43,7 @@ def suitable(cards: List[Card], need: Record, settings: Record) -> List[Card]:
     ]
 
 
-def outside_use(card: Card, present: List[Holder], settings: Record) -> str:
+def outside_use(card: Card, present: List[Holder], settings: Settings) -> GpuState:
     """`free`, `busy` or `unknown`, leaving ct's own jobs out of account."""
     if card.kind == "doubtful":
         return "unknown"
@@ -41,7 +59,7 @@ def outside_use(card: Card, present: List[Holder], settings: Record) -> str:
     return "busy" if card.used > settings["free_memory_mib"] else "free"
 
 
-def vacancies(inventory: Inventory, need: Record, settings: Record) -> List[Tuple[Card, int]]:
+def vacancies(inventory: Inventory, need: Need, settings: Settings) -> List[Tuple[Card, int]]:
     """The cards that this job could take now, each with its number of free seats, the emptiest first."""
     found = []
     for card in _unwanted(inventory, need, settings):
@@ -53,7 +71,7 @@ def vacancies(inventory: Inventory, need: Record, settings: Record) -> List[Tupl
     return [(card, seats) for _, _, card, seats in sorted(found, key=lambda entry: entry[:2])]
 
 
-def attainable(inventory: Inventory, need: Record, settings: Record) -> List[Card]:
+def attainable(inventory: Inventory, need: Need, settings: Settings) -> List[Card]:
     """The cards that this job could take now, and then those that only its own user's jobs keep from it."""
     free = [card for card, _ in vacancies(inventory, need, settings)]
     held = ((card, leases.holders(card.uuid)) for card in _unwanted(inventory, need, settings) if card not in free)
@@ -71,17 +89,17 @@ def jobs_that_fit(seats: List[int], gpus_per_job: int) -> int:
     return jobs
 
 
-def capacity(inventory: Inventory, need: Record, settings: Record) -> int:
+def capacity(inventory: Inventory, need: Need, settings: Settings) -> int:
     """How many such jobs the host could run at once if it had nothing else to do."""
     return jobs_that_fit([_sharing(card, need) for card in suitable(inventory.cards, need, settings)], need["gpus"])
 
 
-def room(inventory: Inventory, need: Record, settings: Record) -> int:
+def room(inventory: Inventory, need: Need, settings: Settings) -> int:
     """How many such jobs could start now."""
     return jobs_that_fit([seats for _, seats in vacancies(inventory, need, settings)], need["gpus"])
 
 
-def take(inventory: Inventory, need: Record, settings: Record, job: str) -> Optional[Tuple[List[Card], Lease]]:
+def take(inventory: Inventory, need: Need, settings: Settings, job: str) -> Optional[Tuple[List[Card], Lease]]:
     """Lease all the GPUs that the job needs, or none."""
     offers = vacancies(inventory, need, settings)
     cards: List[Card] = []
@@ -97,7 +115,7 @@ def take(inventory: Inventory, need: Record, settings: Record, job: str) -> Opti
     return None
 
 
-def shortage(inventory: Inventory, need: Record, settings: Record) -> str:
+def shortage(inventory: Inventory, need: Need, settings: Settings) -> str:
     """Why the job cannot have its GPUs."""
     if inventory.error:
         return inventory.error
@@ -106,17 +124,18 @@ def shortage(inventory: Inventory, need: Record, settings: Record) -> str:
         return f"it needs {need['gpus']} suitable GPU(s), and the host has {len(cards)}"
     free = {card.uuid for card, _ in vacancies(inventory, need, settings)}
     taken, kept = [], wants.older_than(need.get("since", math.inf), cards)
-    for row in (describe(card, inventory, settings) for card in cards if card.uuid not in free):
+    for card in (card for card in cards if card.uuid not in free):
+        row = describe(card, inventory, settings)
         users = f" ({', '.join(row['users'])})" if row["users"] else ""
-        is_kept = row["state"] == "free" and row["uuid"] in kept
-        taken.append(f"GPU {row['index']} is " + (f"kept for {kept[row['uuid']]}" if is_kept else row["state"] + users))
+        keeper = kept.get(card.uuid) if row["state"] == "free" else None
+        taken.append(f"GPU {row['index']} is " + (f"kept for {keeper}" if keeper else row["state"] + users))
     wanted = "a free GPU" if need["gpus"] == 1 else f"{need['gpus']} free GPUs"
     return f"waiting for {wanted}" + (": " + ", ".join(taken) if taken else "")
 
 
-def describe(card: Card, inventory: Inventory, settings: Record) -> Record:
-    """A row of `ct gpus`."""
+def describe(card: Card, inventory: Inventory, settings: Settings) -> GpuRow:
     present = leases.holders(card.uuid)
+    state: GpuState
     if present:
         state = "leased"
     elif card.number in settings["blacklist"]:
@@ -143,15 +162,15 @@ def describe(card: Card, inventory: Inventory, settings: Record) -> Record:
     }
 
 
-def _unwanted(inventory: Inventory, need: Record, settings: Record) -> List[Card]:
+def _unwanted(inventory: Inventory, need: Need, settings: Settings) -> List[Card]:
     wanted = wants.older_than(need.get("since", math.inf), inventory.cards)
     return [
         card for card in suitable(inventory.cards, need, settings) if card.uuid not in wanted and not inventory.error
     ]
 
 
-def _sharing(card: Card, need: Record) -> int:
-    return 1 if card.exclusive else int(need["per_gpu"])
+def _sharing(card: Card, need: Need) -> int:
+    return 1 if card.exclusive else need["per_gpu"]
 
 
 def _plain(name: str) -> str:

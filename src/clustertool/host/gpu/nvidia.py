@@ -1,4 +1,4 @@
-"""Ask nvidia-smi which GPUs there are and who uses them, whatever state the driver is in."""
+"""NVIDIA as a `Vendor`: ask nvidia-smi which GPUs there are and who uses them, whatever state the driver is in."""
 
 import contextlib
 import os
@@ -11,8 +11,16 @@ import time
 import zlib
 from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
-from ..state.records import Record
 from ..system import beacons, heartbeat, shell
+from ..system.settings import Settings
+from .cards import Card, CardKind, Inventory
+
+NAME, TOOL, PCI_ID = "NVIDIA", "nvidia-smi", "0x10de"
+DEVICE_FILES = "/dev/nvidia"
+SERVICES = "nvidia-|nv-|dcgm"
+VISIBLE = "CUDA_VISIBLE_DEVICES"
+NUMBERING = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+BRANDS: Tuple[str, ...] = ("NVIDIA ", "GeForce ")
 
 # The name comes last, since it may hold a comma.
 FIELDS = ("index", "uuid", "memory.total", "memory.used", "utilization.gpu", "pstate", "compute_mode", "name")
@@ -23,29 +31,7 @@ _LOST = re.compile(r"Unable to determine the device handle|GPU is lost|fallen of
 _BAD_ARGUMENT, _UNAVAILABLE, _NO_PERMISSION, _NO_DEVICES, _CORRUPT_INFOROM, _NOT_FOUND = 2, 3, 4, 6, 14, 127
 
 
-class Card(NamedTuple):
-    """A GPU, or a MIG slice of one. Memory is in MiB; None means that the driver did not say."""
-
-    number: int
-    uuid: str
-    name: str
-    total: Optional[int]
-    used: Optional[int]
-    utilization: Optional[int]
-    pids: Tuple[Optional[int], ...] = ()
-    kind: str = "whole"  # Or "unified", which has no memory of its own, "slice", or "doubtful".
-    exclusive: bool = False
-
-
-class Inventory(NamedTuple):
-    """With an error, no card may be handed out, and there may be more cards than are listed."""
-
-    cards: List[Card]
-    error: Optional[str] = None
-    hung: bool = False
-
-
-class Reply(NamedTuple):
+class Output(NamedTuple):
     status: int
     text: str
 
@@ -54,7 +40,7 @@ class _Hung(Exception):
     pass
 
 
-def discover(settings: Record, environment: Dict[str, str]) -> Inventory:
+def discover(settings: Settings, environment: Dict[str, str]) -> Inventory:
     timeout = settings["query_timeout"]
     try:
         with _Caller(settings, environment, time.monotonic() + timeout) as caller:
@@ -63,7 +49,7 @@ def discover(settings: Record, environment: Dict[str, str]) -> Inventory:
         return Inventory([], f"nvidia-smi gave no answer within {timeout:g} s. The driver may need a reboot", True)
 
 
-def parse(fields: Sequence[str], gpus: Reply, apps: Reply) -> Inventory:
+def parse(fields: Sequence[str], gpus: Output, apps: Output) -> Inventory:
     if gpus.status == _NOT_FOUND or (gpus.status in (0, _NO_DEVICES) and "No devices were found" in gpus.text):
         return Inventory([])
     pids: Dict[str, List[Optional[int]]] = {}
@@ -129,7 +115,8 @@ def _discover(caller: "_Caller") -> Inventory:
 
 
 def _card(row: Dict[str, str], pids: Tuple[Optional[int], ...]) -> Card:
-    total, used, kind = _number(row["memory.total"]), _number(row["memory.used"]), "whole"
+    total, used = _number(row["memory.total"]), _number(row["memory.used"])
+    kind: CardKind = "whole"
     if total is None and _UNIFIED_MEMORY.search(row["name"]):
         total, kind = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20, "unified"
     mode = row.get("compute_mode", "").lower()
@@ -152,9 +139,9 @@ def _failure(status: int, lines: List[str]) -> str:
 class _Caller:
     """Runs nvidia-smi against a deadline. On a wedged driver it cannot be killed, so each call inherits a lock."""
 
-    def __init__(self, settings: Record, environment: Dict[str, str], deadline: float) -> None:
+    def __init__(self, settings: Settings, environment: Dict[str, str], deadline: float) -> None:
         self._settings, self._environment, self._deadline = settings, environment, deadline
-        self._program: str = settings["commands"].get("nvidia-smi", "nvidia-smi")
+        self._program = settings["commands"].get(TOOL, TOOL)
         self._lock: Optional[socket.socket] = None
 
     def __enter__(self) -> "_Caller":
@@ -169,7 +156,7 @@ class _Caller:
         if self._lock:
             self._lock.close()
 
-    def run(self, *queries: str) -> List[Reply]:
+    def run(self, *queries: str) -> List[Output]:
         calls: List["subprocess.Popen[bytes]"] = []
         try:
             calls.extend(self._start(query) for query in queries)
@@ -198,7 +185,7 @@ class _Caller:
             preexec_fn=lambda: signal.alarm(patience),  # It ends even if we are killed first.
         )
 
-    def _finish(self, call: "subprocess.Popen[bytes]") -> Reply:
+    def _finish(self, call: "subprocess.Popen[bytes]") -> Output:
         assert call.stdout
         output = b""
         while True:
@@ -209,7 +196,7 @@ class _Caller:
                 output += more
         while call.poll() is None:
             time.sleep(min(0.0005, self._time_left()))
-        return Reply(call.returncode, output.decode(errors="replace"))
+        return Output(call.returncode, output.decode(errors="replace"))
 
     def _time_left(self) -> float:
         heartbeat.beat()

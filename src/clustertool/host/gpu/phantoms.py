@@ -13,12 +13,13 @@ from typing import Callable, Dict, List, NamedTuple, Optional, Set
 
 from ..system import processes
 from ..system.processes import Process
+from .vendor import VENDORS
 
 WORKER, RANK_OR_JOB, IDLE_OR_JOB = "worker", "rank or job", "idle or job"
-DEVICE = "/dev/nvidia"
+DEVICE_FILES = tuple(one.DEVICE_FILES for one in VENDORS)
 RANK_VARIABLE = "TORCHELASTIC_RUN_ID="
 
-_SERVICES = re.compile(r"nvidia-|nv-|Xorg|Xwayland|dcgm|systemd|\(sd-|ct-")
+_SERVICES = re.compile("|".join([r"Xorg|Xwayland|systemd|\(sd-|ct-", *(one.SERVICES for one in VENDORS)]))
 _WATCH_SECONDS = 1.0
 
 
@@ -86,10 +87,11 @@ def _look_inside(pid: int) -> Optional[Inside]:
         return None
     except OSError:
         names = []
-    holds_gpu = DEVICE.encode() in _read(pid, "maps")
+    maps = _read(pid, "maps")
+    holds_gpu = any(start.encode() in maps for start in DEVICE_FILES)
     for name in names:
         with contextlib.suppress(OSError):
-            holds_gpu = holds_gpu or os.readlink(f"/proc/{pid}/fd/{name}").startswith(DEVICE)
+            holds_gpu = holds_gpu or os.readlink(f"/proc/{pid}/fd/{name}").startswith(DEVICE_FILES)
     return Inside(holds_gpu, b"\0" + RANK_VARIABLE.encode() in b"\0" + _read(pid, "environ"))
 
 

@@ -7,8 +7,8 @@ import os
 from typing import Dict, List, Tuple
 
 from ..system import beacons
+from .cards import Card
 from .leases import Lease
-from .nvidia import Card
 
 
 def hold(cards: List[Card], since: float, job: str) -> Lease:

@@ -3,31 +3,42 @@
 import contextlib
 import os
 import re
-from typing import Optional
 
-from .wire import Record
+from .shapes import Optional, TypedDict
 
 _NO_LIMIT = 1 << 60
+
+
+class Counters(TypedDict):
+    """The machine's counter is only a hint, since it includes other people's jobs."""
+
+    oom_kills: Optional[int]
+    machine_oom_kills: Optional[int]
+
+
+class Figures(Counters):
+    """With the tightest limit on the way up, and the peak below it."""
+
+    memory_limit: Optional[int]
+    memory_peak: Optional[int]
 
 
 def oom_kills() -> Optional[int]:
     return _count(_own_counter())
 
 
-def counters() -> Record:
-    """The machine's counter is only a hint, since it includes other people's jobs."""
+def counters() -> Counters:
     return {"oom_kills": oom_kills(), "machine_oom_kills": _count("/proc/vmstat")}
 
 
-def figures() -> Record:
-    """The counters, and the tightest limit on the way up with the peak below it."""
+def figures() -> Figures:
     folder, found = os.path.dirname(_own_counter() or ""), []
     while os.path.exists(folder + "/cgroup.procs"):
         for limit, peak in [("limit_in_bytes", "max_usage_in_bytes"), ("max", "peak")]:
             found.append((_number(f"{folder}/memory.{limit}") or _NO_LIMIT, _number(f"{folder}/memory.{peak}")))
         folder = os.path.dirname(folder)
     tightest = min((pair for pair in found if pair[0] < _NO_LIMIT), key=lambda pair: pair[0], default=(None, None))
-    return dict(counters(), memory_limit=tightest[0], memory_peak=tightest[1])
+    return Figures(**counters(), memory_limit=tightest[0], memory_peak=tightest[1])
 
 
 def is_a_steps() -> bool:

@@ -5,7 +5,7 @@ import re
 from shlex import quote
 from typing import Dict, List
 
-from .wire import Record
+from .settings import Settings
 
 # The text travels in a variable, since it may hold secrets and anyone can read an argument list.
 VARIABLE = "CT_SCRIPT"
@@ -29,7 +29,7 @@ def login_environment() -> Dict[str, str]:
     return environment
 
 
-def search_path(settings: Record, environment: Dict[str, str]) -> str:
+def search_path(settings: Settings, environment: Dict[str, str]) -> str:
     folders = [expand(folder, environment) for folder in settings["path"]]
     return os.pathsep.join([*folders, environment.get("PATH", os.defpath)])
 
@@ -43,7 +43,7 @@ def expand(path: str, environment: Dict[str, str]) -> str:
     )
 
 
-def preamble(settings: Record, prefix: bool = True, modules: bool = False) -> List[str]:
+def preamble(settings: Settings, prefix: bool = True, modules: bool = False) -> List[str]:
     # An alias replaces just the first word of each command, and leaves quoted text alone.
     lines = ["shopt -s expand_aliases"]
     lines += [f"alias -- {quote(word + '=' + words)}" for word, words in settings["commands"].items()]
@@ -56,7 +56,7 @@ def preamble(settings: Record, prefix: bool = True, modules: bool = False) -> Li
     return lines
 
 
-def load_modules(settings: Record) -> List[str]:
+def load_modules(settings: Settings) -> List[str]:
     """`module` is a function, which a login shell defines and not every site exports."""
     lines = ["type module >/dev/null 2>&1 || . /etc/profile >/dev/null 2>&1"] if settings["modules"] else []
     for name in settings["modules"]:
@@ -75,7 +75,7 @@ def locate(place: str) -> str:
     )
 
 
-def bash_environment(lines: List[str], settings: Record, environment: Dict[str, str]) -> Dict[str, str]:
+def bash_environment(lines: List[str], settings: Settings, environment: Dict[str, str]) -> Dict[str, str]:
     """The variables under which `BASH` runs these lines."""
     return dict(environment, PATH=search_path(settings, environment), **{VARIABLE: "\n".join(lines)})
 

@@ -4,20 +4,43 @@ The mark lets the laptop skip whatever the host's start-up files print.
 """
 
 import json
-from typing import Any, BinaryIO, Dict, Optional, Tuple
+from typing import TYPE_CHECKING, Any, BinaryIO, Dict, List, Mapping, Optional, Tuple
 
-Record = Dict[str, Any]
-
+Record = Dict[str, Any]  # TRANSITION
 
 CHUNK = 4 << 20
 
+if TYPE_CHECKING:
+    from typing import TypedDict
 
-def pack(mark: bytes, message: Record, payload: bytes = b"") -> bytes:
+    from .machine import Machine
+
+    # `session.call` has checked the arguments against the function.
+    Call = TypedDict("Call", {"call": str, "on": List[object], "with": Dict[str, object]})
+
+    class Answer(TypedDict, total=False):
+        """It has one of these. The last two come from bootstrap.py, before the agent runs."""
+
+        result: Any
+        error: str
+        beat: bool
+        vacant: bool
+        want_code: bool
+
+    class Hello(TypedDict):
+        """A session's first result."""
+
+        folder: str
+        machine: Machine
+        root: str
+
+
+def pack(mark: bytes, message: Mapping[str, object], payload: bytes = b"") -> bytes:
     body = json.dumps(message, separators=(",", ":")).encode("ascii")
     return b"%s %d %d\n%s%s" % (mark, len(body), len(payload), body, payload)
 
 
-def unpack(mark: bytes, buffer: bytearray) -> Optional[Tuple[Record, bytes]]:
+def unpack(mark: bytes, buffer: bytearray) -> Optional[Tuple["Answer", bytes]]:
     """Take the first whole frame out of the buffer, along with any noise before it."""
     start = buffer.find(mark + b" ")
     body = buffer.find(b"\n", start) + 1
@@ -33,7 +56,7 @@ def unpack(mark: bytes, buffer: bytearray) -> Optional[Tuple[Record, bytes]]:
     return frame
 
 
-def receive(stream: BinaryIO) -> Optional[Tuple[Record, bytes]]:
+def receive(stream: BinaryIO) -> Optional[Tuple["Call", bytes]]:
     """Read one frame from a stream that carries nothing else. None once the other side has gone."""
     words = stream.readline().split()
     if len(words) != 3:
