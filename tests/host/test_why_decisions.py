@@ -40,7 +40,7 @@ def test_the_fix_fits_the_log(message, words, tmp_path):
 
 
 def died(rank, signal=None, **facts):
-    first = {"rank": rank, "host": f"h{rank}", "exit_code": None if signal else 1, "signal": signal}
+    first = {"rank": rank, "host": f"h{rank}", "exit_code": None if signal else 1, "signal": signal, "log": rank}
     return dict(facts, failed=True, ranks=2, first=first)
 
 
@@ -48,7 +48,7 @@ def died(rank, signal=None, **facts):
     "logs, facts, cause, rank",
     [
         ([raised(CLOSED), STEPS], died(1, 9, oom_kills=1), "host-oom", 1),
-        ([raised(CLOSED), STEPS], died(1, "SIGKILL", oom_kills=0, machine_oom_kills=3), "killed", 1),
+        ([raised(CLOSED), STEPS], died(1, 9, oom_kills=0, machine_oom_kills=3), "killed", 1),
         ([raised(CLOSED), STEPS], died(1, 11), "segfault", 1),
         ([raised(CLOSED), STEPS], died(1), "unknown", 1),
         (["[rank: 0] Received SIGTERM: 15\n", STEPS], died(1), "unknown", 1),
@@ -81,7 +81,7 @@ def test_a_users_own_torchrun_knows_the_ranks_better(tmp_path):
 
 
 def test_the_fix_fits_the_job(tmp_path):
-    verdict = judge(tmp_path, STEPS, facts=died(0, 9, oom_kills=1, memory_limit=1 << 32, is_slurm=True))
+    verdict = judge(tmp_path, STEPS, facts=died(0, 9, oom_kills=1, memory_limit=1 << 32, has_scheduler=True))
     assert "4 GiB" in verdict["fix"] and " -mem" in verdict["fix"]
     assert {"source": "supervisor", "line": None, "text": "memory limit: 4 GiB"} in verdict["evidence"]
     facts = {"port": 41000, "port_holder": {"port": 29500, "pid": 12, "user": "bob", "command": None}}

@@ -2,17 +2,21 @@
 
 import re
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..errors import Error, HostError, UsageError
-from ..host.state.verdict import ending_of
+from ..host.state.codes import Cause, cause_of
+from ..host.why.facts import Facts, Why
 from ..remote import calls, fanout
 from .job import Job
 from .repair import session_per_folder
 from .survey import Survey
 from .work import Target, Work
 
-Verdict = dict[str, Any]
+if TYPE_CHECKING:
+    from ..host.debug.stacks import Frame, Stack
+
+Verdict = Why
 
 _MOST_GROUPS = 10
 _TORCHS_WAITING = re.compile(r"torch/(distributed/|autograd/|nn/parallel/|cuda/|_tensor|amp/)")
@@ -20,8 +24,8 @@ _TORCHS_WAITING = re.compile(r"torch/(distributed/|autograd/|nn/parallel/|cuda/|
 _NEEDS_THE_GPU = re.compile(r"\.(item|tolist|cpu|cuda|to|synchronize)\(")
 
 
-def why(survey: Survey, target: Target) -> Verdict:
-    """For a sweep, the verdict on its commonest failure, and `groups`, each with its `jobs`."""
+def why(survey: Survey, target: Target) -> Why:
+    """For a sweep, the verdict on its commonest failure."""
     jobs = target.jobs()
     if not target.is_sweep:
         if not jobs:
@@ -30,16 +34,15 @@ def why(survey: Survey, target: Target) -> Verdict:
     groups: dict[object, list[Job]] = {}
     for job in (job for job in jobs if job.state in ("failed", "lost")):
         groups.setdefault((job.cause, re.sub(r"\d+(\.\d+)?|'.*'|\".*\"|/\S+", "", job.reason or "")), []).append(job)
-    verdicts = [
-        (_explain(survey, target.work, group[0]) if place < _MOST_GROUPS else _bare(group[0].cause, group[0].reason))
-        | {"jobs": [job.id for job in group]}
-        for place, group in enumerate(sorted(groups.values(), key=len, reverse=True))
-    ]
-    top = verdicts[0] if verdicts else _bare("none", f"no {target.noun} has failed")
-    return {key: value for key, value in top.items() if key != "jobs"} | {"groups": verdicts}
+    ordered = sorted(groups.values(), key=len, reverse=True)
+    found = [_explain(survey, target.work, group[0]) for group in ordered[:_MOST_GROUPS]]
+    found += [_bare(group[0].cause, group[0].reason) for group in ordered[_MOST_GROUPS:]]
+    verdicts = [Why({**one, "jobs": [job.id for job in group]}) for one, group in zip(found, ordered, strict=True)]
+    top = found[0] if found else _bare("none", f"no {target.noun} has failed")
+    return {**top, "groups": verdicts}
 
 
-def stacks(survey: Survey, target: Target) -> tuple[list[dict[str, Any]], list[HostError]]:
+def stacks(survey: Survey, target: Target) -> tuple[list["Stack"], list[HostError]]:
     job = one_running(target)
     hosts = [one for group in target.work.sessions.values() for one in group if job.node or one.host.name in job.hosts]
     replies, errors = fanout.each(
@@ -70,7 +73,7 @@ def one_running(target: Target) -> Job:
     return running[0]
 
 
-def stragglers(ranks: list[dict[str, Any]]) -> list[int]:
+def stragglers(ranks: list["Stack"]) -> list[int]:
     """Those outside torch's waiting while others are inside, or else those that differ from a majority."""
     known = {rank["rank"]: rank["frames"] for rank in ranks if rank["rank"] is not None}
     for waits, most in [(_surely_waits, len(known) - 1), (_may_wait, len(known) / 2)]:
@@ -82,43 +85,43 @@ def stragglers(ranks: list[dict[str, Any]]) -> list[int]:
     return [rank for rank, place in places.items() if place != common] if count > len(places) / 2 else []
 
 
-def place_of(frames: list[dict[str, Any]]) -> tuple[object, ...]:
+def place_of(frames: list["Frame"]) -> tuple[object, ...]:
     """The same on every host, wherever its folders lie."""
     return tuple((frame["file"].rpartition("/")[2], frame["line"], frame["function"]) for frame in frames)
 
 
-def _surely_waits(frame: dict[str, Any]) -> bool:
+def _surely_waits(frame: "Frame") -> bool:
     return "torch/distributed/" in frame["file"]
 
 
-def _may_wait(frame: dict[str, Any]) -> bool:
+def _may_wait(frame: "Frame") -> bool:
     return bool(_TORCHS_WAITING.search(frame["file"]) or _NEEDS_THE_GPU.search(frame.get("code") or ""))
 
 
-def _explain(survey: Survey, work: Work, job: Job) -> Verdict:
+def _explain(survey: Survey, work: Work, job: Job) -> Why:
     has_failed = job.state in ("failed", "lost")
     if not has_failed and (job.has_ended or job.attempt == 1):
         hint = f". `ct stacks {job.id}` shows where" if job.state == "running" else f": {job.reason}" * bool(job.reason)
         return _bare("none", f"{job.id} {'is' if job.state != 'succeeded' else 'has'} {job.state}{hint}")
     session = session_per_folder(work, survey.answered()).get(work.locate(job.number)[0])
     if session is None:
-        return _bare(job.cause or "unknown", job.reason)
-    ending = ending_of(job.reason) if has_failed else None
-    known = {"failed": True, **({"ending": ending} if ending and ending != "network-interface" else {})}
-    verdict = session.call(
+        return _bare(job.cause, job.reason)
+    ending = work.ending(job.number) if has_failed else None
+    known, cause = Facts(failed=True), cause_of(ending)
+    if cause and cause != "network-interface":
+        known["ending"] = cause
+    found = session.call(
         calls.insight.explain, batch_id=work.id, job=job.number, attempt=job.attempt - (not has_failed), known=known
     )
-    if has_failed and job.exit_code == 0 and ending == "killed" and ". " in (job.reason or ""):
-        summary, _, fix = (job.reason or "").rpartition(". ")
-        return verdict | {"cause": ending, "summary": summary, "fix": fix + ".", "host": job.node or job.host}
-    if has_failed and not job.started_at:  # Only ct itself knows what kept it from starting.
-        return (
-            verdict
-            | {"cause": job.cause, "summary": job.reason}
-            | ({"fix": job.reason.rpartition(". ")[2]} if job.reason and ". " in job.reason else {})
-        )
-    return verdict | {"host": verdict["host"] or job.node or job.host}
+    # Where only ct knows what went wrong, the reason says it all. Its last sentence, of several, is the advice.
+    problem, _, advice = (job.reason or "").rpartition(". ")
+    if ending == "unfinished":
+        return {**found, "cause": "killed", "summary": problem, "fix": advice + ".", "host": job.node or job.host}
+    if has_failed and not job.started_at:
+        fix = advice if problem else found["fix"]
+        return {**found, "cause": job.cause or "unknown", "summary": job.reason or "", "fix": fix}
+    return {**found, "host": found["host"] or job.node or job.host}
 
 
-def _bare(cause: str | None, summary: str | None) -> Verdict:
-    return {"cause": cause, "rank": None, "host": None, "summary": summary, "evidence": [], "fix": ""}
+def _bare(cause: "Cause | None", summary: str | None) -> Why:
+    return Why(cause=cause or "unknown", rank=None, host=None, summary=summary or "", evidence=[], fix="")

@@ -1,16 +1,19 @@
 """The laptop's part in a sweep that learns: checking for its sampler, and passing results between state folders."""
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..remote import calls
 from ..remote.session import Session
 from .work import Work
 
+if TYPE_CHECKING:
+    from ..host.calls.learning import Python
+
 _EVERY = 0.5
 
 
-def sampler_problem(host: str, python: dict[str, Any], oldest: list[int]) -> str | None:
+def sampler_problem(host: str, python: "Python | None", oldest: list[int]) -> str | None:
     if not python:
         return None
     is_old = python["version"] < oldest
@@ -27,8 +30,12 @@ class Courier:
         self._told: dict[tuple[str, str], object] = {}
 
     def exchange(self, work: Work, by_folder: dict[str, Session]) -> None:
-        metric, search = work.request["metric"] or {}, work.request["space"]
-        learns = search and (search["method"] == "bayes" or metric.get("hyperband") or metric.get("target") is not None)
+        metric, search = work.request["metric"], work.request["space"]
+        learns = (
+            search
+            and metric
+            and (search["method"] == "bayes" or metric.get("hyperband") or metric.get("target") is not None)
+        )
         began = time.monotonic()
         if not learns or len(by_folder) < 2 or began < self._due.get(work.id, 0):
             return
@@ -36,11 +43,7 @@ class Courier:
             folder: session.call(calls.learning.export, batch_id=work.id) for folder, session in by_folder.items()
         }
         for folder, session in by_folder.items():
-            others = [
-                {key: one[key] for key in ("trials", "rungs", "over")}
-                for one in lessons.values()
-                if one is not lessons[folder]
-            ]
+            others = [one for source, one in lessons.items() if source != folder]
             if others != self._told.get((work.id, folder)):
                 session.call(calls.learning.absorb, batch_id=work.id, lessons=others)
                 self._told[work.id, folder] = others

@@ -1,11 +1,14 @@
 import re
 from argparse import Namespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...cluster import Cluster
 from ...queue.insight import place_of, stragglers
 from .. import flags
 from ..console import note, plain, print_json
+
+if TYPE_CHECKING:
+    from ...host.debug.stacks import Stack
 
 EXAMPLE = "ct stacks baseline"
 
@@ -20,7 +23,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
     if args.json:
         print_json({"ranks": ranks, "stragglers": behind})
     else:
-        groups: dict[object, list[dict[str, Any]]] = {}
+        groups: dict[object, list[Stack]] = {}
         for rank in ranks:
             groups.setdefault(place_of(rank["frames"]), []).append(rank)
         print("\n\n".join(_text(group) for group in groups.values()))
@@ -31,7 +34,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
     return int(bool(troubles))
 
 
-def _text(group: list[dict[str, Any]]) -> str:
+def _text(group: list["Stack"]) -> str:
     names = ", ".join(f"pid {one['pid']}" if one["rank"] is None else f"rank {one['rank']}" for one in group)
     lines = [f"{names} on {', '.join(dict.fromkeys(one['host'] for one in group))}"]
     for frame in reversed(group[0]["frames"]):

@@ -1,10 +1,9 @@
 import os
 import stat
 from argparse import Namespace
-from typing import Any
 
 from ...errors import FileError, UsageError
-from ...host.why.diagnosis import Source, diagnose
+from ...host.why.diagnosis import Source, Why, diagnose
 from ...sync.mirror import some
 from .. import flags
 from ..console import note, plain, print_json
@@ -36,7 +35,7 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _of_job(args: Namespace) -> dict[str, Any]:
+def _of_job(args: Namespace) -> Why:
     from ...cluster import Cluster
 
     if len(args.words) > 1 or (os.path.isfile(args.words[0]) and "." in args.words[0].rstrip(".0123456789")):
@@ -48,7 +47,7 @@ def _of_job(args: Namespace) -> dict[str, Any]:
     return verdict
 
 
-def show(verdict: dict[str, Any]) -> None:
+def show(verdict: Why) -> None:
     print(plain(f"{verdict['cause']}: {verdict['summary']}" + (f" (on {verdict['host']})" if verdict["host"] else "")))
     if verdict["evidence"]:
         print()

@@ -1,26 +1,28 @@
 """Look into a job: why it died, and where its ranks are now."""
 
-import json
-
-from ..job import postmortem
+from ..debug.stacks import Stack
+from ..job import postmortem, scheduler
 from ..job.attempt import guests, stacks_of
-from ..slurm import entering
 from ..state.batch import Batch
-from ..state.records import Record
 from ..system import machine
+from ..system.shapes import List, TypedDict
+from ..why.facts import Facts, Why
 from .context import Context
 
 
-def explain(context: Context, batch_id: str, job: int, attempt: int, known: Record) -> Record:
+class Stacks(TypedDict):
+    ranks: List[Stack]
+
+
+def explain(context: Context, batch_id: str, job: int, attempt: int, known: Facts) -> Why:
     return postmortem.explain(Batch(context.folder, batch_id), job, attempt, known)
 
 
-def take_stacks(context: Context, batch_id: str, job: int) -> Record:
-    """Of the job's parts on this machine or, from a Slurm login node, of all."""
+def take_stacks(context: Context, batch_id: str, job: int) -> Stacks:
+    """Of the job's parts on this machine or, from a scheduler's login node, of all."""
     batch = context.batch(batch_id)
-    row = batch.ledger.row(job) or {}
-    if batch.is_slurms and row.get("state") == "running":
-        said = entering.run(batch, row, ["stacks", batch_id, str(job)])
-        return {"ranks": [rank for line in said.splitlines() if line.startswith("[") for rank in json.loads(line)]}
-    parts = [*row.get("parts", []), *(claim["parts"][0] for claim in guests(batch) if claim["job"] == job)]
+    row, backend = batch.ledger.row(job), scheduler.of(batch)
+    if backend and row and row["state"] == "running":
+        return {"ranks": backend.take_stacks(row)}
+    parts = [*(row.get("parts", []) if row else []), *(one["parts"][0] for one in guests(batch) if one["job"] == job)]
     return {"ranks": stacks_of(batch, job, [part for part in parts if machine.same(part["machine"], context.me)])}

@@ -6,15 +6,18 @@ import glob
 import hashlib
 import os
 import re
-from typing import Dict, List, Optional, Set
+from typing import Set
 
 from ..files import placed
 from ..job import one_off, wandb_trials
 from ..state import trial
 from ..state.batch import Batch, Gone
 from ..state.folder import remove_tree
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
+from ..state.schema import Command
 from ..system import heartbeat, shell
+from ..system.settings import Settings
+from ..system.shapes import Dict, List, Optional, TypedDict
 from ..wandb import runfile
 from .context import Context
 
@@ -25,7 +28,34 @@ _DERIVED = re.compile(
 _SYNC_SECONDS = 3600
 
 
-def listing(context: Context, project: str, folder: Optional[str], batch_id: Optional[str] = None) -> Record:
+class RunFolder(runfile.Progress):
+    id: str
+    path: str  # Of the run's file.
+    is_live: bool
+    is_marked: bool  # As synced.
+    is_offline: bool
+    own_files: Dict[str, int]  # The sizes of those that the program saved.
+    stamp: List[int]  # The size of all files, and the time of the last change.
+
+
+class Listing(TypedDict):
+    runs: List[RunFolder]
+
+
+class Checkpoints(TypedDict):
+    saved: Dict[str, float]  # When, by run.
+    live: List[str]  # The runs that are alive, or about to be.
+
+
+class Uploaded(TypedDict):
+    said: str
+
+
+class Differing(TypedDict):
+    names: List[str]
+
+
+def listing(context: Context, project: str, folder: Optional[str], batch_id: Optional[str] = None) -> Listing:
     """The runs in a folder of the project, or else those that a batch's jobs wrote."""
     project = shell.locate(project)
     paths = _in_folder(os.path.join(project, os.path.expanduser(folder))) if folder else []
@@ -41,8 +71,7 @@ def listing(context: Context, project: str, folder: Optional[str], batch_id: Opt
     return {"runs": runs}
 
 
-def checkpoints(context: Context, project: str, pattern: str, runs: List[str]) -> Record:
-    """When each run's checkpoint here was written, and which runs are alive or about to be."""
+def checkpoints(context: Context, project: str, pattern: str, runs: List[str]) -> Checkpoints:
     found = {}
     for run in runs:
         heartbeat.beat()
@@ -51,15 +80,15 @@ def checkpoints(context: Context, project: str, pattern: str, runs: List[str]) -
     return {"saved": found, "live": sorted(_live(context).intersection(runs))}
 
 
-def upload(context: Context, project: str, settings: Record, variables: Dict[str, str], words: List[str]) -> Record:
-    command = {"argv": ["wandb", "sync", "--include-online", *words]}
+def upload(context: Context, project: str, settings: Settings, variables: Dict[str, str], words: List[str]) -> Uploaded:
+    command = Command(argv=["wandb", "sync", "--include-online", *words])
     variables = dict(variables, WANDB_MODE="online", WANDB_X_GRAPHQL_RETRY_MAX="3")
     status, text = one_off.run(settings, shell.locate(project), command, variables, _SYNC_SECONDS)
     lines = [line for line in text.splitlines() if line.strip()]
     return {"said": "`wandb sync` did not end" if status is None else "".join(lines[-1:])[:300]}
 
 
-def differing(context: Context, path: str, digests: Dict[str, Optional[str]]) -> Record:
+def differing(context: Context, path: str, digests: Dict[str, Optional[str]]) -> Differing:
     """The run's files whose MD5, in base64 or hex, is not the server's."""
     names = []
     for name, theirs in digests.items():
@@ -92,12 +121,12 @@ def _in_folder(folder: str) -> List[str]:
     return sorted(path for paths in found for path in paths if not os.path.islink(os.path.dirname(path)))
 
 
-def _describe(path: str, live: Set[str]) -> Record:
+def _describe(path: str, live: Set[str]) -> RunFolder:
     folder, run = os.path.dirname(path), os.path.basename(path)[len("run-") : -len(".wandb")]
     files = [(name, status) for name, status in placed.walk(folder) if not os.path.islink(os.path.join(folder, name))]
     below = ((name[len("files/") :], status.st_size) for name, status in files if name.startswith("files/"))
-    return dict(
-        runfile.describe(path),
+    return RunFolder(
+        **runfile.describe(path),
         id=run,
         path=path,
         is_live=run in live,
@@ -114,8 +143,10 @@ def _live(context: Context) -> Set[str]:
     for link in glob.glob("/proc/[0-9]*/fd/*"):
         with contextlib.suppress(OSError):
             found.update(re.findall(r"/run-([^/]*)\.wandb$", os.readlink(link)))
-    for batch in (batch for batch in context.active() if batch.request["wandb"]):
+    for batch in context.active():
+        if not batch.request["wandb"]:
+            continue
         runs = batch.request["wandb"]["runs"]
         for job in batch.ledger.open_jobs | (batch.ledger.fresh if runs else set()):
-            found.add((runs[job - 1] if runs else trial.read(batch.job_path(job))).get("run", ""))
+            found.add(runs[job - 1]["run"] if runs else trial.read(batch.job_path(job)).get("run", ""))
     return found

@@ -17,7 +17,8 @@ from typing import Dict, List, Optional
 
 from ..probe.ct_probe import sockets
 from ..state import verdict
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
+from ..state.schema import Console
 from . import cuda_gdb
 
 KEYS, SIZE, END, INTERRUPT, ALIVE = range(5)
@@ -30,14 +31,14 @@ def frame(kind: int, data: bytes) -> bytes:
     return _FRAME.pack(kind, len(data)) + data
 
 
-def serve(how: Record, words: List[str]) -> int:
-    """A job's first process. `how` is the request's `console`. The program ends with the connection."""
+def serve(how: Console, words: List[str]) -> int:
+    """A job's first process. The program ends with the connection."""
     environment: Dict[str, str] = dict(os.environ)
     remarks: List[str] = []
     if "gdb" in how:
         try:
             gdb, environment, remarks = cuda_gdb.prepare(
-                environment, words[0], [[one, os.getcwd()] for one in how["sources"]]
+                environment, words[0], [[one, os.getcwd()] for one in (how["laptop"], how["project"])]
             )
         except Refusal as error:
             sys.exit(str(error))

@@ -12,16 +12,51 @@ import json
 import os
 import re
 import time
-from typing import Any, Dict, List, Optional
+from typing import Any, cast
 
 from ..probe.ct_probe import STACK_SIGNAL
-from ..state.records import Record
 from ..system import heartbeat, processes
+from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 
 _PATIENCE = 2.0
 
 
-def take(path: str, host: str) -> List[Record]:
+class Frame(TypedDict):
+    file: str
+    line: Optional[int]
+    function: str
+    code: Optional[str]
+
+
+class Stack(TypedDict):
+    rank: Optional[int]
+    host: str
+    pid: int
+    frames: List[Frame]  # The main thread's, the innermost first.
+
+
+class Notes(TypedDict):
+    """What the probe has noted with `tell`, by its kind and then by pid."""
+
+    began: Dict[int, str]  # The script, after a & if it runs in the background.
+    unended: Dict[int, str]  # How it ended, unless in order.
+    devices: Dict[int, int]  # It chose GPUs that the job does not hold.
+    rank: Dict[int, Tuple[int, Optional[float]]]  # With the seconds after which its peers give up.
+    size: Dict[int, int]
+    leaves: Dict[int, Optional[float]]  # When it left its process group.
+    waits: Dict[int, int]  # The rank, which waits for a debugger.
+    refuses: Dict[int, Optional[str]]  # Why it takes no debugger.
+    traceable: Dict[int, bool]
+    # A signal that it handled and its process group, by where the signal came from.
+    outside: Dict[int, Tuple[int, int]]
+    doubtful: Dict[int, Tuple[int, int]]
+    own: Dict[int, Tuple[int, int]]
+    # A signal that the job itself sent to this process, or process group.
+    sent: Dict[int, int]
+    sent_group: Dict[int, int]
+
+
+def take(path: str, host: str) -> List[Stack]:
     """One entry for each rank. Launchers and DataLoader workers are left out."""
     with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
         with contextlib.suppress(OSError):
@@ -38,8 +73,8 @@ def take(path: str, host: str) -> List[Record]:
                 text += more
                 if not more and b"most recent call first" in text:
                     break
-            frames = [dict(one, code=_code(pid, one)) for one in main_thread(text.decode(errors="replace"))]
-            found.append({"rank": rank, "host": host, "pid": pid, "frames": frames})
+            frames = _main_thread(pid, text.decode(errors="replace"))
+            found.append(Stack(rank=rank, host=host, pid=pid, frames=frames))
         return found
     return []
 
@@ -50,7 +85,7 @@ def ranked(path: str) -> Dict[int, Optional[int]]:
     table = {
         one.pid: one for one in processes.everyone() if one.pid in holders and processes.handles(one.pid, STACK_SIGNAL)
     }
-    ranks: Dict[int, Optional[int]] = {pid: rank for pid, (rank, _) in told(path)["rank"].items() if pid in table}
+    ranks: Dict[int, Optional[int]] = {pid: rank for pid, (rank, _) in notes(path)["rank"].items() if pid in table}
     for one in sorted(table.values(), key=lambda one: one.born):
         rank = processes.variable(one.pid, "RANK") or ""
         if rank.isdecimal() and int(rank) not in ranks.values():
@@ -61,29 +96,28 @@ def ranked(path: str) -> Dict[int, Optional[int]]:
     return dict.fromkeys(own, 0 if len(own) == 1 else None)
 
 
-def told(path: str) -> Dict[str, Dict[int, Any]]:
-    """What the probe has noted, by its kind and pid."""
-    found: Dict[str, Dict[int, Any]] = collections.defaultdict(dict)
-    with open(path, errors="replace") as file:
+def notes(path: str) -> Notes:
+    """There are none once the file has gone."""
+    found: Any = collections.defaultdict(dict)
+    with contextlib.suppress(OSError), open(path, errors="replace") as file:
         for kind, pid, text in re.findall(r"(?m)^ct-(\w+) (\d+) (.*)\n", file.read()):
             with contextlib.suppress(ValueError):
                 found[kind][int(pid)] = json.loads(text)
-    return found
+    return cast(Notes, found)
 
 
-def main_thread(dump: str) -> List[Record]:
-    """The innermost frame comes first. Python lists its oldest thread last."""
-    frames = re.findall(r'(?m)^  File "(.*)", line (\d+|\?+) in (.*)$', dump.rpartition("most recent call first")[2])
-    return [
-        {"file": file, "line": int(line) if line.isdecimal() else None, "function": name} for file, line, name in frames
-    ]
+def _main_thread(pid: int, dump: str) -> List[Frame]:
+    """Python lists its oldest thread last."""
+    found = re.findall(r'(?m)^  File "(.*)", line (\d+|\?+) in (.*)$', dump.rpartition("most recent call first")[2])
+    places = [(file, int(line) if line.isdecimal() else None, name) for file, line, name in found]
+    return [Frame(file=file, line=line, function=name, code=_code(pid, file, line)) for file, line, name in places]
 
 
-def _code(pid: int, frame: Record) -> Optional[str]:
-    path = os.path.join(f"/proc/{pid}/cwd", frame["file"])
-    if frame["line"] and os.path.isfile(path):
+def _code(pid: int, source: str, line: Optional[int]) -> Optional[str]:
+    path = os.path.join(f"/proc/{pid}/cwd", source)
+    if line and os.path.isfile(path):
         with contextlib.suppress(OSError, StopIteration), open(path, "rb") as file:
-            return next(itertools.islice(file, frame["line"] - 1, None)).decode(errors="replace").strip()[:200]
+            return next(itertools.islice(file, line - 1, None)).decode(errors="replace").strip()[:200]
     return None
 
 

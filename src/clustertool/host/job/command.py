@@ -5,7 +5,7 @@ import re
 from shlex import quote
 from typing import Any, Callable, Dict, List
 
-from ..state.records import Record
+from ..state.schema import Command, Values
 from . import overrides
 
 ENV = "/usr/bin/env"
@@ -26,7 +26,7 @@ FOR_HYDRA = ("${args_hydra}", "${args_append_hydra}", "${args_override_hydra}")
 MACROS = ("${env}", "${interpreter}", "${program}", "${args_json}", "${args_json_file}", *_PER_VALUE)
 
 
-def words(command: Record, params: Record, python: List[str], params_file: str, for_bash: bool = False) -> List[str]:
+def words(command: Command, params: Values, python: List[str], params_file: str, for_bash: bool = False) -> List[str]:
     """`command` holds an `argv`, or a `template` and its `program`. With `for_bash`, each word comes quoted.
 
     A command without `hydra_grammar`, as a W&B server's or an earlier release's is, spells every value with `str`.
@@ -37,7 +37,7 @@ def words(command: Record, params: Record, python: List[str], params_file: str, 
     fixed = {
         "${env}": [ENV],
         "${interpreter}": python,
-        "${program}": [command["program"]],
+        "${program}": [command["program"] or ""],
         "${args_json_file}": [params_file],
     }
     result: List[str] = []
@@ -61,7 +61,7 @@ def words(command: Record, params: Record, python: List[str], params_file: str, 
     return result
 
 
-def as_bash(command: Record, params: Record, python: List[str], params_file: str, commands: Dict[str, str]) -> str:
+def as_bash(command: Command, params: Values, python: List[str], params_file: str, commands: Dict[str, str]) -> str:
     if "shell" in command:
         return "eval " + quote(command["shell"])
     line = words(command, params, python, params_file, for_bash=True)

@@ -8,7 +8,7 @@ import socket
 import time
 from typing import Container, Dict, Optional, Set
 
-from ..state.records import Record
+from ..state.schema import Start
 from ..system import beacons, processes
 
 
@@ -82,7 +82,7 @@ class Orphans(Family):
 
     longest_sleep = 2.0
 
-    def __init__(self, bell: socket.socket, token: str, start: Optional[Record]) -> None:
+    def __init__(self, bell: socket.socket, token: str, start: Optional[Start]) -> None:
         super().__init__(bell)
         self._token, self._start = token, start
 
@@ -90,7 +90,7 @@ class Orphans(Family):
         return survivors(self._token, self._start)
 
 
-def survivors(token: str, start: Optional[Record]) -> Set[int]:
+def survivors(token: str, start: Optional[Start]) -> Set[int]:
     """A job's processes, known by the token in their environment, by their session, or by their ancestors."""
     table = processes.everyone()
     # Only while its leader lives is the session's number surely still the job's.

@@ -5,28 +5,30 @@ import time
 from typing import Callable, List, Optional
 
 from ..search import history
-from ..state.ledger import EARLY
-from ..state.records import Record
-from .attempt import Attempt
-from .metrics import Reports
+from ..state.schema import Hyperband
+from .attempt import Attempt, Outcome
+from .metrics import Curve, files_of
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 5.0
 
 
-def behind_at(rule: Record, losses: List[float], at_rung: Callable[[int], List[float]]) -> Optional[int]:
+def behind_at(rule: Hyperband, losses: List[float], at_rung: Callable[[int], List[float]]) -> Optional[int]:
     """The rung at which a trial with these reports is to stop, if any."""
     rung = max((one for one in rule["rungs"] if one <= len(losses)), default=None)
     rivals = sorted(at_rung(rung)) if rung else []
     if not rung or not rivals:
         return None
     own = losses[rung - 1] if rule["strict"] else min(losses)
-    return int(rung) if own > rivals[int(1.0 / rule["eta"] * len(rivals))] else None
+    return rung if own > rivals[int(1.0 / rule["eta"] * len(rivals))] else None
 
 
 class Judge:
     def __init__(self, attempt: Attempt) -> None:
-        self._batch, self._job, self._metric = attempt.batch, attempt.job, attempt.batch.request["metric"]
-        self._reports = Reports(attempt.metrics_file, attempt.log, self._metric["name"])
+        metric = attempt.batch.request["metric"]
+        rule = metric.get("hyperband") if metric else None
+        assert metric and rule
+        self._batch, self._job, self._metric, self._rule = attempt.batch, attempt.job, metric, rule
+        self._curve = Curve(files_of(attempt.batch, attempt.job, attempt.number), metric["name"])
         self._count = 0
         self._began = self._judged = time.monotonic()
 
@@ -34,9 +36,10 @@ class Judge:
         """Looking late costs a trial a hundredth of its time."""
         return min(max((time.monotonic() - self._began) / 100, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
-    def look(self) -> Optional[str]:
-        """Record the rungs that the trial has passed. Returns why it is to stop, if it is."""
-        rule, values = self._metric["hyperband"], self._reports.values()
+    def look(self) -> Optional[Outcome]:
+        """Record the rungs that the trial has passed. Returns its outcome, if it is to stop."""
+        # A rung is noted for good, so a number that may be only half printed must wait.
+        rule, values = self._rule, self._curve.values(only_whole_lines=True)
         passed = [rung for rung in rule["rungs"] if self._count < rung <= len(values)]
         self._count = len(values)
         # The others' results may yet turn against it.
@@ -50,7 +53,8 @@ class Judge:
             last = behind_at(rule, losses, lambda rung: history.at_rung(self._batch, rung))
             # A trial that has got as far as those that succeeded is only saving its work.
             if last and len(values) not in history.at_rung(self._batch, history.LENGTHS):
-                return f"{EARLY} by hyperband: {self._metric['name']} was {values[last - 1]:.6g} at report {last}"
+                lag = f"{self._metric['name']} was {values[last - 1]:.6g} at report {last}"
+                return Outcome("stopped", f"stopped early by hyperband: {lag}", "behind")
         return None
 
     def finish(self) -> None:

@@ -9,19 +9,22 @@ import sys
 from typing import Callable, Dict, List, NoReturn, Optional
 
 from ..files import borrowed, frozen, prepared, workdir
-from ..state import records, trial
+from ..state import bugs, records, trial
 from ..state.folder import remove_tree
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
+from ..state.schema import Member, Values
 from ..system import processes, shell
 from . import one_off, recipe, surroundings
 from .attempt import Attempt, stacks_path
 from .ranks import network
+from .ranks.layout import Rendezvous
 from .ranks.meeting import Meeting
 from .ranks.ranker import Ranker
 from .recipe import Site
 
 _COPIER = 'until cat; do sleep 1; echo; echo "ct: output was lost here, since the log could not be written"; done'
 _TO_DRAW = 600.0
+_LOOPBACK = "127.0.0.1"
 
 
 def prepare_log(attempt: Attempt) -> str:
@@ -31,25 +34,25 @@ def prepare_log(attempt: Attempt) -> str:
     )
 
 
-def start_prepare(attempt: Attempt, member: Record) -> int:
+def start_prepare(attempt: Attempt, member: Member) -> int:
     home = prepared.home(attempt.batch, member)
     remove_tree(home)  # What an interrupted run left.
     site = _fill(attempt, member, home, builds=True)
     return _start(attempt, site, recipe.for_prepare(attempt, site), prepare_log(attempt), [], lambda pid: None)
 
 
-def start_job(attempt: Attempt, member: Record, meeting: Optional[Meeting]) -> None:
+def start_job(attempt: Attempt, member: Member, meeting: Optional[Meeting]) -> None:
     request, site = attempt.batch.request, _fill(attempt, member, attempt.home, attempt.builds_folder)
     # The job's own processes keep the port reserved.
     with network.reserve_port() as holder:
-        place: Record = {
-            "address": "127.0.0.1",
-            "own": "127.0.0.1",
-            "port": holder.getsockname()[1],
-            "id": f"ct-{attempt.part['token']}",
-        }
-        place["params"] = attempt.claim["params"] or (
-            _draw(attempt, site) if attempt.is_ranked and not attempt.is_guest else {}
+        params = attempt.claim["params"] or (_draw(attempt, site) if attempt.is_ranked and not attempt.is_guest else {})
+        place = Rendezvous(
+            address=_LOOPBACK,
+            port=holder.getsockname()[1],
+            id=f"ct-{attempt.part['token']}",
+            params=params,
+            own=_LOOPBACK,
+            interface=None,
         )
         place = meeting.go(place) if meeting else place
         if request["space"] and place["params"] and attempt.builds_folder:
@@ -58,19 +61,19 @@ def start_job(attempt: Attempt, member: Record, meeting: Optional[Meeting]) -> N
 
         def record_start(pid: int) -> None:
             process = processes.inspect(pid)
-            attempt.record_start(pid, process.born if process else 0, place)
+            attempt.record_start(pid, process.born if process else 0, place["port"], place["interface"])
 
         def start_rank(rank: int, before: Callable[[int], None] = lambda _: None) -> int:
             log = attempt.batch.log_path(attempt.job, attempt.number, rank)
             return _start(attempt, site, recipe.for_rank(attempt, site, rank, place), log, [holder], before)
 
         if attempt.is_ranked:
-            _fork(record_start, functools.partial(_become_ranker, attempt, meeting, start_rank))
+            _fork(attempt, record_start, functools.partial(_become_ranker, attempt, meeting, start_rank))
         else:
             start_rank(0, record_start)
 
 
-def _fill(attempt: Attempt, member: Record, home: str, builds: bool) -> Site:
+def _fill(attempt: Attempt, member: Member, home: str, builds: bool) -> Site:
     batch = attempt.batch
     roots: List[str] = []
     if batch.request["snapshot"]:
@@ -87,7 +90,7 @@ def _fill(attempt: Attempt, member: Record, home: str, builds: bool) -> Site:
     return Site(member, work, roots)
 
 
-def _draw(attempt: Attempt, site: Site) -> Record:
+def _draw(attempt: Attempt, site: Site) -> Values:
     """All ranks of a Bayesian trial must get the same values."""
     if not attempt.batch.request["space"]:
         return {}
@@ -97,7 +100,7 @@ def _draw(attempt: Attempt, site: Site) -> Record:
     status, said, _ = one_off.finish(environment, b"", _TO_DRAW, subprocess.STDOUT)
     if status != 0:
         raise Refusal("".join(said.strip().splitlines()[-1:]) or "the sampler did not end")
-    return dict(trial.read(attempt.home)["params"])
+    return trial.read(attempt.home)["params"]
 
 
 def _start(
@@ -108,12 +111,14 @@ def _start(
     output = _start_copier(log, attempt.part["token"])
     try:
         # The lease then outlives even the supervisor and its guard.
-        return _fork(before, functools.partial(_become_job, site, output, environment, [*attempt.lease, *kept]))
+        return _fork(
+            attempt, before, functools.partial(_become_job, site, output, environment, [*attempt.lease, *kept])
+        )
     finally:
         os.close(output)
 
 
-def _fork(before: Callable[[int], None], become: Callable[[], None]) -> int:
+def _fork(attempt: Attempt, before: Callable[[int], None], become: Callable[[], None]) -> int:
     """The child waits until its start is on disk. So a job with no start record has not run, and may wait again."""
     gate, opener = os.pipe()
     pid = os.fork()
@@ -126,8 +131,10 @@ def _fork(before: Callable[[int], None], become: Callable[[], None]) -> int:
                 signal.signal(number, signal.SIG_DFL)
             if os.read(gate, 1):
                 become()
-        except Exception:
+        except (OSError, Refusal):
             sys.excepthook(*sys.exc_info())
+        except Exception as error:
+            bugs.note(attempt.batch.folder, "first process of a job", error)
         finally:
             os._exit(126)
     try:

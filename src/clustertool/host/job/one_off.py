@@ -7,20 +7,20 @@ import subprocess
 import time
 from typing import Dict, Optional, Tuple
 
-from ..state.records import Record
+from ..state.schema import Command, Login
 from ..system import heartbeat, shell
+from ..system.settings import Settings
 from . import surroundings
 
 
 def run(
-    settings: Record, project: str, command: Record, variables: Dict[str, str], seconds: float
+    settings: Settings, project: str, command: Command, variables: Dict[str, str], seconds: float
 ) -> Tuple[Optional[int], str]:
     """Returns the exit status, which is None if the time ran out, and all output."""
-    member: Record = {"settings": settings, "environment": shell.login_environment()}
+    login = Login(settings=settings, environment=shell.login_environment())
     folder = project if os.path.isdir(project) else "/"
-    what = {"command": command, "params": {}, "params_file": ""}
-    lines = [*surroundings.script(member, folder, [], variables), surroundings.command_line(member, folder, what)]
-    environment = shell.bash_environment(lines, settings, member["environment"])
+    lines = [*surroundings.script(login, folder, [], variables), surroundings.command_line(login, folder, command)]
+    environment = shell.bash_environment(lines, settings, login["environment"])
     status, out, _ = finish(environment, b"", seconds, subprocess.STDOUT)
     return status, out
 

@@ -4,48 +4,80 @@ import contextlib
 import os
 import resource
 import time
-from typing import List, Optional, Tuple
 
-from ..gpu import nvidia
-from ..state import records, verdict
+from ..gpu import vendor
+from ..gpu.cards import Card
+from ..state import bugs, records, verdict
 from ..state.batch import Batch
-from ..state.records import Record
+from ..state.codes import Cause
+from ..state.verdict import Death
 from ..system import memory, processes
+from ..system.shapes import Dict, List, NotRequired, Optional, Tuple, TypedDict, Union
+from ..why.facts import Absent, Facts, GpuUse, PortHolder, Why
 from .attempt import Attempt
 from .ranks.layout import own_ranks
 
 _TAIL_BYTES, _QUICK_BYTES, _COUNTED_BYTES = 1 << 17, 1 << 21, 1 << 28
 
 
-def death(attempt: Attempt, status: int, rank: Optional[int]) -> Record:
+class Tail(TypedDict):
+    """The end of a rank's log, and how many lines came before it."""
+
+    rank: int
+    host: str
+    above: Optional[int]
+    text: NotRequired[str]  # It is stored as a file of its own.
+
+
+class RanksReport(TypedDict):
+    """What the leader's ranker learnt from all hosts of a job that failed."""
+
+    at: float
+    first: Optional[Death]
+    finished: List[int]
+    absent: Union[Absent, List[int], None]  # As in `Facts`.
+    is_stopped: bool  # A guest was asked to stop.
+    facts: Optional[Facts]
+    tails: List[Tail]
+
+
+def death(attempt: Attempt, status: int, rank: Optional[int]) -> Death:
     is_killed = os.WIFSIGNALED(status)
-    how = {
-        "exit_code": None if is_killed else os.WEXITSTATUS(status),
-        "signal": os.WTERMSIG(status) if is_killed else None,
-    }
-    return dict(how, rank=rank if attempt.has_ranks else None, log=rank or 0, host=attempt.hosts[attempt.part_number])
+    return Death(
+        exit_code=None if is_killed else os.WEXITSTATUS(status),
+        signal=os.WTERMSIG(status) if is_killed else None,
+        rank=rank if attempt.has_ranks else None,
+        log=rank or 0,
+        host=attempt.hosts[attempt.part_number],
+    )
 
 
-def facts(attempt: Attempt) -> Record:
+def facts(attempt: Attempt) -> Facts:
     """Call this before the job's remaining processes are ended."""
-    start, found = attempt.start() or {}, memory.figures()
-    for key in ("oom_kills", "machine_oom_kills"):
-        found[key] = None if None in (found[key], start.get(key)) else found[key] - start[key]
-    found.update(disk_free=attempt.batch.folder.free_bytes(), port=start.get("port"), interface=start.get("interface"))
+    start, now = attempt.start(), memory.figures()
+    found = Facts(
+        memory_limit=now["memory_limit"],
+        memory_peak=now["memory_peak"],
+        disk_free=attempt.batch.folder.free_bytes(),
+        open_files_limit=_limit(resource.RLIMIT_NOFILE),
+        locked_memory_limit=_limit(resource.RLIMIT_MEMLOCK),
+    )
+    if start:
+        found["oom_kills"] = _rise(start["oom_kills"], now["oom_kills"])
+        found["machine_oom_kills"] = _rise(start["machine_oom_kills"], now["machine_oom_kills"])
+        found["port"], found["interface"] = start["port"], start["interface"]
     with contextlib.suppress(OSError):
         shm = os.statvfs("/dev/shm")
-        found.update(shm_size=shm.f_blocks * shm.f_frsize, shm_free=shm.f_bavail * shm.f_frsize)
-    for key, limit in (("open_files_limit", resource.RLIMIT_NOFILE), ("locked_memory_limit", resource.RLIMIT_MEMLOCK)):
-        found[key] = max(resource.getrlimit(limit)[0], 0) or None
+        found["shm_size"], found["shm_free"] = shm.f_blocks * shm.f_frsize, shm.f_bavail * shm.f_frsize
     member = attempt.batch.member(attempt.part["machine"])
     if member and attempt.batch.request["need"]["gpus"]:
-        inventory = nvidia.discover(dict(member["settings"], query_timeout=3), member["environment"])
-        cards = [card for card in inventory.cards if attempt.batch.is_slurms or card.uuid in attempt.part["uuids"]]
-        found.update(gpu_error=inventory.error, gpus=[_describe(card) for card in cards])
+        inventory = vendor.discover({**member["settings"], "query_timeout": 3}, member["environment"])
+        cards = [card for card in inventory.cards if attempt.batch.scheduler or card.uuid in attempt.part["uuids"]]
+        found["gpu_error"], found["gpus"] = inventory.error, [_describe(card) for card in cards]
     return found
 
 
-def tails(attempt: Attempt) -> List[Record]:
+def tails(attempt: Attempt) -> List[Tail]:
     time.sleep(0.05)  # For the logs' copiers.
     found = []
     for rank in attempt.ranks:
@@ -53,100 +85,106 @@ def tails(attempt: Attempt) -> List[Record]:
             attempt.batch.log_path(attempt.job, attempt.number, rank), "rb"
         ) as file:
             start = max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES)
-            blocks = range(0, start, 1 << 20) if start < _COUNTED_BYTES else None
-            above = blocks and sum(file.read(min(1 << 20, start - at)).count(b"\n") for at in blocks)
+            sizes = (min(1 << 20, start - at) for at in range(0, start, 1 << 20))
+            above = sum(file.read(size).count(b"\n") for size in sizes) if start < _COUNTED_BYTES else None
             file.seek(start)
-            place = {"rank": rank, "host": attempt.hosts[attempt.part_number], "above": above if start else 0}
-            found.append(dict(place, text=file.read(_TAIL_BYTES).decode("latin-1")))
+            text = file.read(_TAIL_BYTES).decode("latin-1")
+            found.append(Tail(rank=rank, host=attempt.hosts[attempt.part_number], above=above, text=text))
     return found
 
 
-def keep_report(attempt: Attempt, report: Record) -> None:
+def keep_report(attempt: Attempt, report: RanksReport) -> None:
     """Where the logs are not shared, their ends are kept beside the leader's."""
     for tail in report["tails"]:
         log, text = attempt.batch.log_path(attempt.job, attempt.number, tail["rank"]), tail.pop("text")
         if not os.path.exists(log):
             with open(log + ".tail", "wb") as file:
                 file.write(text.encode("latin-1"))
-    attempt.note("ranks", **report)
+    attempt.note("ranks", report)
 
 
-def keep_facts(attempt: Attempt, status: Optional[int], own: Record) -> Record:
+def was_stopped(attempt: Attempt) -> bool:
+    """Whether the job ended since one of its guests was asked to stop."""
+    report = attempt.read("ranks", RanksReport)
+    return report is not None and report["is_stopped"]
+
+
+def keep_facts(attempt: Attempt, status: Optional[int], own: Facts) -> Facts:
     """Returns the record, which is also stored for `ct why`."""
-    report = attempt.read("ranks") or {}
-    first = report.get("first") if attempt.is_ranked else death(attempt, status, None) if status else None
-    hosts = {str(rank): host for part, host in enumerate(attempt.hosts) for rank in own_ranks(attempt.shares, part)}
-    found: Record = dict(
-        own if own.get("oom_kills") else report.get("facts") or own,
-        first=first,
-        finished=report.get("finished", []),
-        hosts=hosts,
-        has_ranks=attempt.has_ranks,
-    )
-    found.update(ranks=sum(attempt.shares) if attempt.has_ranks else None, absent=report.get("absent"))
-    found["above"] = {str(tail["rank"]): tail["above"] for tail in report.get("tails", [])}
-    if found["absent"] and found["absent"]["is_silent"]:
-        found.update(ending="node-failure", first={"host": found["absent"]["host"]})
+    report = attempt.read("ranks", RanksReport)
+    found = (report["facts"] or own if report and not own.get("oom_kills") else own).copy()
+    found["first"] = death(attempt, status, None) if status and not attempt.is_ranked else None
+    found["has_ranks"], found["ranks"] = attempt.has_ranks, sum(attempt.shares) if attempt.has_ranks else None
+    found["hosts"] = {
+        str(rank): host for part, host in enumerate(attempt.hosts) for rank in own_ranks(attempt.shares, part)
+    }
+    found["above"] = {str(tail["rank"]): tail["above"] for tail in report["tails"]} if report else {}
+    if report:
+        absent = report["absent"]
+        found.update({"first": report["first"], "finished": report["finished"], "absent": absent})
+        if isinstance(absent, dict) and absent["is_silent"]:
+            found["first"] = Death(exit_code=None, signal=None, rank=None, log=0, host=absent["host"])
+            found["ending"] = "node-failure"
     records.write_cache(_path(attempt.batch, attempt.job, attempt.number), found)
     return found
 
 
-def explain(batch: Batch, job: int, attempt: int, known: Record, is_quick: bool = False) -> Record:
+def explain(batch: Batch, job: int, attempt: int, known: Facts, is_quick: bool = False) -> Why:
     """`known` are facts to add to those on record. The supervisor is quick, and also looks for a port's holder."""
     from ..why import diagnosis
 
-    found: Record = {**records.read_cache(_path(batch, job, attempt)), **known, "is_slurm": batch.is_slurms}
-    found["job"] = batch.job_id(job)
-    sources, above = [], {}
-    for rank, host in sorted((int(rank), host) for rank, host in found.get("hosts", {"0": None}).items()):
+    found = records.read_cache(_path(batch, job, attempt), Facts) or Facts()
+    found.update(known)
+    found["job"], found["has_scheduler"] = batch.job_id(job), bool(batch.scheduler)
+    hosts, limit = found.get("hosts", {}), _QUICK_BYTES if is_quick else None
+    sources = []
+    above: Dict[str, Optional[int]] = {}
+    for rank in sorted(map(int, hosts)) or [0]:
         path = batch.log_path(job, attempt, rank)
         name = os.path.basename(path)
         if not os.path.exists(path) and os.path.exists(path + ".tail"):
-            path, above[name] = path + ".tail", found["above"][str(rank)]
-        limit = _QUICK_BYTES if is_quick else None
-        sources += [
-            diagnosis.Source(name, path, rank if found.get("has_ranks") else None, host, limit)
-        ] * os.path.exists(path)
-    first = found.get("first") or {}
-    if first.get("exit_code"):
+            path, above[name] = path + ".tail", found.get("above", {}).get(str(rank))
+        if os.path.exists(path):
+            own_rank = rank if found.get("has_ranks") else None
+            sources.append(diagnosis.Source(name, path, own_rank, hosts.get(str(rank)), limit))
+    first = found.get("first")
+    if first and first["exit_code"]:
         log = batch.log_path(job, attempt, first["log"])
         found["last_line"] = verdict.last_line(log) or verdict.last_line(log + ".tail")
     why = diagnosis.diagnose(sources, found)
     if is_quick and why["cause"] == "port-in-use":
-        from ..probe.ct_probe import ports
-
-        found["port_holder"] = ports.holder(diagnosis.taken_port(sources) or 0)
+        found["port_holder"] = _holder(diagnosis.taken_port(sources) or 0)
         records.write_cache(_path(batch, job, attempt), found)
         why = diagnosis.diagnose(sources, found)
-    for proof in (proof for proof in why["evidence"] if proof["source"] in above and proof["line"]):
-        proof["line"] = None if above[proof["source"]] is None else proof["line"] + above[proof["source"]]
+    for proof in why["evidence"]:
+        if proof["line"] and proof["source"] in above:
+            skipped = above[proof["source"]]
+            proof["line"] = None if skipped is None else proof["line"] + skipped
     return why
 
 
-def conclude(attempt: Attempt, found: Record) -> Tuple[str, str]:
+def conclude(attempt: Attempt, found: Facts) -> Tuple[Cause, str]:
     """The cause of a failure, and one line on it."""
     try:
-        why = explain(attempt.batch, attempt.job, attempt.number, dict(found, failed=True), is_quick=True)
-    except Exception:  # No log, however odd, may keep the outcome from being recorded.
-        why = {"cause": "unknown"}
+        why = explain(attempt.batch, attempt.job, attempt.number, {**found, "failed": True}, is_quick=True)
+    except Exception as error:  # No log, however odd, may keep the outcome from being recorded.
+        bugs.note(attempt.batch.folder, "diagnosis of a failure", error)
+        why = Why(cause="unknown", rank=None, host=None, summary="", evidence=[], fix="")
     return why["cause"], _reason(attempt, found, why)
 
 
-def _reason(attempt: Attempt, found: Record, why: Record) -> str:
-    first, absent = found["first"], found["absent"]
-    if absent and (absent["is_silent"] or why["cause"] in ("peer-died", "unknown", "killed")):
-        return (
-            f"{absent['host']} stopped answering"
-            if absent["is_silent"]
-            else f"its processes on {absent['host']} were ended"
-        )
+def _reason(attempt: Attempt, found: Facts, why: Why) -> str:
+    first, absent = found.get("first"), found.get("absent")
+    if isinstance(absent, dict) and absent["is_silent"]:
+        return f"{absent['host']} stopped answering"
+    is_vague = why["cause"] in ("unknown", "killed", "peer-died")
+    if isinstance(absent, dict) and is_vague:
+        return f"its processes on {absent['host']} were ended"
     if not first:
         return "the process that started its ranks was killed"
-    if why["cause"] == "peer-died" and why["rank"] in found["finished"]:
-        return str(why["summary"])
-    is_plain = why["cause"] in ("unknown", "killed", "peer-died") or (
-        why["cause"] == "user-exception" and not attempt.is_ranked and why["rank"] is None
-    )
+    if why["cause"] == "peer-died" and why["rank"] in found.get("finished", []):
+        return why["summary"]
+    is_plain = is_vague or (why["cause"] == "user-exception" and not attempt.is_ranked and why["rank"] is None)
     # A launcher's own exit code hides the signal that killed one of its ranks.
     if not is_plain or (why["cause"] == "killed" and why["rank"] is not None and not attempt.has_ranks):
         return f"{verdict.how(first)}: {why['summary']}"
@@ -159,9 +197,25 @@ def _path(batch: Batch, job: int, attempt: int) -> str:
     return batch.path("facts", f"{job}.{attempt}.json")
 
 
-def _describe(card: nvidia.Card) -> Record:
+def _rise(before: Optional[int], now: Optional[int]) -> Optional[int]:
+    return None if before is None or now is None else now - before
+
+
+def _limit(kind: int) -> Optional[int]:
+    return max(resource.getrlimit(kind)[0], 0) or None
+
+
+def _holder(port: int) -> Optional[PortHolder]:
+    from ..probe.ct_probe import ports
+
+    found = ports.holder(port)
+    return PortHolder(port=port, pid=found.pid, user=found.user, command=found.command) if found else None
+
+
+def _describe(card: Card) -> GpuUse:
     users = {
         processes.user_name(processes.owner(pid)) for pid in card.pids if pid and not processes.belongs_to_a_job(pid)
     }
-    figures = {"memory_total_mib": card.total, "memory_used_mib": card.used}
-    return dict(figures, index=card.number, name=card.name, users=sorted(users))
+    return GpuUse(
+        index=card.number, name=card.name, memory_total_mib=card.total, memory_used_mib=card.used, users=sorted(users)
+    )

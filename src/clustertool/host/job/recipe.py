@@ -6,9 +6,11 @@ from shlex import quote
 from typing import Dict, List, NamedTuple
 
 from .. import VERSION
+from ..debug import orders
+from ..gpu import vendor
 from ..state import trial
-from ..state.records import Record
-from . import daemons, screens, surroundings, wandb_trials
+from ..state.schema import Command, Console, Member, Values
+from . import daemons, scheduler, screens, surroundings, wandb_trials
 from .attempt import Attempt, stacks_path
 from .ranks import layout
 
@@ -16,14 +18,14 @@ from .ranks import layout
 class Site(NamedTuple):
     """Where a job runs: its host's `member`, its working folder, and the roots for PYTHONPATH."""
 
-    member: Record
+    member: Member
     work: str
     roots: List[str]
 
 
 def for_prepare(attempt: Attempt, site: Site) -> List[str]:
-    what = {"command": {"shell": site.member["settings"]["prepare"]}, "params": {}, "params_file": ""}
-    return [*_surroundings(attempt, site, {}), surroundings.command_line(site.member, site.work, what)]
+    command = Command(shell=site.member["settings"]["prepare"] or "")
+    return [*_surroundings(attempt, site, {}), surroundings.command_line(site.member, site.work, command)]
 
 
 def for_sampler(attempt: Attempt, site: Site) -> List[str]:
@@ -36,21 +38,20 @@ def for_drawing(attempt: Attempt, site: Site) -> List[str]:
     return [*_surroundings(attempt, site, {}), *for_sampler(attempt, site)]
 
 
-def for_rank(attempt: Attempt, site: Site, rank: int, place: Record) -> List[str]:
-    """`place` is as for `layout.for_job`, and has the trial's `params`."""
+def for_rank(attempt: Attempt, site: Site, rank: int, place: layout.Rendezvous) -> List[str]:
     request, part = attempt.batch.request, attempt.part
     if request["screen"]:
         return screens.script(attempt.batch, site.member, attempt.job, attempt.number, _variables(attempt, site.member))
     own = layout.for_rank(request, attempt.shares, attempt.part_number, rank, part.get("devices"))
     own.update(CT_STACKS_FILE=stacks_path(attempt.batch, attempt.job, part), CT_OWN_ADDRESS=place["own"])
     own.update({"CT_METRIC": request["metric"]["name"]} if request["metric"] else {})
-    if request["slurm"] and attempt.has_ranks:  # Where JAX looks for the first node.
-        own.update(SLURM_STEP_NODELIST=",".join(attempt.hosts), SLURM_STEP_NUM_NODES=str(len(attempt.hosts)))
+    backend = scheduler.of(attempt.batch)
+    own.update(backend.variables(attempt, rank) if backend else {})
     defaults = layout.for_job(attempt.shares, attempt.part_number, request["need"]["gpus"], place)
     # As under torchrun: ranks that each took every core would only hinder each other.
     defaults.update({"OMP_NUM_THREADS": "1"} if len(attempt.ranks) > 1 else {})
     defaults.update(wandb_trials.DEFAULTS, **request["defaults"])
-    lines = [*_surroundings(attempt, site, own), surroundings.probe(), 'export CT_HELD_GPUS="$CUDA_VISIBLE_DEVICES"']
+    lines = [*_surroundings(attempt, site, own), surroundings.probe(), f'export CT_HELD_GPUS="{vendor.IN_BASH}"']
     lines += [f"export {name}=${{{name}-{quote(value)}}}" for name, value in defaults.items()]
     # On one host, torchrun finds a free port itself, and the probe helps those releases that do not.
     lines += [f'export PET_{name}="${{PET_{name}-${name}}}"' for name in ("MASTER_ADDR", "MASTER_PORT") if attempt.gang]
@@ -61,32 +62,32 @@ def _surroundings(attempt: Attempt, site: Site, more: Dict[str, str]) -> List[st
     return surroundings.script(site.member, site.work, site.roots, {**_variables(attempt, site.member), **more})
 
 
-def _command(attempt: Attempt, site: Site, rank: int, params: Record) -> List[str]:
+def _command(attempt: Attempt, site: Site, rank: int, params: Values) -> List[str]:
     request = attempt.batch.request
     command, lines = request["command"], wandb_trials.for_trial(attempt.home, site.member) if request["space"] else []
     if request["wandb"]:
-        command, params, lines = wandb_trials.for_agent(attempt, site.member, rank)
+        command, params, lines = wandb_trials.for_agent(attempt, request["wandb"], site.member, rank)
     elif request["space"] and not params:
         return [*lines, *for_sampler(attempt, site), 'eval "$ct_line"']
     if request["console"]:
-        how = dict(request["console"], sources=[request["console"].get("laptop"), site.member["project"]])
-        own = daemons.command_line(attempt.batch.folder.root, VERSION, "console", json.dumps(how))
+        how = json.dumps(Console({**request["console"], "project": site.member["project"]}))
+        own = daemons.command_line(attempt.batch.folder.root, VERSION, "console", how)
         command = {"argv": [*own, *(command.get("argv") or ["bash", "--norc", "-c", command["shell"]])]}
     if request["debug"]:
-        tool = request["debug"].get("tool") and attempt.batch.folder.path("code", request["debug"]["tool"])
-        order = dict(request["debug"], tool=tool, work=os.path.realpath(site.work))
+        order = orders.complete(request["debug"], attempt.batch.folder, os.path.realpath(site.work))
         lines.append(f"export CT_DEBUG={quote(json.dumps(order))}")
-    what = {"command": command, "params": params, "params_file": os.path.join(attempt.home, trial.JSON)}
-    return [*lines, surroundings.command_line(site.member, site.work, what)]
+    params_file = os.path.join(attempt.home, trial.JSON)
+    return [*lines, surroundings.command_line(site.member, site.work, command, params, params_file)]
 
 
-def _variables(attempt: Attempt, member: Record) -> Dict[str, str]:
+def _variables(attempt: Attempt, member: Member) -> Dict[str, str]:
     request, settings = attempt.batch.request, member["settings"]
-    # Slurm has set the variable itself, and counts its own way.
+    # A scheduler has set the variable itself, and counts its own way.
     devices = attempt.part.get("devices", None if request["need"]["gpus"] else [])
     if request["screen"]:  # It holds no lease, and sees all GPUs or those that -m names.
-        devices = settings["only_gpus"] and [one for one in settings["only_gpus"] if one not in settings["blacklist"]]
-    gpus = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, devices or [])), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        only = settings["only_gpus"]
+        devices = None if only is None else [str(one) for one in only if one not in settings["blacklist"]]
+    gpus = vendor.job_variables(devices or [])
     return dict(
         request["env"],
         **({} if devices is None else gpus),

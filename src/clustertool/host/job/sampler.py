@@ -9,13 +9,13 @@ import warnings
 from typing import Any, List, Optional
 
 from ..search import history
+from ..search.history import Point, Tried
 from ..state import records, space, trial
 from ..state.batch import Batch
 from ..state.folder import StateFolder
-from ..state.records import Record, Refusal
+from ..state.records import Refusal
+from ..state.schema import Request, Space, Trial, Values
 from . import surroundings
-
-Point = List[float]  # For each parameter the number of its value, or for a continuum its quantile.
 
 
 def main(root: str, batch_id: str, number: str, host: str) -> None:
@@ -26,17 +26,19 @@ def main(root: str, batch_id: str, number: str, host: str) -> None:
         params = trial.read(home).get("params") or _draw(batch, job)
         trial.write_values(home, batch.request["command"], params)
         member = next(one for one in batch.members() if one["name"] == host)
-        what = {"command": batch.request["command"], "params": params, "params_file": os.path.join(home, trial.JSON)}
+        line = surroundings.command_line(
+            member, os.getcwd(), batch.request["command"], params, os.path.join(home, trial.JSON)
+        )
         with open(3, "wb") as file:
-            file.write(os.fsencode(surroundings.command_line(member, os.getcwd(), what)))
+            file.write(os.fsencode(line))
     except ImportError as error:
         sys.exit(f"ct: `method: bayes` needs NumPy in the job's Python, and before 3.10 also optuna ({error})")
     except (OSError, Refusal) as error:
         sys.exit(f"ct: cannot draw this trial's values: {error}")
 
 
-def suggest(search: Record, job: int, trials: List[Any], use_gp: bool) -> Point:
-    """`trials` are [point, loss, is running]. One that ended with no loss counts as the worst so far."""
+def suggest(search: Space, job: int, trials: List[Tried], use_gp: bool) -> Point:
+    """A trial that ended with no loss counts as the worst so far."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -68,7 +70,7 @@ def suggest(search: Record, job: int, trials: List[Any], use_gp: bool) -> Point:
     return [drawn[name] for name in named]
 
 
-def is_ready(trials: List[Any], total: int) -> bool:
+def is_ready(trials: List[Tried], total: int) -> bool:
     """Whether enough is known to do better than chance."""
     return sum(loss is not None for _, loss, _ in trials) >= min(10, max(4, total // 4))
 
@@ -79,8 +81,9 @@ def _ceiling(losses: List[float]) -> float:
     return min(losses[-1], upper + 100 * (upper - losses[0])) if upper > losses[0] else losses[-1]
 
 
-def _draw(batch: Batch, job: int) -> Record:
+def _draw(batch: Batch, job: int) -> Values:
     search = batch.request["space"]
+    assert search
     batch.refresh()
     use_gp: Optional[bool] = _load(batch.request) if is_ready(history.trials(batch), batch.request["count"]) else None
     os.makedirs(history.path(batch), exist_ok=True)
@@ -93,13 +96,13 @@ def _draw(batch: Batch, job: int) -> Record:
         trials = history.trials(batch)
         is_informed = use_gp is not None and is_ready(trials, batch.request["count"])
         point = suggest(search, job, trials, bool(use_gp)) if is_informed else space.random_point(search, job)
-        record = {"point": point, "params": space.at_point(search, point), "sampler": "random"}
-        record.update({"sampler": "gp" if use_gp else "tpe"} if is_informed else {})
+        sampler = ("gp" if use_gp else "tpe") if is_informed else "random"
+        record = Trial(point=point, params=space.at_point(search, point), sampler=sampler)
         records.publish(batch.job_path(job, trial.RECORD), record)
-    return dict(trial.read(batch.job_path(job))["params"])
+    return trial.read(batch.job_path(job))["params"]
 
 
-def _load(request: Record) -> bool:
+def _load(request: Request) -> bool:
     """Import ahead of the lock, since it takes seconds. True if the Gaussian process can run."""
     tool = request["tools"]["optuna"]
     if list(sys.version_info[:2]) >= tool["python"]:

@@ -7,7 +7,7 @@ from shlex import quote
 from typing import Dict, List
 
 from ..state.batch import Batch
-from ..state.records import Record
+from ..state.schema import Member
 from ..system import shell
 
 # TERM would make screen hang up on the program, and so cut its grace short.
@@ -23,7 +23,7 @@ def status_path(batch: Batch, job: int, attempt: int) -> str:
     return batch.path(f"screen.{job}.{attempt}.status")
 
 
-def script(batch: Batch, member: Record, job: int, attempt: int, variables: Dict[str, str]) -> List[str]:
+def script(batch: Batch, member: Member, job: int, attempt: int, variables: Dict[str, str]) -> List[str]:
     settings, status = member["settings"], quote(status_path(batch, job, attempt))
     own = b""
     with contextlib.suppress(OSError), open(os.path.expanduser("~/.screenrc"), "rb") as file:
@@ -38,10 +38,10 @@ def script(batch: Batch, member: Record, job: int, attempt: int, variables: Dict
     window = ["trap : INT TERM", f": > {status}", "(eval " + quote("\n".join(command)) + ")", f"echo $? > {status}"]
     log = batch.log_path(job, attempt).replace("%", "%%")
     return [
-        *shell.preamble(dict(settings, envs=None), prefix=False),
+        *shell.preamble({**settings, "envs": None}, prefix=False),
         "trap : TERM",
         f"export CT_SCREEN_LOG={quote(log)} {shell.VARIABLE}=" + quote("\n".join(window)),
-        f"screen -D -m -U -c {quote(rc)} -S {quote(batch.request['screen'])} " + " ".join(map(quote, shell.BASH)),
+        f"screen -D -m -U -c {quote(rc)} -S {quote(batch.request['screen'] or '')} " + " ".join(map(quote, shell.BASH)),
         f"failure=$?; read -r status 2>/dev/null < {status} && exit $status",
         f"[ -e {status} ] || exit $((failure ? failure : 1))",
         "echo 'ct: the screen was closed before the command ended'; exit 129",

@@ -4,9 +4,11 @@ import os
 import shlex
 from typing import Dict, List, Optional, Tuple
 
-from ..state.records import Record
+from ..files.store import Snapshot
+from ..gpu import vendor
+from ..state.schema import Command, Login, Values
 from ..system import shell
-from . import command
+from .command import as_bash
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 CODE = os.path.dirname(_PACKAGE)
@@ -21,9 +23,9 @@ _ANY_PYTHON = '"$(type -P python || echo python3)"'
 _SOURCE_FOLDERS = ("src", "lib", "python")
 
 
-def interpreter(member: Record, work: str) -> Tuple[List[str], Optional[str]]:
+def interpreter(login: Login, work: str) -> Tuple[List[str], Optional[str]]:
     """The job's Python, and the folder that must lead PATH so that its `torchrun` and `ninja` are found."""
-    words = [shell.expand(word, member["environment"]) for word in shlex.split(member["settings"]["python"] or "")]
+    words = [shell.expand(word, login["environment"]) for word in shlex.split(login["settings"]["python"] or "")]
     if not words and os.path.exists(os.path.join(work, ".venv/bin/python")):
         words = [".venv/bin/python"]
     if not words or "/" not in words[0]:
@@ -34,7 +36,7 @@ def interpreter(member: Record, work: str) -> Tuple[List[str], Optional[str]]:
     return [os.path.join(folder, name), *words[1:]], folder
 
 
-def import_roots(snapshot: Record, work: str) -> List[str]:
+def import_roots(snapshot: Snapshot, work: str) -> List[str]:
     """Where the project's packages lie. On PYTHONPATH, they win over an editable install of a stale copy."""
     files = {file[0] for file in snapshot["files"]}
     roots = []
@@ -45,11 +47,11 @@ def import_roots(snapshot: Record, work: str) -> List[str]:
     return roots
 
 
-def script(member: Record, work: str, roots: List[str], variables: Dict[str, str]) -> List[str]:
+def script(login: Login, work: str, roots: List[str], variables: Dict[str, str]) -> List[str]:
     """All but the command. `variables` win over the config's."""
-    leading = interpreter(member, work)[1]
-    alias = "python=" + _commands(member, work)["python"]
-    lines = [*shell.preamble(member["settings"], modules=True), "alias " + shlex.quote(alias)]
+    leading = interpreter(login, work)[1]
+    alias = "python=" + _commands(login, work)["python"]
+    lines = [*shell.preamble(login["settings"], modules=True), "alias " + shlex.quote(alias)]
     lines += [f"cd -- {shlex.quote(work)} || exit", 'export PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}"']
     lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
     if leading:
@@ -61,25 +63,23 @@ def probe() -> str:
     return '[ "$CT_PROBE" = 0 ] || ' + _put_first(os.path.join(_PACKAGE, "probe"))
 
 
-def command_line(member: Record, work: str, what: Record) -> str:
-    """`what` has the `command`, its `params` and its `params_file`."""
-    python = interpreter(member, work)[0]
-    return command.as_bash(what["command"], what["params"], python, what["params_file"], _commands(member, work))
+def command_line(
+    login: Login, work: str, command: Command, params: Optional[Values] = None, params_file: str = ""
+) -> str:
+    return as_bash(command, params or {}, interpreter(login, work)[0], params_file, _commands(login, work))
 
 
-def sampled_line(member: Record, work: str, arguments: List[str]) -> str:
+def sampled_line(login: Login, work: str, arguments: List[str]) -> str:
     """Bash that has sampler.py draw the values, and keeps the command line that comes back."""
     template = ["${interpreter}", "-c", _SAMPLER, CODE, *arguments]
-    sampler = command_line(
-        member, work, {"command": {"template": template, "program": None}, "params": {}, "params_file": ""}
-    )
-    return f"ct_line=$(export CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1; {sampler} 3>&1 >&2) || exit"
+    sampler = command_line(login, work, Command(template=template, program=None))
+    return f"ct_line=$(export {vendor.hiding_in_bash()} OMP_NUM_THREADS=1; {sampler} 3>&1 >&2) || exit"
 
 
-def _commands(member: Record, work: str) -> Dict[str, str]:
+def _commands(login: Login, work: str) -> Dict[str, str]:
     # `python` always means something: the configured one, or else `python3` on a host that has no other.
-    own = member["settings"]["python"] and " ".join(map(shlex.quote, interpreter(member, work)[0]))
-    return {"python": own or _ANY_PYTHON, **member["settings"]["commands"]}
+    own = login["settings"]["python"] and " ".join(map(shlex.quote, interpreter(login, work)[0]))
+    return {"python": own or _ANY_PYTHON, **login["settings"]["commands"]}
 
 
 def _put_first(folders: str) -> str:

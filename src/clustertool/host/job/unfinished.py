@@ -1,18 +1,16 @@
 """Whether a job that exited with 0 had really finished, and what else could make its result mislead."""
 
-import collections
 import contextlib
 import os
 import re
 import signal
 import time
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from ..debug import stacks
-from ..state import verdict
 from ..system import processes
 from ..system.processes import Process
-from .attempt import Attempt, stacks_path
+from .attempt import Attempt, Outcome, stacks_path
 from .family import Family
 
 _BOOT_TIME_CLOCK = 7
@@ -30,41 +28,40 @@ _LIKE_A_HELPER = re.compile(
 )
 _TRAINS = re.compile(rb"libtorch|jaxlib|libtensorflow|libcuda")
 
-Told = Dict[str, Dict[int, Any]]
 
-
-def outside_signal(attempt: Attempt, kind: str = "outside") -> Optional[int]:
-    """One that the program handled, and that neither it nor ct had sent. `kind` is as in the probe's signals.py."""
-    request, told = attempt.batch.request, _told(attempt)
+def outside_signal(attempt: Attempt, is_doubtful: bool = False) -> Optional[int]:
+    """One that the program handled, and that neither it nor ct had sent."""
+    request, notes = attempt.batch.request, _notes(attempt)
     if request["console"] or request["debug"] or request["screen"] or attempt.has("warned"):
         return None
-    for pid, (number, group) in told[kind].items():
-        if number not in (told["sent"].get(pid), told["sent_group"].get(group)):
-            return int(number)
-    if kind == "outside" and not any(told[other] for other in ("sent", "sent_group", "own", "doubtful")):
+    for pid, (number, group) in notes["doubtful" if is_doubtful else "outside"].items():
+        if number not in (notes["sent"].get(pid), notes["sent_group"].get(group)):
+            return number
+    if not (is_doubtful or notes["sent"] or notes["sent_group"] or notes["own"] or notes["doubtful"]):
         with contextlib.suppress(OSError), open(attempt.log, "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
             return signal.SIGTERM if _LIGHTNING.search(file.read().rpartition(b"`Trainer.fit` stopped")[2]) else None
     return None
 
 
-def judge(attempt: Attempt, family: Family) -> Optional[str]:
-    """Why the job has not finished. Call this before its remaining processes are ended."""
+def judge(attempt: Attempt, family: Family) -> Optional[Outcome]:
+    """None if the job has finished. Call this before its remaining processes are ended."""
     number = outside_signal(attempt)
     if number:
         name = signal.Signals(number).name
-        return f"{verdict.SIGNALLED} {name} from outside, and exited with 0 before its end. `ct retry` runs it again"
-    if outside_signal(attempt, "doubtful"):
+        problem = f"it got {name} from outside, and exited with 0 before its end"
+        return Outcome("failed", f"{problem}. `ct retry` runs it again", "unfinished")
+    if outside_signal(attempt, is_doubtful=True):
         attempt.warnings.append(
             "a Python of it handled a signal that may have come from outside, and may not have finished"
         )
     if attempt.batch.request["console"] or attempt.batch.request["screen"]:
         return None
-    ended_at, told = time.clock_gettime(_BOOT_TIME_CLOCK), _told(attempt)
-    over = {pid: script for pid, script in told["began"].items() if not processes.inspect(pid)}
+    ended_at, notes = time.clock_gettime(_BOOT_TIME_CLOCK), _notes(attempt)
+    over = {pid: script for pid, script in notes["began"].items() if not processes.inspect(pid)}
     for pid, script in over.items():
-        if told["unended"].get(pid) and script.endswith(".py") and not _LIKE_A_HELPER.match(script):
-            text = f"{script.lstrip('&')} {told['unended'][pid]}, and the shell around it went on to exit with 0"
+        if notes["unended"].get(pid) and script.endswith(".py") and not _LIKE_A_HELPER.match(script):
+            text = f"{script.lstrip('&')} {notes['unended'][pid]}, and the shell around it went on to exit with 0"
             attempt.warnings += [text] if text not in attempt.warnings and len(attempt.warnings) < 5 else []
     left = _left_behind(family, bool(over))
     if not left:
@@ -75,26 +72,25 @@ def judge(attempt: Attempt, family: Family) -> Optional[str]:
         left = _left_behind(family, bool(over))
     failed = sorted({name for pid, name in names.items() if family.status(pid)})
     attempt.warnings += [f"it did not wait for `{name}`, which failed" for name in failed[:3]]
-    told = _told(attempt)
-    runs = [one for one in left if _is_a_run(one, told["began"], ended_at)]
+    notes = _notes(attempt)
+    runs = [one for one in left if _is_a_run(one, notes["began"], ended_at)]
     if runs:
-        problem = f"{verdict.NO_WAIT} while `{_name(runs[0])}` still ran, which ct then ended"
-        return f"{problem}. Put `wait` after the commands that it starts with &, or `kill` a helper"
+        problem = f"it exited while `{_name(runs[0])}` still ran, which ct then ended"
+        advice = "Put `wait` after the commands that it starts with &, or `kill` a helper"
+        return Outcome("failed", f"{problem}. {advice}", "unfinished")
     ended = sorted({_name(one) for one in left if not one.is_fork})
     attempt.warnings += [f"it left `{name}` running, which ct then ended" for name in ended[:3]]
     return None
 
 
 def foreign_gpus(attempt: Attempt) -> List[str]:
-    if not _told(attempt)["devices"]:
+    if not _notes(attempt)["devices"]:
         return []
     return ["it set CUDA_VISIBLE_DEVICES to GPUs that it did not hold, which another job may have been using"]
 
 
-def _told(attempt: Attempt) -> Told:
-    with contextlib.suppress(OSError):
-        return stacks.told(stacks_path(attempt.batch, attempt.job, attempt.part))
-    return collections.defaultdict(dict)
+def _notes(attempt: Attempt) -> stacks.Notes:
+    return stacks.notes(stacks_path(attempt.batch, attempt.job, attempt.part))
 
 
 def _left_behind(family: Family, had_a_program: bool) -> List[Process]:

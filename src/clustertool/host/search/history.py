@@ -10,54 +10,68 @@ A loss is the metric, negated if it is to be maximized.
 import contextlib
 import math
 import os
-from typing import Any, Dict, List, Optional
+from typing import Any
 
 from ..state import records, trial
 from ..state.batch import Batch
-from ..state.ledger import EARLY, ENDED
-from ..state.records import Record
+from ..state.codes import ENDED, is_early
+from ..state.schema import CancelClaim, Metric, Values
+from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 
 LENGTHS = 0  # In place of a rung: how many reports each trial made that ran to its end.
 
 _MARK = "format-1."
+
+Point = List[float]  # For each parameter the number of its value, or for a continuum its quantile.
+Tried = Tuple[Point, Optional[float], bool]  # With its loss, and whether it is still running.
+
+
+class Results(TypedDict):
+    trials: Dict[str, Tried]  # By job.
+    rungs: Dict[str, Dict[str, float]]  # The losses, by rung and job.
+
+
+class Lessons(Results):
+    """What one state folder can tell the others."""
+
+    over: Optional[str]  # Why no more trials are to start.
 
 
 def path(batch: Batch, *names: str) -> str:
     return batch.path("history", *names)
 
 
-def loss(metric: Record, value: Any) -> Optional[float]:
+def finite(value: Any) -> Optional[float]:
+    """The number that a reported value stands for, in a search and on a curve. "0.5" is one, and true is 1."""
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return (-number if metric["goal"] == "maximize" else number) if math.isfinite(number) else None
+    return number if math.isfinite(number) else None
 
 
-def own(batch: Batch) -> Record:
-    """`trials` has [point, loss, is running] by job, and `rungs` the losses by rung and job."""
-    metric, trials = batch.request["metric"], {}
-    for job, row in batch.ledger.rows.items() if batch.request["space"]["method"] == "bayes" else []:
-        point = trial.read(batch.job_path(job)).get("point")
-        counts = row["state"] == "succeeded" or (row.get("reason") or "").startswith(EARLY)
-        # A trial that the user stopped, or that was lost, says nothing of its values.
-        if point is not None and (counts or row["state"] in ("failed", "running", "queued")):
-            value = row.get("metrics", {}).get(metric["name"]) if counts else None
-            trials[str(job)] = [point, loss(metric, value), row["state"] not in ENDED]
-    rungs = {
-        str(rung): _own_rung(batch, rung)
-        for rung in ([LENGTHS, *metric["hyperband"]["rungs"]] if metric.get("hyperband") else [])
-    }
-    return {"trials": trials, "rungs": rungs, "over": why_over(batch)}
+def loss(metric: Metric, value: Any) -> Optional[float]:
+    number = finite(value)
+    return -number if number is not None and metric["goal"] == "maximize" else number
 
 
-def trials(batch: Batch) -> List[Any]:
-    known = {**_others(batch).get("trials", {}), **own(batch)["trials"]}
+def own(batch: Batch) -> Lessons:
+    metric, search = batch.request["metric"], batch.request["space"]
+    rule = metric.get("hyperband") if metric else None
+    return Lessons(
+        trials=_own_trials(batch, metric) if metric and search and search["method"] == "bayes" else {},
+        rungs={str(rung): _own_rung(batch, rung) for rung in ([LENGTHS, *rule["rungs"]] if rule else [])},
+        over=why_over(batch),
+    )
+
+
+def trials(batch: Batch) -> List[Tried]:
+    known = {**_others(batch)["trials"], **own(batch)["trials"]}
     return [known[job] for job in sorted(known, key=int)]
 
 
 def at_rung(batch: Batch, rung: int) -> List[float]:
-    return list({**_others(batch).get("rungs", {}).get(str(rung), {}), **_own_rung(batch, rung)}.values())
+    return list({**_others(batch)["rungs"].get(str(rung), {}), **_own_rung(batch, rung)}.values())
 
 
 def note_rung(batch: Batch, rung: int, job: int, value: float) -> None:
@@ -66,9 +80,9 @@ def note_rung(batch: Batch, rung: int, job: int, value: float) -> None:
         os.close(os.open(path(batch, f"rung-{rung}", f"{_MARK}{job}={value!r}"), os.O_WRONLY | os.O_CREAT, 0o600))
 
 
-def absorb(batch: Batch, lessons: List[Record]) -> None:
+def absorb(batch: Batch, lessons: List[Lessons]) -> None:
     """Add what `own` gave in other folders."""
-    known = {"trials": {}, "rungs": {}, **_others(batch)}
+    known = _others(batch)
     for one in lessons:
         known["trials"].update(one["trials"])
         for rung, losses in one["rungs"].items():
@@ -79,23 +93,26 @@ def absorb(batch: Batch, lessons: List[Record]) -> None:
     records.replace(path(batch, "others.json"), known)
 
 
-def conclude(batch: Batch, job: int, metrics: Record) -> None:
+def conclude(batch: Batch, job: int, metrics: Values) -> None:
     """Call this for a trial that has succeeded, before its end is out, and so before the next one can start."""
-    metric = batch.request["metric"] or {}
-    reached = loss(metric, metrics.get(metric["name"])) if metric.get("target") is not None else None
-    if reached is not None and reached <= (loss(metric, metric["target"]) or 0):
-        declare_over(batch, f"{batch.job_id(job)} reached the target of {metric['target']:g}")
+    metric = batch.request["metric"]
+    target = metric.get("target") if metric else None
+    if metric and target is not None:
+        reached = loss(metric, metrics.get(metric["name"]))
+        if reached is not None and reached <= (loss(metric, target) or 0):
+            declare_over(batch, f"{batch.job_id(job)} reached the target of {target:g}")
 
 
 def declare_over(batch: Batch, why: str) -> None:
+    claim = CancelClaim(kind="cancel", state="stopped", reason=f"stopped early: {why}", ending="needless", why_over=why)
     with contextlib.suppress(OSError):  # On a full disk, the outcome matters more.
         os.makedirs(path(batch), exist_ok=True)
-        records.publish(path(batch, "over.json"), {"kind": "cancel", "state": "stopped", "reason": f"{EARLY}: {why}"})
+        records.publish(path(batch, "over.json"), claim)
 
 
 def why_over(batch: Batch) -> Optional[str]:
-    reason = records.read_cache(path(batch, "over.json")).get("reason")
-    return reason and str(reason).partition(": ")[2]
+    claim = records.read_cache(path(batch, "over.json"), CancelClaim)
+    return claim["why_over"] if claim else None
 
 
 def drop_needless(batch: Batch) -> List[int]:
@@ -107,8 +124,20 @@ def drop_needless(batch: Batch) -> List[int]:
     return [row["job"] for row in rows]
 
 
-def _others(batch: Batch) -> Record:
-    return records.read_cache(path(batch, "others.json"))
+def _others(batch: Batch) -> Results:
+    return records.read_cache(path(batch, "others.json"), Results) or Results(trials={}, rungs={})
+
+
+def _own_trials(batch: Batch, metric: Metric) -> Dict[str, Tried]:
+    found = {}
+    for job, row in batch.ledger.rows.items():
+        point = trial.read(batch.job_path(job)).get("point")
+        counts = row["state"] == "succeeded" or is_early(row.get("ending"))
+        # A trial that the user stopped, or that was lost, says nothing of its values.
+        if point is not None and (counts or row["state"] in ("failed", "running", "queued")):
+            value = row.get("metrics", {}).get(metric["name"]) if counts else None
+            found[str(job)] = point, loss(metric, value), row["state"] not in ENDED
+    return found
 
 
 def _own_rung(batch: Batch, rung: int) -> Dict[str, float]:

@@ -1,17 +1,20 @@
 """Choose the failure that came first and brought the others about."""
 
 import re
-from typing import List, NamedTuple, Optional, Sequence, Union
+from typing import Dict, List, NamedTuple, Optional, Sequence, Union
 
+from ..state.codes import Cause
 from . import stragglers
 from .errors import OPTIONAL, VICTIMS
 from .findings import ABRT, GOING_ON, HUP, INT, KILL, SEGV, TERM, Death, Error, Findings, Place
 from .roster import Roster
 from .standing import ENDINGS, Standing
 
+_BY_SIGNAL: Dict[int, Cause] = {SEGV: "segfault", HUP: "hangup"}
+
 
 class Decision(NamedTuple):
-    cause: str
+    cause: Cause
     rank: Optional[int] = None
     host: Optional[str] = None
     places: Sequence[Place] = ()
@@ -234,7 +237,7 @@ class _Case:
 
     def _about(self, found: Union[Error, Death]) -> Decision:
         if isinstance(found, Death):
-            cause = "unknown" if found.code > 0 else {SEGV: "segfault", HUP: "hangup"}.get(-found.code, "killed")
+            cause = "unknown" if found.code > 0 else _BY_SIGNAL.get(-found.code, "killed")
             rank = None if cause == "hangup" else self.rank(found)
             host = found.log.host or found.speaker.host or self.roster.host(rank)
             return Decision(cause, rank, host, [found.place], code=found.code)

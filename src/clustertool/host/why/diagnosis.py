@@ -2,9 +2,10 @@
 
 from typing import List, NamedTuple, Optional, Sequence
 
-from ..state.records import Record
 from . import fixes, recorded, rules
 from .decision import Decision, decide
+from .facts import Facts
+from .facts import Why as Why
 from .findings import Findings, Place
 from .scan import scan
 
@@ -20,7 +21,7 @@ class Source(NamedTuple):
     last_bytes: Optional[int] = None
 
 
-def diagnose(sources: Sequence[Source], facts: Optional[Record] = None) -> Record:
+def diagnose(sources: Sequence[Source], facts: Optional[Facts] = None) -> Why:
     """A log that cannot be read counts as empty, and is named in the evidence if nothing else explains the failure."""
     facts = facts or {}
     decision = _decide(sources, facts)
@@ -42,7 +43,7 @@ def taken_port(sources: Sequence[Source]) -> Optional[int]:
     return int(port) if port else None
 
 
-def _decide(sources: Sequence[Source], facts: Record) -> Decision:
+def _decide(sources: Sequence[Source], facts: Facts) -> Decision:
     logs: List[Findings] = []
     for source in sources:
         logs.append(Findings(source.name, source.rank, source.host))

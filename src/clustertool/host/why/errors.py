@@ -1,8 +1,9 @@
 """Read a log's tracebacks and other errors, following each speaker through the lines of the others."""
 
 import re
-from typing import Dict, Optional
+from typing import Dict, Optional, Tuple
 
+from ..state.codes import Cause
 from . import rules, speakers
 from .findings import Error, Findings, Place
 from .speakers import Speaker
@@ -26,9 +27,9 @@ _LAUNCHERS_OWN = r"\b(torchrun|deepspeed|accelerate( <command> \S+ launch)?): (e
 _LAUNCHERS_OWN += r"|specification for 'torch\.distributed"
 _BOX = "\u2502\u256d\u2570"
 # The messages that these libraries wrap are often handled on purpose, by trying something else.
-OPTIONAL = ("missing-module", "missing-library", "missing-file")
-VICTIMS = ("peer-died", "collective-timeout", "rendezvous-timeout")
-_VAGUE = ("user-exception", "unknown")
+OPTIONAL: Tuple[Cause, ...] = ("missing-module", "missing-library", "missing-file")
+VICTIMS: Tuple[Cause, ...] = ("peer-died", "collective-timeout", "rendezvous-timeout")
+_VAGUE: Tuple[Cause, ...] = ("user-exception", "unknown")
 
 
 class _Traceback:

@@ -2,6 +2,8 @@
 
 from typing import Dict, List, NamedTuple, Optional, Set, Tuple
 
+from ..state.codes import Cause
+from ..system.shapes import Literal
 from .rules import Rule
 from .speakers import Speaker
 
@@ -10,6 +12,8 @@ SIGNALS.update(USR2=12, PIPE=13, TERM=15, XCPU=24)
 HUP, INT, ABRT, BUS, KILL, SEGV, TERM = 1, 2, 6, 7, 9, 11, 15
 # So many lines of progress show that training went on, and are not just other ranks' last words.
 GOING_ON = 3
+
+Reporter = Literal["ct", "torchrun", "spawn", "lightning", "srun", "mpirun", "shell", "wrapper", "outside"]
 
 
 class Place(NamedTuple):
@@ -32,14 +36,14 @@ class Error:
         self.more: List[Place] = []
 
     @property
-    def cause(self) -> str:
+    def cause(self) -> Cause:
         return self.rule.cause
 
 
 class Death:
     """A process's end as its parent reported it, or with the reporter "outside", a signal to the whole job."""
 
-    def __init__(self, log: "Findings", place: Place, speaker: Speaker, code: int, reporter: str) -> None:
+    def __init__(self, log: "Findings", place: Place, speaker: Speaker, code: int, reporter: Reporter) -> None:
         self.log, self.place, self.speaker, self.reporter = log, place, speaker, reporter
         self.code = 128 - code if code - 128 in SIGNALS.values() else code  # A signal is negative.
         self.time = ""

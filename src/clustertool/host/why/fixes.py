@@ -1,10 +1,11 @@
 """Put a decision into words: one line that says what happened, and what to do about it."""
 
 import re
-from typing import Callable, Dict, Optional
+from typing import Callable, Dict, Optional, Tuple
 
-from ..state.records import Record
+from ..state.codes import Cause
 from .decision import Decision
+from .facts import Facts
 from .findings import ABRT, BUS, INT, KILL, signal_name
 from .recorded import size
 from .words import WORDS
@@ -19,7 +20,7 @@ _PACKAGES = {
 
 
 # Where a message names the thing at fault, and how the summary shows it.
-_DETAILS = {
+_DETAILS: Dict[Cause, Tuple[str, str]] = {
     "port-in-use": (r"(?:port:? |[\]\d]:|', )(\d{2,5})\b(?![:.]\d)", "{}"),
     "network-interface": (r"(?:onnect to |remote=|connect )(\[?[\da-f]+[.:][\w.:%]+\]?)", "at {}"),
     "missing-module": (r"No module named '?([\w.]+)", "{}"),
@@ -62,25 +63,24 @@ def summary(decision: Decision) -> str:
     return text if len(text) <= 120 else text[:117] + "..."
 
 
-def fix(decision: Decision, facts: Record) -> str:
+def fix(decision: Decision, facts: Facts) -> str:
     fitted = _FITTED[decision.cause](decision, facts) if decision.cause in _FITTED else None
     return (fitted or "{}").replace("{}", WORDS[decision.cause][1])
 
 
-def _port(decision: Decision, facts: Record) -> Optional[str]:
-    holder, reserved = facts.get("port_holder") or {}, facts.get("port")
-    port = detail(decision) or holder.get("port")
+def _port(decision: Decision, facts: Facts) -> Optional[str]:
+    holder, reserved = facts.get("port_holder"), facts.get("port")
+    port = detail(decision) or (holder["port"] if holder else None)
     owner = "another process"
-    if holder.get("pid") or holder.get("user"):
-        owner = f"pid {holder['pid']}" if holder.get("pid") else "a process"
-        owner += f" of {holder['user']}" if holder.get("user") else ""
-        owner += f" ({str(holder['command'])[:60]})" if holder.get("command") else ""
+    if holder:
+        owner = (f"pid {holder['pid']}" if holder["pid"] else "a process") + f" of {holder['user']}"
+        owner += f" ({holder['command'][:60]})" if holder["command"] else ""
     if reserved and port and str(port) != str(reserved):
         return f"Your script hard-codes port {port}, which {owner} holds; ct reserved MASTER_PORT={reserved}. Use that."
     return f"Port {port} is held by {owner}; ss -ltnp 'sport = :{port}' shows it. {{}}" if port else None
 
 
-def _module(decision: Decision, facts: Record) -> Optional[str]:
+def _module(decision: Decision, facts: Facts) -> Optional[str]:
     name = detail(decision) or ""
     if "." in name:
         return f"The installed {name.split('.')[0]} has no {name}. Check its version, and that its build is complete."
@@ -91,7 +91,7 @@ def _module(decision: Decision, facts: Record) -> Optional[str]:
     )
 
 
-def _file(decision: Decision, facts: Record) -> Optional[str]:
+def _file(decision: Decision, facts: Facts) -> Optional[str]:
     path = detail(decision)
     if re.search(r"command not found|: not found", decision.message):
         return "That command is not on the job's PATH. Install it, or write ./ before one that lies in the project."
@@ -100,40 +100,41 @@ def _file(decision: Decision, facts: Record) -> Optional[str]:
     return None
 
 
-def _arguments(decision: Decision, facts: Record) -> Optional[str]:
+def _arguments(decision: Decision, facts: Facts) -> Optional[str]:
     if re.search(r"unrecognized.*--local.rank", decision.message):
         return "The launcher adds that flag. Accept both --local-rank and --local_rank, or use torchrun."
     return None
 
 
-def _memory(decision: Decision, facts: Record) -> Optional[str]:
+def _memory(decision: Decision, facts: Facts) -> Optional[str]:
     if not facts:
         return None
-    limit = f"The job may use {size(facts['memory_limit'])}. " if facts.get("memory_limit") else ""
-    more = "Ask for more with -mem" if facts.get("is_slurm") else "Choose a host with more memory with -m"
+    most = facts.get("memory_limit")
+    limit = f"The job may use {size(most)}. " if most else ""
+    more = "Ask for more with -mem" if facts.get("has_scheduler") else "Choose a host with more memory with -m"
     return f"{limit}{more}, or use fewer DataLoader workers and keep less data in each rank."
 
 
-def _gpu(decision: Decision, facts: Record) -> Optional[str]:
-    used = [gpu for gpu in facts.get("gpus") or [] if (gpu.get("memory_used_mib") or 0) > 500]
+def _gpu(decision: Decision, facts: Facts) -> Optional[str]:
+    used = [gpu for gpu in facts.get("gpus") or [] if (gpu["memory_used_mib"] or 0) > 500]
     shared = "".join(
-        f"Other processes ({', '.join(map(str, gpu.get('users') or ['owner unknown']))}) hold "
-        f"{gpu['memory_used_mib']} MiB of GPU {gpu.get('index')}. "
+        f"Other processes ({', '.join(gpu['users'] or ['owner unknown'])}) hold "
+        f"{gpu['memory_used_mib']} MiB of GPU {gpu['index']}. "
         for gpu in used[:4]
     )
     larger = " --gpu-memory GB asks for a larger GPU." if facts and decision.cause == "gpu-oom" else ""
     return f"{shared}{{}}{larger}"
 
 
-def _shm(decision: Decision, facts: Record) -> Optional[str]:
+def _shm(decision: Decision, facts: Facts) -> Optional[str]:
     return f"/dev/shm holds {size(facts['shm_size'])} on this host. {{}}" if facts.get("shm_size") else None
 
 
-def _open_files(decision: Decision, facts: Record) -> Optional[str]:
+def _open_files(decision: Decision, facts: Facts) -> Optional[str]:
     return f"The job's limit is {facts['open_files_limit']} files. {{}}" if facts.get("open_files_limit") else None
 
 
-def _infiniband(decision: Decision, facts: Record) -> Optional[str]:
+def _infiniband(decision: Decision, facts: Facts) -> Optional[str]:
     limit = facts.get("locked_memory_limit")
     if "reg_mr" not in decision.message and "allocate memory" not in decision.message:
         return None
@@ -143,7 +144,7 @@ def _infiniband(decision: Decision, facts: Record) -> Optional[str]:
     )
 
 
-def _interface(decision: Decision, facts: Record) -> Optional[str]:
+def _interface(decision: Decision, facts: Facts) -> Optional[str]:
     address = detail(decision) or ""
     if facts.get("interface"):
         return (
@@ -154,7 +155,7 @@ def _interface(decision: Decision, facts: Record) -> Optional[str]:
     return next((f"That address is {kind}. {{}}" for start, kind in kinds.items() if start in address[:8]), None)
 
 
-def _killed(decision: Decision, facts: Record) -> Optional[str]:
+def _killed(decision: Decision, facts: Facts) -> Optional[str]:
     if decision.code == -KILL or "signal: Killed" in decision.message:
         if facts.get("machine_oom_kills") == 0:
             return "The kernel killed nothing for memory while the job ran. {}"
@@ -168,15 +169,16 @@ def _killed(decision: Decision, facts: Record) -> Optional[str]:
     }.get(-(decision.code or 0))
 
 
-def _unknown(decision: Decision, facts: Record) -> Optional[str]:
+def _unknown(decision: Decision, facts: Facts) -> Optional[str]:
     if re.search(r"(?i)nccl|cud", decision.message):
         return "This error names no cause. Run again with NCCL_DEBUG=WARN and CUDA_LAUNCH_BLOCKING=1."
-    log = (facts.get("first") or {}).get("log")
+    first = facts.get("first")
+    log = first["log"] if first else 0
     which = f"{facts.get('job') or 'ID'}" + f" --rank {log}" * bool(log)
     return f"Read the whole output with ct logs {which}." if facts else None
 
 
-def _peer(decision: Decision, facts: Record) -> Optional[str]:
+def _peer(decision: Decision, facts: Facts) -> Optional[str]:
     if decision.code == 0:
         return (
             "All ranks must make the same collective calls. Look for an early exit, or for uneven numbers of batches."
@@ -185,20 +187,19 @@ def _peer(decision: Decision, facts: Record) -> Optional[str]:
     return _for_ct(advice)(decision, facts)
 
 
-def _for_ct(text: str, only_slurm: bool = False) -> Callable[[Decision, Record], Optional[str]]:
-    def fit(decision: Decision, facts: Record) -> Optional[str]:
-        applies = facts.get("is_slurm") if only_slurm else facts
-        return text.replace("JOB", str(facts.get("job") or "ID")) if applies else None
+def _for_ct(text: str) -> Callable[[Decision, Facts], Optional[str]]:
+    def fit(decision: Decision, facts: Facts) -> Optional[str]:
+        return text.replace("JOB", facts.get("job") or "ID") if facts else None
 
     return fit
 
 
-def _time(decision: Decision, facts: Record) -> Optional[str]:
-    again = "submit with --requeue" if facts.get("is_slurm") else "resume from them"
+def _time(decision: Decision, facts: Facts) -> Optional[str]:
+    again = "submit with --requeue" if facts.get("has_scheduler") else "resume from them"
     return f"Ask for more time with -t, or save checkpoints in $CT_OUTPUT_DIR and {again}." if facts else None
 
 
-_FITTED: Dict[str, Callable[[Decision, Record], Optional[str]]] = {
+_FITTED: Dict[Cause, Callable[[Decision, Facts], Optional[str]]] = {
     "port-in-use": _port,
     "missing-module": _module,
     "missing-file": _file,

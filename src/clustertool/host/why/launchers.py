@@ -3,7 +3,7 @@
 import re
 from typing import Callable, Dict, List, Match, Optional, Tuple
 
-from .findings import HUP, INT, KILL, SIGNALS, TERM, Death, Findings, Place
+from .findings import HUP, INT, KILL, SIGNALS, TERM, Death, Findings, Place, Reporter
 from .speakers import Speaker, identify
 
 _DESCRIPTIONS = {"Killed": KILL, "Out Of Memory": KILL, "Terminated": TERM, "Hangup": HUP, "Interrupt": INT}
@@ -47,7 +47,7 @@ class Launchers:
             _read_layout(self._log, place, speaker, text)
         return False
 
-    def _died(self, reporter: str, code: int, speaker: Optional[Speaker] = None) -> Death:
+    def _died(self, reporter: Reporter, code: int, speaker: Optional[Speaker] = None) -> Death:
         death = Death(self._log, self._place, speaker or self._speaker, code, reporter)
         self._log.deaths.append(death)
         return death

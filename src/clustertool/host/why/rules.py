@@ -4,30 +4,62 @@ Fragments and patterns are in lower case. To start quickly, a pattern is compile
 """
 
 import re
-from typing import NamedTuple, Optional, Tuple
+from typing import NamedTuple, Optional, Sequence, Tuple
+
+from ..state.codes import Cause
 
 
 class Rule(NamedTuple):
     name: str
-    cause: str
+    cause: Cause
     fragments: Tuple[str, ...]  # The message holds one of these,
     needs: str = ""  # and this pattern,
     unless: str = ""  # and not this one.
     is_fatal: bool = False  # It proves a failure by itself. Any other message does so only as an exception's.
     may_follow: bool = False  # Another failure can bring it about, and then comes first.
-    explained_by: Tuple[str, ...] = ()  # Causes that replace it, if a warning near it shows one.
+    explained_by: Tuple[Cause, ...] = ()  # Causes that replace it, if a warning near it shows one.
 
 
 def _rule(
-    name: str, cause: str, *fragments: str, needs: str = "", unless: str = "", flags: str = "", by: str = ""
+    name: str,
+    cause: Cause,
+    *fragments: str,
+    needs: str = "",
+    unless: str = "",
+    flags: str = "",
+    by: Sequence[Cause] = (),
 ) -> Rule:
-    return Rule(name, cause, fragments, needs, unless, "fatal" in flags, "follows" in flags, tuple(by.split()))
+    return Rule(name, cause, fragments, needs, unless, "fatal" in flags, "follows" in flags, tuple(by))
 
 
-_GPU = "cuda-assert cuda-illegal-access gpu-hardware gpu-oom driver-mismatch gpu-arch-mismatch gpu-busy invalid-device"
-_FABRIC = "infiniband network-interface gpu-hardware cuda-assert"
-_NCCL = f"{_GPU} duplicate-gpu shm-too-small infiniband network-interface too-many-open-files peer-died"
-_WORKER = "shm-too-small segfault too-many-open-files host-oom logout-cleanup killed"
+_GPU: Tuple[Cause, ...] = (
+    "cuda-assert",
+    "cuda-illegal-access",
+    "gpu-hardware",
+    "gpu-oom",
+    "driver-mismatch",
+    "gpu-arch-mismatch",
+    "gpu-busy",
+    "invalid-device",
+)
+_FABRIC: Tuple[Cause, ...] = ("infiniband", "network-interface", "gpu-hardware", "cuda-assert")
+_NCCL: Tuple[Cause, ...] = (
+    *_GPU,
+    "duplicate-gpu",
+    "shm-too-small",
+    "infiniband",
+    "network-interface",
+    "too-many-open-files",
+    "peer-died",
+)
+_WORKER: Tuple[Cause, ...] = (
+    "shm-too-small",
+    "segfault",
+    "too-many-open-files",
+    "host-oom",
+    "logout-cleanup",
+    "killed",
+)
 _DISTRIBUTED = r"gloo|nccl|c10d|store|runtimeerror|dist\w+error|socket\w*:|what\(\)"
 _STATE = r"(^|job ?)state[:=]"  # As seff and scontrol print it, at the end of many sites' logs.
 _NO_SPACE = ("no space left on device", "disk quota exceeded", "not enough free disk space", "not enough disk space")
@@ -61,7 +93,7 @@ RULES = (
           "fallen off the bus", "unable to determine the device handle", "gpu requires reset",
           unless=r"errors?\W+0\b"),
     _rule("illegal access", "cuda-illegal-access", "illegal memory access", "cudaerrorillegaladdress",
-          "cuda_error_illegal_address", "misaligned address", flags="follows", by="cuda-assert"),
+          "cuda_error_illegal_address", "misaligned address", flags="follows", by=["cuda-assert"]),
     _rule("gpu memory", "gpu-oom", "out of memory", "out_of_memory", "_status_alloc_failed", "failed to cuda calloc",
           "cudaerrormemoryallocation", "oom when allocating",
           needs=r"cuda|gpu|hip|cublas|cudnn|xla|resource.?exhausted|tried to allocate",
@@ -79,7 +111,7 @@ RULES = (
           "device >= 0 && device < num_gpus", "but your machine only has", "but torch.cuda.device_count() is",
           "you requested gpu", "less than the number of accelerators"),
     _rule("no device", "invalid-device", "no cuda gpus are available", "no cuda-capable device", "no gpus found",
-          "no supported gpu backend", by="driver-mismatch gpu-hardware"),
+          "no supported gpu backend", by=["driver-mismatch", "gpu-hardware"]),
 
     # Resources
     _rule("shared memory", "shm-too-small", "bus error encountered in worker", "killed by signal: bus error",
@@ -98,7 +130,7 @@ RULES = (
           "fatal python error: segmentation fault", "caught signal 11", "windows fatal exception: access violation",
           flags="fatal"),
     _rule("worker hung up on", "hangup", "is killed by signal: hangup", flags="follows"),
-    _rule("worker killed", "killed", "is killed by signal", flags="follows", by="shm-too-small"),
+    _rule("worker killed", "killed", "is killed by signal", flags="follows", by=["shm-too-small"]),
 
     # Collectives
     _rule("unused parameters", "ddp-unused-parameters", "expected to have finished reduction",
@@ -113,7 +145,7 @@ RULES = (
     _rule("watchdog", "collective-timeout", "caught collective operation timeout", "watchdog got stuck",
           flags="fatal", by=_FABRIC),
     _rule("barrier's peer", "peer-died", "failed to pass monitoredbarrier", needs="connection (closed|reset)"),
-    _rule("at the barrier", "peer-died", "successfully reached monitoredbarrier", by="collective-timeout"),
+    _rule("at the barrier", "peer-died", "successfully reached monitoredbarrier", by=["collective-timeout"]),
     _rule("collective", "collective-timeout", "operation to complete", "failed to pass monitoredbarrier",
           "timed out in monitoredbarrier", "milliseconds before timing out", "application timeout caused pair closure",
           needs="time|monitoredbarrier", by=_FABRIC),
@@ -185,11 +217,11 @@ RULES = (
           "ncclinvalidusage", flags="follows", by=_NCCL),
     _rule("cuda error", "unknown", "cuda error", "cudnn error", "cuda unknown error", "cudagetdevicecount",
           "cuda driver error", "cuda driver initialization failed", "cuda runtime error", by=_GPU),
-    _rule("no cudnn engine", "user-exception", "unable to find an engine", by="missing-library"),
+    _rule("no cudnn engine", "user-exception", "unable to find an engine", by=["missing-library"]),
     _rule("cuda is off", "user-exception", "cuda", "gpu", needs="available|support|require|need|no cuda",
-          by="driver-mismatch gpu-hardware"),
+          by=["driver-mismatch", "gpu-hardware"]),
     _rule("hydra", "user-exception", "error locating target", "error in call to target", needs="^error", flags="fatal"),
-    _rule("wandb failed", "user-exception", "wandb", "exception: problem", by="wandb-auth"),
+    _rule("wandb failed", "user-exception", "wandb", "exception: problem", by=["wandb-auth"]),
     _rule("pipe", "user-exception", "brokenpipeerror", "connectionreseterror", "eoferror", "calledprocesserror",
           "connectionrefusederror", flags="follows"),
     _rule("interrupt", "killed", "keyboardinterrupt"),

@@ -1,13 +1,14 @@
 """Set aside what a job lived through: earlier attempts, caught exceptions, and the launcher's own tidying up."""
 
 import re
-from typing import List, Optional
+from typing import List, Optional, Tuple
 
+from ..state.codes import Cause
 from .errors import GOES_ON, OPTIONAL
 from .findings import GOING_ON, HUP, INT, KILL, TERM, Death, Error, Findings, Place
 
 # The surest first: submitit takes any early signal for a preemption.
-ENDINGS = ("node-failure", "time-limit", "preempted")
+ENDINGS: Tuple[Cause, ...] = ("node-failure", "time-limit", "preempted")
 
 
 class Standing:

@@ -1,6 +1,10 @@
 """For each cause, what happened and the fix that suits any job. `{}` stands for the thing at fault."""
 
-WORDS = {
+from typing import Dict, Tuple
+
+from ..state.codes import Cause
+
+WORDS: Dict[Cause, Tuple[str, str]] = {
     "port-in-use": (
         "port {} is already in use",
         "Choose a free port (MASTER_PORT, or torchrun's --master_port), or use torchrun --standalone on one node. "

@@ -11,7 +11,8 @@ import threading
 import time
 from typing import Dict, List, Optional, Tuple
 
-from ...state.records import Record
+from ...system import shapes
+from .messages import Message
 
 _SIOCGIFADDR, _IPPROTO_IPV6, _TCP_USER_TIMEOUT = 0x8915, 41, 18
 _FOR_THE_OTHERS = 0.1
@@ -63,7 +64,7 @@ class Link:
     def fileno(self) -> int:
         return self.socket.fileno()
 
-    def send(self, message: Record) -> None:
+    def send(self, message: Message) -> None:
         """A broken link shows at the next `receive`."""
         with contextlib.suppress(OSError):
             self.socket.sendall(json.dumps(message).encode() + b"\n")
@@ -75,8 +76,8 @@ class Link:
             while self.socket.recv(1 << 16):
                 pass
 
-    def receive(self, seconds: float, most: int = 1 << 28) -> Optional[Record]:
-        """None if nothing has come yet. The link's end is a message too: {"gone": whether it fell silent}."""
+    def receive(self, seconds: float, most: int = 1 << 28) -> Optional[Message]:
+        """None if nothing has come yet. The link's end is a message too."""
         deadline = time.monotonic() + seconds
         try:
             while b"\n" not in self._received:
@@ -87,8 +88,8 @@ class Link:
                     return {"gone": False}
                 self._received += more
             line, _, self._received = self._received.partition(b"\n")
-            return dict(json.loads(line.decode()))
-        except (ConnectionError, ValueError, TypeError):
+            return shapes.check(Message, json.loads(line.decode()))
+        except (ConnectionError, ValueError, shapes.Misshapen):
             return {"gone": False}
         except OSError:
             return {"gone": True}

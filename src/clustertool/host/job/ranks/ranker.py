@@ -1,6 +1,6 @@
 """The first process of a part with ranks. It starts them, and exits as soon as any rank of the whole job has failed.
 
-The supervisor then ends the rest, as it would any job's leftovers. A guest's *last words* to the leader carry its
+The supervisor then ends the rest, as it would any job's leftovers. A guest's last message to the leader carries its
 first failure, its host's facts and the ends of its logs, so that the leader alone can say why the job died.
 """
 
@@ -9,28 +9,29 @@ import os
 import select
 import signal
 import time
-from typing import Callable, Dict, List, Optional
+from typing import Callable, Dict, List
 
 from ...debug import stacks
 from ...state import trial, verdict
-from ...state.records import Record
 from ...system import beacons, processes
+from ...why.facts import Absent
 from .. import postmortem, unfinished
 from ..attempt import Attempt, beacon_name, stacks_path
 from ..family import survivors
+from .messages import Message
 from .network import Link
 
 # A guest's exit code when the leader was stopped or ran out of time, so that its ranks get the same grace.
 CUT_SHORT = 3
 
-_FOR_LEAVERS, _FOR_LAST_WORDS, _GRACE = 5.0, 10.0, 10.0
+_FOR_LEAVERS, _FOR_LAST_MESSAGES, _GRACE = 5.0, 10.0, 10.0
 
 
 class Ranker:
     def __init__(self, attempt: Attempt, links: Dict[int, Link]) -> None:
         self._attempt, self._links = attempt, dict(links)
         self._ranks: Dict[int, int] = {}
-        self._words: Dict[int, Record] = {}  # By part, in the order in which they came.
+        self._last_messages: Dict[int, Message] = {}  # By part, in the order in which they came.
         self._finished: List[int] = []  # Ranks, on any host, that exited with 0.
         self._failed: List[int] = []  # Pids.
         self._is_told_to_end = False
@@ -44,10 +45,10 @@ class Ranker:
         if self._attempt.is_guest:
             signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_is_told_to_end", True))
         self._ranks = {start(rank): rank for rank in self._attempt.ranks}
-        while not self._words and not self._is_told_to_end:
+        while not self._last_messages and not self._is_told_to_end:
             self._reap()
             self._listen(0)
-            if self._words or not (self._ranks or (self._links and not self._attempt.is_guest)):
+            if self._last_messages or not (self._ranks or (self._links and not self._attempt.is_guest)):
                 break
             select.select([waker, *(link.fileno() for link in self._links.values())], [], [])
             with contextlib.suppress(BlockingIOError):
@@ -70,7 +71,7 @@ class Ranker:
         # Of two that are found dead at once, the one that was killed is the likelier cause.
         for rank, _, status in sorted(ends, key=lambda end: not os.WIFSIGNALED(end[2])):
             if status:
-                self._words.setdefault(
+                self._last_messages.setdefault(
                     self._attempt.part_number, {"first": postmortem.death(self._attempt, status, rank)}
                 )
         # An agent that got no trial would leave the other ranks waiting for ever.
@@ -84,13 +85,12 @@ class Ranker:
     def _await_leavers(self) -> None:
         """A rank that leaves its group early makes the others fail, and they may well exit before it does."""
         attempt, deadline = self._attempt, time.monotonic() + _FOR_LEAVERS
-        with contextlib.suppress(OSError):
-            left = stacks.told(stacks_path(attempt.batch, attempt.job, attempt.part))["leaves"]
-            failure = min((left.get(pid) or 0 for pid in self._failed), default=deadline)
-            early = {pid for pid, when in left.items() if when and when < failure}
-            while early & set(self._ranks) and time.monotonic() < deadline:
-                time.sleep(0.02)
-                self._reap()
+        left = stacks.notes(stacks_path(attempt.batch, attempt.job, attempt.part))["leaves"]
+        failure = min((left.get(pid) or 0 for pid in self._failed), default=deadline)
+        early = {pid for pid, when in left.items() if when and when < failure}
+        while early & set(self._ranks) and time.monotonic() < deadline:
+            time.sleep(0.02)
+            self._reap()
 
     def _listen(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -98,49 +98,52 @@ class Ranker:
             message = link.receive(max(0.0, deadline - time.monotonic()))
             if message:
                 self._finished += message.get("finished", [])
-                self._words.update({} if message.get("done") else {part: message})
+                self._last_messages.update({} if message.get("done") else {part: message})
                 if not self._attempt.is_guest:
                     self._links.pop(part).socket.close()
 
     def _leave(self) -> int:
         attempt = self._attempt
-        if not self._ranks and not self._words:
+        if not self._ranks and not self._last_messages:
             self._links[0].send({"done": True, "finished": self._finished})
             return 0
         self._reap()
-        words = {"first": self._words.get(attempt.part_number, {}).get("first"), "stop": attempt.stop_request()}
-        facts = postmortem.facts(attempt)
+        first = self._last_messages.get(attempt.part_number, {}).get("first")
+        message = Message(first=first, stop=attempt.stop_request(), facts=postmortem.facts(attempt))
         if not self._is_told_to_end:
             self._await_leavers()
-        self._links[0].send(dict(words, finished=self._finished, facts=facts, tails=postmortem.tails(attempt)))
+        self._links[0].send({**message, "finished": self._finished, "tails": postmortem.tails(attempt)})
         self._links[0].finish()
-        return CUT_SHORT if self._words.get(0) == {"gone": False} else 1
+        return CUT_SHORT if self._last_messages.get(0) == {"gone": False} else 1
 
     def _conclude(self) -> int:
-        if not self._words:
+        if not self._last_messages:
             return 0
-        cause = next(iter(self._words))
+        cause = next(iter(self._last_messages))
         for link in self._links.values():
             link.send({"end": True})
-        self._listen(_FOR_LAST_WORDS)
+        self._listen(_FOR_LAST_MESSAGES)
         self._reap()
         self._await_leavers()
-        deaths: List[Record] = [words["first"] for words in self._words.values() if words.get("first")]
-        first: Optional[Record] = min(deaths, key=lambda death: not death["signal"], default=None)
-        absent = [
-            part for part, words in self._words.items() if "gone" in words or (part == cause and not words["first"])
-        ]
-        telling = [words for words in self._words.values() if (words.get("facts") or {}).get("oom_kills")]
-        telling += [words for words in self._words.values() if first and words.get("first") is first]
-        report = {
-            "first": first,
-            "finished": self._finished,
-            "absent": absent
-            and {"host": self._attempt.hosts[absent[0]], "is_silent": self._words[absent[0]].get("gone")},
-            "is_stopped": any(words.get("stop") for words in self._words.values()),
-            "facts": next((words.get("facts") for words in telling), None),
-            "tails": [tail for words in self._words.values() for tail in words.get("tails", [])],
-        }
+        messages = list(self._last_messages.values())
+        deaths = [death for death in (one.get("first") for one in messages) if death]
+        first = min(deaths, key=lambda death: not death["signal"], default=None)
+        absent = (
+            Absent(host=self._attempt.hosts[part], is_silent=one.get("gone"))
+            for part, one in self._last_messages.items()
+            if "gone" in one or (part == cause and not one.get("first"))
+        )
+        telling = [one for one in messages if "facts" in one and one["facts"].get("oom_kills")]
+        telling += [one for one in messages if first and one.get("first") is first]
+        report = postmortem.RanksReport(
+            at=time.time(),
+            first=first,
+            finished=self._finished,
+            absent=next(absent, None),
+            is_stopped=any(one.get("stop") for one in messages),
+            facts=telling[0].get("facts") if telling else None,
+            tails=[tail for one in messages for tail in one.get("tails", [])],
+        )
         with contextlib.suppress(OSError):
             postmortem.keep_report(self._attempt, report)
         return verdict.code_of(first) if first else 1

@@ -1,8 +1,6 @@
 """Put a debugger into this process: at its start if it is a rank that `ct debug` chose, or later on a signal.
 
-An *order* has the debugger's `kind`, the `tool` folder that ct brought, its oldest `python`, and the `laptop`'s and the
-job's (`work`) project folders. One for a start also has the `ranks`, how many `seconds` to wait, and whether it
-`takes_snippets`, which are run by `python -c`.
+An *order* says which debugger, and how. `schema.Debug` is its shape.
 """
 
 import contextlib
@@ -14,9 +12,12 @@ import sys
 import threading
 import time
 from types import FrameType, TracebackType
-from typing import Any, Dict, List, Optional
+from typing import TYPE_CHECKING, Any, List, Optional
 
 from . import ORDER_SIGNAL, sockets, tell
+
+if TYPE_CHECKING:
+    from ...state.schema import Debug
 
 _LAUNCHER = re.compile(
     r"(.*/)?(torchrun|torch\.distributed\.(run|launch)|accelerate|deepspeed|wandb|conda|mamba|poetry|pipenv|pdm|hatch|pip3?)"
@@ -28,7 +29,7 @@ _PR_SET_PTRACER, _GAVE_UP = 0x59616D61, 75
 class Debugger:
     """What the three have in common. A new client takes the place of an old one, whose link may have gone silent."""
 
-    def __init__(self, order: Dict[str, Any]) -> None:
+    def __init__(self, order: "Debug") -> None:
         self.order = order
         self.client: Any = None
         self.arrived = threading.Event()
@@ -104,7 +105,7 @@ def at_start() -> None:
 def consider(rank: int, size: int, is_spawned: bool = False) -> None:
     """A rank's own children inherit its variables, and are left alone."""
     global _is_waiting
-    order = json.loads(os.environ["CT_DEBUG"])
+    order: Debug = json.loads(os.environ["CT_DEBUG"])
     if size:
         tell("size", size)
     if rank not in order["ranks"] or (os.environ.get("CT_DEBUG_TAKEN") == str(rank) and not is_spawned):
@@ -144,7 +145,7 @@ def _obey(frame: Optional[FrameType]) -> None:
         return _debugger.take_over(frame)
     with open(os.environ["CT_STACKS_FILE"], errors="replace") as file:
         orders = re.findall(rf"(?m)^ct-order {os.getpid()} (.*)$", file.read())
-    order = json.loads(orders[-1]) if orders else {"kind": "interrupt"}
+    order: Debug = json.loads(orders[-1]) if orders else {"kind": "interrupt"}
     if order["kind"] == "cuda-gdb":
         __import__("ctypes").CDLL(None).prctl(_PR_SET_PTRACER, order["tracer"], 0, 0, 0)
         tell("traceable", True)
@@ -162,11 +163,12 @@ def post_mortem(error: BaseException) -> None:
             _debugger.post_mortem(error)
 
 
-def _begin(order: Dict[str, Any]) -> Optional[Debugger]:
+def _begin(order: "Debug") -> Optional[Debugger]:
     global _debugger
     # An older Python may have a release of its own that suits it.
-    if order.get("tool") and list(sys.version_info[:2]) >= order["python"]:
-        sys.path.insert(0, order["tool"])
+    tool = order.get("tool")
+    if tool and list(sys.version_info[:2]) >= order["python"]:
+        sys.path.insert(0, tool)
     try:
         debugger: Debugger = __import__(f"{__package__}.with_{order['kind']}", fromlist=["make"]).make(order)
         debugger.start()

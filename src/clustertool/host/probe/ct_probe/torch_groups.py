@@ -103,7 +103,7 @@ def _check_port(port: Any, is_server: bool) -> None:
     """Two jobs on one port can merge, and then sum each other's gradients with no error."""
     if port and port not in ("0", os.environ["CT_MASTER_PORT"]) and is_server:
         held = ports.holder(int(port))
-        who = held and f"{held['user']}" + f" (pid {held['pid']}, {held['command']})" * bool(held["pid"])
+        who = held and held.user + f" (pid {held.pid}, {held.command})" * bool(held.pid)
         risk = f"which {who} holds" if who else "where another job may clash or merge with it"
         advice = f"Leave MASTER_PORT at {os.environ['CT_MASTER_PORT']}, which ct has reserved for this job"
         print(f"ct: this job hard-codes port {port}, {risk}. {advice}", file=sys.stderr)

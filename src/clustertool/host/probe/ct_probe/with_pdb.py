@@ -4,9 +4,12 @@ import contextlib
 import pdb
 import sys
 from types import FrameType
-from typing import Any, Dict, Iterator, Optional
+from typing import TYPE_CHECKING, Any, Iterator, Optional
 
 from .debugging import Debugger
+
+if TYPE_CHECKING:
+    from ...state.schema import Debug
 
 
 class Terminal:
@@ -83,7 +86,7 @@ class Pdb(Debugger):
             self._session.interaction(None, error.__traceback__)
 
 
-def make(order: Dict[str, Any]) -> Debugger:
+def make(order: "Debug") -> Debugger:
     return Pdb(order)
 
 

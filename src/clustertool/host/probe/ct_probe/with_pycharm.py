@@ -4,15 +4,18 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Any, Dict, Optional
+from typing import TYPE_CHECKING, Any, Optional
 
 from .debugging import Debugger
+
+if TYPE_CHECKING:
+    from ...state.schema import Debug
 
 _PATIENCE = 30
 
 
 class Pydevd(Debugger):
-    def __init__(self, order: Dict[str, Any]) -> None:
+    def __init__(self, order: "Debug") -> None:
         super().__init__(order)
         __import__("pydevd_pycharm")
         self._pydevd: Any = sys.modules["pydevd"]
@@ -71,5 +74,5 @@ class Pydevd(Debugger):
         return session if session and not session._finish_debugging_session else None
 
 
-def make(order: Dict[str, Any]) -> Debugger:
+def make(order: "Debug") -> Debugger:
     return Pydevd(order)

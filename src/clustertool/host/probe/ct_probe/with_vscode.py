@@ -8,15 +8,18 @@ import socket
 import sys
 import threading
 from types import FrameType
-from typing import Any, BinaryIO, Dict, Optional
+from typing import TYPE_CHECKING, Any, BinaryIO, Optional
 
 from .debugging import Debugger
+
+if TYPE_CHECKING:
+    from ...state.schema import Debug
 
 _DETACH = {"seq": 1 << 30, "type": "request", "command": "disconnect", "arguments": {"terminateDebuggee": False}}
 
 
 class Debugpy(Debugger):
-    def __init__(self, order: Dict[str, Any]) -> None:
+    def __init__(self, order: "Debug") -> None:
         super().__init__(order)
         os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
         self._debugpy: Any = __import__("debugpy.server")
@@ -87,7 +90,7 @@ class Debugpy(Debugger):
                         client.sendall(_framed(body))
 
 
-def make(order: Dict[str, Any]) -> Debugger:
+def make(order: "Debug") -> Debugger:
     return Debugpy(order)
 
 
