@@ -195,7 +195,7 @@ def test_gpus_that_a_job_chooses_itself_and_sbatch_lines_are_remarked(site):
 )
 def test_a_printed_number_is_read_whole(tmp_path, text, value):
     (tmp_path / "log").write_text(text + "\n")
-    assert metrics.from_log(str(tmp_path / "log"), "loss") == value
+    assert metrics.last_in(metrics.Files("", str(tmp_path / "log")), "loss")["loss"] == value
 
 
 def test_any_of_pythons_formats_is_read_back(tmp_path):
@@ -204,7 +204,9 @@ def test_any_of_pythons_formats_is_read_back(tmp_path):
         value = chance.uniform(-1, 1) * 10 ** chance.randint(-6, 10)
         text = format(value, chance.choice([",.2f", ",.0f", ",", "_.1f", ".3e", "g", "+.4f", ",.7g"]))
         (tmp_path / "log").write_text(f"step 3, loss: {text}{chance.choice(['', ', lr: 100', ' |', ','])}\n")
-        assert metrics.from_log(str(tmp_path / "log"), "loss") == float(text.replace(",", "")), text
+        assert metrics.last_in(metrics.Files("", str(tmp_path / "log")), "loss")["loss"] == float(
+            text.replace(",", "")
+        ), text
 
 
 def test_an_attempt_with_nothing_left_to_train_keeps_the_metric_and_results_shows_the_direction(local):

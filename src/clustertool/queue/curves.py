@@ -13,12 +13,12 @@ def read(
 ) -> dict[int, list[list[float]]]:
     """By job, pairs of a report's number and its value, of the latest attempt. A host that fails is left out."""
     by_folder = session_per_folder(work, survey.answered())
-    attempts: dict[str, list[list[int]]] = {}
+    attempts: dict[str, list[tuple[int, int]]] = {}
     for number in numbers:
         folder, row = work.locate(number)
         attempt = row["attempt"] - (row["state"] == "queued")
         if attempt and folder in by_folder:
-            attempts.setdefault(folder, []).append([number, attempt])
+            attempts.setdefault(folder, []).append((number, attempt))
     replies, _ = fanout.each(
         attempts,
         lambda folder: by_folder[folder].call(

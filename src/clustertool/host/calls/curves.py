@@ -1,39 +1,31 @@
 """How a metric went, report by report."""
 
-from typing import Dict, Iterator, List, Tuple
-
-from ..job.metrics import Reports, thin
+from ..job.metrics import Curve, Files, files_of, thin
 from ..state.batch import Batch
-from ..state.records import Record
 from ..system import heartbeat
+from ..system.shapes import Dict, List, Tuple, TypedDict
 from .context import Context
 
-
-class _BeatingReports(Reports):
-    """One log can be long enough for the laptop to take the host for stuck."""
-
-    def _new_lines(self, path: str, other_end: bytes) -> Iterator[bytes]:
-        for block in super()._new_lines(path, other_end):
-            heartbeat.beat()
-            yield block
-
-
 # An agent serves one session, so polling reads only what is new.
-_kept: Dict[Tuple[str, str], Reports] = {}
+_kept: Dict[Tuple[Files, str], Curve] = {}
 
 
-def read(context: Context, batch_id: str, attempts: List[List[int]], name: str, most_points: int) -> Record:
+class Curves(TypedDict):
+    curves: List[Tuple[int, List[List[float]]]]  # A job, and its points as `thin` gives them.
+
+
+def read(context: Context, batch_id: str, attempts: List[Tuple[int, int]], name: str, most_points: int) -> Curves:
     """`attempts` are pairs of a job and an attempt. If that reported nothing, an earlier one counts."""
     batch = Batch(context.folder, batch_id)
     curves = []
     for job, latest in attempts:
         for attempt in range(latest, 0, -1):
             heartbeat.beat()
-            path = batch.metrics_path(job, attempt)
-            if (path, name) not in _kept:
-                _kept[path, name] = _BeatingReports(path, batch.log_path(job, attempt), name)
-            values = _kept[path, name].values()
+            files = files_of(batch, job, attempt)
+            if (files, name) not in _kept:
+                _kept[files, name] = Curve(files, name)
+            values = _kept[files, name].values()
             if values:
-                curves.append([job, thin(values, most_points)])
+                curves.append((job, thin(values, most_points)))
                 break
     return {"curves": curves}

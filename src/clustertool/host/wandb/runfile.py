@@ -9,29 +9,37 @@ import json
 import os
 import struct
 import zlib
-from typing import Any, BinaryIO, Dict, Iterator, List, Tuple
+from typing import BinaryIO, Iterator
 
-from ..state.records import Record
+from ..state.schema import Values
 from ..system import heartbeat
+from ..system.shapes import List, Optional, Tuple, TypedDict
 
 _BLOCK, _HEADER = 32768, 7
-_LATEST_BYTES = 4 << 20
 _WHOLE, _FIRST, _LAST = 1, 2, 4
 _HISTORY, _SUMMARY, _RUN, _EXIT = 2, 3, 17, 18
 
 
-def describe(path: str) -> Record:
-    """`last_step` is -1 with no history. It reads from the end, and only as far back as the last row."""
-    found: Record = {"entity": None, "project": None, "is_empty": True, "has_ended": False, "last_step": -1}
+class Progress(TypedDict):
+    entity: Optional[str]
+    project: Optional[str]
+    is_empty: bool
+    has_ended: bool
+    last_step: int  # -1 with no history.
+
+
+def describe(path: str) -> Progress:
+    """It reads from the end, and only as far back as the last row."""
+    found = Progress(entity=None, project=None, is_empty=True, has_ended=False, last_step=-1)
     with open(path, "rb") as file:
-        for kind, body in _records(file, 0):
+        for _, kind, body in _records(file, 0):
             if kind == _RUN:
                 names = {number: text.decode(errors="replace") for number, text in _fields(body)}
-                found.update(entity=names.get(2), project=names.get(3), is_empty=False)
+                found.update({"entity": names.get(2), "project": names.get(3), "is_empty": False})
                 break
         size, span = os.fstat(file.fileno()).st_size, _BLOCK
         while found["last_step"] < 0 and span < 8 * max(size, _BLOCK):
-            for kind, body in _records(file, max(0, size - span)):
+            for _, kind, body in _records(file, max(0, size - span)):
                 found["has_ended"] |= kind == _EXIT
                 step = _items(body).get("_step") if kind == _HISTORY else None
                 found["last_step"] = step if isinstance(step, int) else found["last_step"]
@@ -39,21 +47,26 @@ def describe(path: str) -> Record:
     return found
 
 
-def latest_rows(folder: str) -> Iterator[Record]:
-    """What the folder's newest run last logged, or put in its summary."""
-    paths = glob.glob(os.path.join(glob.escape(folder), "latest-run", "run-*.wandb"))
-    with contextlib.suppress(OSError, IndexError), open(paths[0], "rb") as file:
-        for kind, body in _records(file, max(0, os.fstat(file.fileno()).st_size - _LATEST_BYTES)):
-            if kind in (_HISTORY, _SUMMARY):
-                yield {name: value for name, value in _items(body).items() if not name.startswith("_")}
+def latest(folder: str) -> Optional[str]:
+    """The file of the folder's newest run."""
+    return next(glob.iglob(os.path.join(glob.escape(folder), "latest-run", "run-*.wandb")), None)
 
 
-def _records(file: BinaryIO, offset: int) -> Iterator[Tuple[int, bytes]]:
+def rows(file: BinaryIO, offset: int) -> Iterator[Tuple[int, Values, bool]]:
+    """What was logged past the offset: where each row ends, its values, and whether they went to the summary."""
+    for end, kind, body in _records(file, offset):
+        if end > offset:
+            items = _items(body) if kind in (_HISTORY, _SUMMARY) else {}
+            yield end, {name: value for name, value in items.items() if not name.startswith("_")}, kind == _SUMMARY
+
+
+def _records(file: BinaryIO, offset: int) -> Iterator[Tuple[int, int, bytes]]:
+    """Where each ends, its kind and its body, from the start of the offset's block."""
     start = file.seek(offset - offset % _BLOCK)
     pieces: List[bytes] = []
     for block in iter(lambda: file.read(_BLOCK), b""):
         heartbeat.beat()
-        at, start = 0 if start else _HEADER, 1
+        at = 0 if start else _HEADER
         while at + _HEADER <= len(block):
             check, length, kind = struct.unpack_from("<IHB", block, at)
             data = block[at + _HEADER : at + _HEADER + length]
@@ -63,11 +76,14 @@ def _records(file: BinaryIO, offset: int) -> Iterator[Tuple[int, bytes]]:
             at += _HEADER + length
             pieces = [data] if kind in (_WHOLE, _FIRST) else pieces and [*pieces, data]
             if kind in (_WHOLE, _LAST):
-                yield from _fields(b"".join(pieces))
+                yield from ((start + at, *field) for field in _fields(b"".join(pieces)))
                 pieces = []
+        if len(block) < _BLOCK:  # What is written from now on would not be read from a block's start.
+            return
+        start += _BLOCK
 
 
-def _items(body: bytes) -> Dict[str, Any]:
+def _items(body: bytes) -> Values:
     row = {}
     for item in (_fields(item) for number, item in _fields(body) if number == 1):
         name = ".".join(text.decode(errors="replace") for number, text in item if number in (1, 2))
