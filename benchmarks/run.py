@@ -131,13 +131,16 @@ def ps(lab):
         for count in (100, 10_000):
             with researcher(lab, 1) as alice:
                 (_run_sweep if shape == "one sweep" else _copy_job)(alice, count)
+                time.sleep(2.5)  # What changed a moment ago is not cached.
+                first = seconds(lambda: alice.ct("ps", "-a"))
                 times.append([median_seconds(lambda form=form: alice.ct(*form)) for form in forms])
                 assert len(alice.jobs("-a")) == count
         for form, few, many in zip(forms, *times, strict=True):
-            limit = 5 if form == ["ps"] else None  # The other two print every job, or every submit.
+            limit = None if "--json" in form else 5
             report(
                 f"{' '.join(form)}: 10,000 / 100 ended jobs, {shape}", many / few, limit, f"{many:.3f} / {few:.3f} s"
             )
+        report(f"the first ps -a over 10,000, {shape} (s)", first, None, "")
 
 
 def _run_sweep(alice, count):

@@ -1,22 +1,28 @@
 """Random interleavings of hosts that share a folder and know only what they last read."""
 
+import json
 import os
 import random
+import tarfile
 
 import pytest
 
 from clustertool.host.state import records, slots
 from clustertool.host.state.batch import Batch
 from clustertool.host.state.folder import StateFolder
+from clustertool.host.state.records import Stored
+from clustertool.host.system import machine
 
 JOBS, LIMIT = 60, 3
+with tarfile.open(os.path.join(os.path.dirname(__file__), "../stored/format1/ssh.tar.gz")) as stored:
+    REQUEST = json.loads(stored.extractfile(next(one for one in stored if "request.json" in one.name)).read().decode())
 
 
 def new_batch(root):
     folder = StateFolder(str(root))
     os.makedirs(folder.path("batches", "b", "records"))
-    records.publish(folder.path("batches", "b", "request.json"), {"retries": 1, "slurm": None})
-    deal = {"jobs": {folder.id: [1, JOBS + 1]}, "slots": {folder.id: [1, LIMIT + 1]}}
+    records.publish(folder.path("batches", "b", "request.json"), dict(REQUEST, retries=1))
+    deal = {"jobs": {folder.id: [1, JOBS + 1]}, "slots": {folder.id: [1, LIMIT + 1]}, "members": {}}
     records.publish(folder.path("batches", "b", "deal.json"), deal)
     return lambda: refreshed(Batch(folder, "b"))
 
@@ -31,6 +37,7 @@ def test_each_attempt_starts_once_within_the_limit_and_none_is_lost(tmp_path, mo
     monkeypatch.setattr(os, "fsync", lambda _: None)
     chance, open_batch = random.Random(seed), new_batch(tmp_path)
     hosts, running, started = [open_batch() for _ in range(3)], [], []
+    me = machine.identify("host", str(tmp_path))
     for _ in range(20_000):
         place, action = chance.randrange(3), chance.choice(["read", "start", "start", "die", "end", "end", "cancel"])
         host = hosts[place]
@@ -44,15 +51,8 @@ def test_each_attempt_starts_once_within_the_limit_and_none_is_lost(tmp_path, mo
                 slots.take(host, row)
             hosts[place] = open_batch()
         elif action == "start" and row and slots.take(host, row):
-            claim = dict(
-                row,
-                kind="run",
-                params={},
-                releases=0,
-                is_probe=False,
-                parts=[{"number": 0, "host": str(place), "gpus": []}],
-            )
-            if host.ledger.publish("{job}.{turn}.claim".format(**row), claim):
+            part = {"number": 0, "host": str(place), "gpus": [], "token": "t", "machine": me}
+            if host.claim(row, part, {}):
                 running.append(row)
                 started.append((row["job"], row["attempt"]))
         elif action == "cancel" and row and chance.random() < 0.1:
@@ -63,6 +63,7 @@ def test_each_attempt_starts_once_within_the_limit_and_none_is_lost(tmp_path, mo
             row, state = running.pop(chance.randrange(len(running))), chance.choice(["succeeded", "failed"])
             again = {"attempt": row["attempt"] + 1, "retries": 0} if state == "failed" and row["retries"] else None
             end = {"at": 1, "state": state, "again": again, "exit_code": 0, "reason": "", "metrics": {}, "blame": None}
+            end.update(params=None, cause=None, culprit=None)
             records.publish(host.ledger.path("{job}.{turn}.end.0".format(**row)), end)
         assert len(running) <= LIMIT
     final = open_batch().ledger
@@ -80,4 +81,4 @@ def test_each_attempt_starts_once_within_the_limit_and_none_is_lost(tmp_path, mo
 def test_a_record_is_written_once(tmp_path):
     path = str(tmp_path / "claim")
     assert [records.publish(path, {"by": name}) for name in "ab"] == [True, False]
-    assert records.read(path) == {"by": "a", "format": 1} and os.listdir(str(tmp_path)) == ["claim"]
+    assert records.read(path, Stored) == {"by": "a", "format": 1} and os.listdir(str(tmp_path)) == ["claim"]

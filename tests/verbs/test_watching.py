@@ -99,6 +99,7 @@ def test_ps_leaves_out_old_work_unless_asked(local):
 def test_every_record_carries_its_format_and_an_unreadable_one_is_reported_and_kept(local):
     sweep, other = local.sweep(3, "-r", "1", "--wait"), local.submit("true")
     local.ct("wait", other)
+    until(lambda: not local.daemons("ct-guard"))  # They tidy up after their jobs.
     stored = [*local.state.rglob("*.json"), *local.state.glob("batches/*/records/[0-9s]*")]
     assert len(stored) > 20 and {json.loads(path.read_text())["format"] for path in stored} == {1}
     record = local.state / "batches" / sweep / "records" / "2.1.end.0"

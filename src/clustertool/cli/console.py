@@ -3,6 +3,10 @@
 import os
 import sys
 
+TYPE_CHECKING = False  # Importing typing would slow `ct --help`.
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
 _COLOURS = {
     **dict.fromkeys(("succeeded", "free", "ok"), "32"),
     **dict.fromkeys(("failed", "lost", "busy", "fault"), "31"),
@@ -66,7 +70,7 @@ def choose(question: str, answers: tuple[str, ...]) -> str | None:
             return fitting[0] if typed else None
 
 
-def print_json(value: dict[str, object]) -> None:
+def print_json(value: "Mapping[str, object]") -> None:
     import json
 
     try:

@@ -21,7 +21,7 @@ def command(config: Config, host: Host, text: str, project: str, as_root: bool =
         # Root's shell starts afresh, and its ~ is another.
         settings = config.job_settings(host)
         mapped = {word: re.sub(r"^~/", '"$ct_home"/', words) for word, words in settings["commands"].items()}
-        lines[:0] = shell.preamble(dict(settings, commands=mapped), prefix=False)
+        lines[:0] = shell.preamble({**settings, "commands": mapped}, prefix=False)
     return Script(_surroundings(config, host), shell.as_word(place), lines, missing, as_root)
 
 

@@ -1,8 +1,5 @@
 """The sessions that one ct command holds, and the laptop's memory of where it sent work."""
 
-# ruff: noqa: UP045
-# `shapes.check` reads only the forms of `shapes`, not the built-in ones.
-
 import contextlib
 import functools
 import json
@@ -16,7 +13,7 @@ from ..config.selection import select
 from ..errors import UsageError
 from ..host.state.records import FORMAT
 from ..host.system import shapes
-from ..host.system.shapes import List, Optional, TypedDict
+from ..host.system.shapes import List, TypedDict
 from ..remote.session import Session
 from ..sync.cache import cache_path
 from . import advice
@@ -33,13 +30,13 @@ class _SavedHost(TypedDict):
 
     name: str
     is_local: bool
-    user: Optional[str]
-    key: Optional[str]
+    user: str | None
+    key: str | None
     state_dir: str
     timeout: float
     path: List[str]
-    python3: Optional[str]
-    target_dir: Optional[str]
+    python3: str | None
+    target_dir: str | None
 
 
 class _SubmitHead(TypedDict):

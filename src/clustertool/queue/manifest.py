@@ -1,8 +1,5 @@
 """What a job or sweep was and what came of it, in a form that needs no host. docs/files.md describes the file."""
 
-# ruff: noqa: UP045
-# `shapes.check` reads only the forms of `shapes`, not the built-in ones.
-
 import json
 import math
 import os
@@ -16,7 +13,7 @@ from ..host.files import transfer
 from ..host.state.codes import Cause, State
 from ..host.state.schema import FromHost, Git, Values
 from ..host.system import shapes
-from ..host.system.shapes import Annotated, Dict, List, Optional, TypedDict
+from ..host.system.shapes import Annotated, Dict, List, TypedDict
 from . import ranking
 from .job import Job
 from .work import Target
@@ -34,29 +31,29 @@ class _StoredJob(TypedDict):
 
     id: str
     name: str
-    sweep: Optional[str]
+    sweep: str | None
     number: int
-    host: Optional[str]
+    host: str | None
     state: State
-    exit_code: Optional[int]
-    reason: Optional[str]
+    exit_code: int | None
+    reason: str | None
     gpus: List[int]
     attempt: int
     command: str
     params: Values
     metrics: Values
     submitted_at: float
-    started_at: Optional[float]
-    ended_at: Optional[float]
-    git: Optional[Git]
-    node: Optional[str]
-    slurm_id: Optional[str]
+    started_at: float | None
+    ended_at: float | None
+    git: Git | None
+    node: str | None
+    slurm_id: str | None
     stopped_early: bool
     hosts: List[str]
     ranks: int
-    cause: Optional[Cause]
+    cause: Cause | None
     warnings: Annotated[List[str], list]
-    from_host: Annotated[Optional[FromHost], None]
+    from_host: Annotated[FromHost | None, None]
 
 
 class _Versioned(TypedDict):
@@ -70,11 +67,11 @@ class _StoredManifest(_Versioned):
     sweep: str
     name: str
     total: int
-    metric: Optional[str]
-    goal: Optional[str]
+    metric: str | None
+    goal: str | None
     parameters: List[str]
     jobs: List[_StoredJob]
-    env: Dict[str, Optional[str]]
+    env: Dict[str, str | None]
     curves: Dict[str, Dict[str, List[Any]]]  # There may be millions of points, so those are not checked.
 
 

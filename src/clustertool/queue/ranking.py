@@ -63,11 +63,11 @@ def cautions(jobs: list[Job]) -> list[str]:
     found = [f"{some(sorted(ids[text], key=lambda one: (len(one), one)))}: {text}" for text in ids]
     # What the jobs themselves wrote to is told above.
     written = {path for job in jobs if job.from_host for path in job.from_host["changed"]}
-    got = {(job.host or "", *job.from_host["added"].items()): job.from_host["added"] for job in jobs if job.from_host}
+    got = {(job.host or "", str(job.from_host["added"])): job.from_host["added"] for job in jobs if job.from_host}
     by_sides: dict[str, list[str]] = {}
     for path in sorted({path for added in got.values() for path in added} - written):
         hosts: dict[str | None, set[str]] = {}
-        for (host, *_), added in got.items():
+        for (host, _), added in got.items():
             hosts.setdefault(added.get(path), set()).add(host)
         sides = sorted({", ".join(sorted(names)) for names in hosts.values()})
         where = f"differs between {' / '.join(sides)}" if len(sides) > 1 else f"changed on {sides[0]} between trials"

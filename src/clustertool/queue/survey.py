@@ -1,20 +1,35 @@
 """Ask the hosts what they have, and find what an ID means."""
 
+import json
 import math
 import os
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from ..errors import Error, HostError, Unreachable, UsageError, Vacant
+from ..host.state.schema import Address, View
 from ..remote import calls
 from ..remote.fanout import Tasks
-from ..remote.session import Reply, Session
+from ..remote.session import Session
 from .fleet import Fleet
-from .work import Target, View, Work
+from .work import Target, Work
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ..host.calls.report import Select, Status
 
 _ONE_LOOK = 2.0
 _SLOW = 1.0
+
+
+class Asking(TypedDict, total=False):
+    """As for `calls.report.status`."""
+
+    rows: bool | dict[str, list[int]]
+    room: list[str] | None
+    revive: bool
 
 
 class Survey:
@@ -28,27 +43,30 @@ class Survey:
         self.problems: list[str] = []
         # None stands for a batch that the host was asked for by id, and lacks.
         self._views: dict[Session, dict[str, View | None]] = {}
+        self._works: dict[tuple[object, ...], dict[str, Work]] = {}
 
     def ask(
         self,
         sessions: Iterable[Session],
-        select: dict[str, Any],
+        select: "Select",
         follow_up: bool = True,
         deadline: float = math.inf,
-        **options: Any,
+        **options: "Unpack[Asking]",
     ) -> None:
         """`follow_up` also asks any other host that the answers show to have a part in the work."""
         self._ask_each(dict.fromkeys(sessions, select), deadline, options)
         self.optional = set()
-        more: dict[Session, dict[str, Any]] = {}
+        more: dict[Session, Select] = {}
         for work in self.works().values() if follow_up else []:
+            if len(work.members) == 1 and work.folders() <= work.views.keys() and work.has_ended():
+                continue  # The usual case among thousands, with nobody else to ask.
             for session in self.members(work):
                 if session not in self.errors and work.id not in self._views.get(session, {}):
                     more.setdefault(session, {"ids": []})["ids"].append(work.id)
         self._ask_each(more, deadline, options)
 
-    def _ask_each(self, selects: dict[Session, dict[str, Any]], deadline: float, options: dict[str, Any]) -> None:
-        tasks: Tasks[Session, Reply] = Tasks()
+    def _ask_each(self, selects: "dict[Session, Select]", deadline: float, options: Asking) -> None:
+        tasks: Tasks[Session, Status] = Tasks()
         for session in selects:
             tasks.start(session, lambda one: one.call(calls.report.status, select=selects[one], **options))
         # Even `--timeout 0` leaves time for one look.
@@ -71,7 +89,8 @@ class Survey:
         failed = [one for one in [*selects, *self.errors] if one in self.errors and one not in self.optional]
         self.errors = {one: self.errors[one] for one in failed}
 
-    def record(self, session: Session, reply: Reply | HostError, asked: list[str]) -> None:
+    def record(self, session: Session, reply: "Status | HostError", asked: list[str]) -> None:
+        self._works.clear()
         if isinstance(reply, Vacant) and not asked:
             return
         if isinstance(reply, HostError):
@@ -82,7 +101,9 @@ class Survey:
         self.errors.pop(session, None)
         views = self._views.setdefault(session, {})
         views.update(dict.fromkeys(asked))
-        for view in reply["batches"]:
+        if bug := reply.get("bug"):
+            self.fleet.notify(f"{session.host.name}: {bug}")
+        for view in [*reply["batches"], *json.loads(reply.get("payload", b"[]"))]:
             views[view.get("unreadable") or view["request"]["id"]] = view
         self.problems += [f"{session.host.name}: {problem}" for problem in reply["problems"]]
         self.problems = list(dict.fromkeys(self.problems))
@@ -98,6 +119,12 @@ class Survey:
 
     def works(self, staged: bool = False) -> dict[str, Work]:
         """Oldest first. `staged` adds the submits that were cut short before they could start anything."""
+        key = staged, *self.errors
+        if key not in self._works:
+            self._works[key] = self._piece_together(staged)
+        return self._works[key]
+
+    def _piece_together(self, staged: bool) -> dict[str, Work]:
         seen = [(session, view) for session, views in self._views.items() for view in views.values() if view]
         seen = [(session, view) for session, view in seen if "request" in view]
         deals = {view["request"]["id"]: view["deal"] for _, view in seen if view["deal"]}
@@ -108,8 +135,9 @@ class Survey:
                 works[batch_id] = Work(view["request"], deals.get(batch_id))
             if batch_id in works:
                 works[batch_id].add(session, view)
+        answered = self.answered()
         for work in works.values():
-            heard = {self.view(session, work.id).get("member") for session in self.answered()}
+            heard = {self.view(session, work.id).get("member") for session in answered}
             work.silent = set(work.members) - heard
             for session, views in self._views.items():
                 if views.get(work.id, {}) is None:
@@ -196,7 +224,7 @@ def _is_by_name(reference: str, work: Work) -> bool:
     return work.request["name"] in words and work.id not in words
 
 
-def _is_at(session: Session, member: dict[str, Any]) -> bool:
+def _is_at(session: Session, member: Address) -> bool:
     """Whether this session looks at the very place where that host kept the work."""
     same_name = session.host.name == member["name"]
     same_machine = session.hello["machine"]["hostname"] == member["hostname"]

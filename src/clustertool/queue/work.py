@@ -4,31 +4,34 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..host.job import command
 from ..host.state import space
-from ..host.state.ledger import EARLY, ENDED, outcome
-from ..host.state.verdict import ending_of
+from ..host.state.codes import ENDED, Ending, cause_of, is_early
+from ..host.state.schema import Command, Deal, Row, Summary, Values, View
 from ..remote.session import Session
 from .job import Job
 
-View = dict[str, Any]
+EARLY = "stopped early"  # What users see for a trial that its sweep had no more use for.
+_ENDED = frozenset(ENDED)
+_ABOUT_TO_START = "about to start, if there is room"
 
 
 class Work:
-    def __init__(self, request: dict[str, Any], deal: dict[str, Any] | None) -> None:
+    def __init__(self, request: Summary, deal: Deal | None) -> None:
         self.request, self.deal = request, deal
         self.id: str = request["id"]
         self.count: int = request["count"]
-        self.members: dict[str, dict[str, Any]] = deal["members"] if deal else {}
+        self.members = deal["members"] if deal else {}
         self.views: dict[str, View] = {}  # By state folder.
         self.sessions: dict[str, list[Session]] = {}  # By state folder: the hosts that told us of it.
-        self.reasons: dict[str, str] = {}  # By host.
+        self.reasons: dict[str, str | None] = {}  # By host.
         self.guests: set[int] = set()  # The jobs that have a guest alive on some host.
         self.is_being_submitted = False
         self.gone: set[str] = set()  # State folders that surely no longer have it.
         self.silent: set[str] = set()  # Of the hosts that have work left, those that we did not hear.
+        self._counts: Counter[str] | None = None  # A survey has told us all before anyone asks.
 
     def add(self, session: Session, view: View) -> None:
         known = self.views.get(session.folder)
@@ -53,20 +56,25 @@ class Work:
 
     def counts(self) -> Counter[str]:
         """Jobs by state. Those that no answer accounts for are `unknown`."""
-        counts: Counter[str] = Counter()
+        if self._counts is None:
+            self._counts = self._count()
+        return self._counts
+
+    def _count(self) -> Counter[str]:
+        counts: dict[str, int] = dict.fromkeys(("queued", "running", *ENDED, "unknown"), 0)
         for folder, view in self.views.items():
-            counts.update({state: view["counts"].get(state, 0) for state in ("queued", "running", *ENDED)})
-            counts["queued"] += sum(
-                _is_job(handover) and handover["to"] not in self.gone for handover in view["undelivered"]
-            )
+            for state, count in view["counts"].items():
+                if state in counts:
+                    counts[state] += count
+            counts["queued"] += sum(one["is_job"] and one["to"] not in self.gone for one in view["undelivered"])
             if not view["deal"] and self.deal:
                 counts["queued"] += len(range(*self.deal["jobs"].get(folder, (0, 0))))
-        rest = self.count - counts.total()
-        counts["unknown" if self.unheard() else "lost" if self.gone else "queued"] += max(rest, 0)
-        return +counts
+        if (rest := self.count - sum(counts.values())) > 0:
+            counts["unknown" if self.unheard() else "lost" if self.gone else "queued"] += rest
+        return Counter({state: count for state, count in counts.items() if count})
 
     def has_ended(self) -> bool:
-        return set(self.counts()) <= set(ENDED)
+        return self.counts().keys() <= _ENDED
 
     def ended_at(self) -> float:
         return max([self.request["submitted_at"], *(view["ended_at"] or 0 for view in self.views.values())])
@@ -81,12 +89,22 @@ class Work:
         return set(self.counts()) <= {"running", *ENDED} and is_told and running_on <= self.silent
 
     def waiting_reason(self, folders: Iterable[str]) -> str:
-        reasons = {**self.reasons, **self.holds()}
         by_reason: dict[str, list[str]] = {}
         for name in (name for folder in folders for name in self.hosts_of(folder)):
-            otherwise = "it was not heard" if name in self.silent else "about to start, if there is room"
-            by_reason.setdefault(reasons.get(name, otherwise), []).append(name)
+            by_reason.setdefault(self._obstacle(name) or _ABOUT_TO_START, []).append(name)
         return "; ".join(f"{', '.join(names)}: {reason}" for reason, names in by_reason.items())
+
+    def is_about_to_start(self, number: int) -> bool:
+        """For a job that waits: whether some host of it knows of nothing that holds it up."""
+        folder = self.locate(number)[0]
+        own = self.views.get(folder, {}).get("own_reasons", {})
+        return not own[str(number)] if str(number) in own else not all(map(self._obstacle, self.hosts_of(folder)))
+
+    def ending(self, number: int) -> Ending | None:
+        return self.locate(number)[1].get("ending")
+
+    def _obstacle(self, host: str) -> str | None:
+        return self.holds().get(host) or self.reasons.get(host, "it was not heard" if host in self.silent else None)
 
     @property
     def logs_per_job(self) -> int:
@@ -101,38 +119,38 @@ class Work:
         found = (self.job(number) for number in (range(1, self.count + 1) if numbers is None else numbers))
         return [job for job in found if job]
 
-    def locate(self, number: int) -> tuple[str, dict[str, Any]]:
+    def locate(self, number: int) -> tuple[str, Row]:
         """The state folder that has the job now, and its row there. A job that has no records yet has a bare one."""
-        folder, row = self._rows.get(number, ("", {"state": "moved", "attempt": 1}))
-        if row["state"] not in ("moving", "moved"):
+        folder, row = self._rows.get(number) or ("", None)
+        if row and row["state"] not in ("moving", "moved"):
             return folder, row
-        assert self.deal
-        folder = row.get("to") or next(name for name, (low, end) in self.deal["jobs"].items() if low <= number < end)
-        return folder, {"state": "queued", "attempt": row["attempt"], "turn": 0}
+        dealt = self.deal["jobs"] if self.deal else {}
+        folder = row["to"] if row else next((name for name, (low, end) in dealt.items() if low <= number < end), "")
+        return folder, Row(job=number, turn=0, state="queued", attempt=row["attempt"] if row else 1, retries=0)
 
     def first_attempt(self, number: int) -> int:
         """Where the job's log begins. After a requeue on Slurm, it goes on from the attempt before."""
         row = self.locate(number)[1]
-        return int(row.get("past", {}).get("since", row["attempt"]))
+        return row["past"].get("since", row["attempt"]) if "past" in row else row["attempt"]
 
     def job(self, number: int) -> Job | None:
         folder, row = self.locate(number)
         if folder in self.gone:
-            row = dict(row, state="lost", reason=f"its records are no longer on {', '.join(self.hosts_of(folder))}")
+            row = {**row, "state": "lost", "reason": f"its records are no longer on {', '.join(self.hosts_of(folder))}"}
         elif folder not in self.views or number not in self._asked.get(folder, [number]):
             return None
         host, reason = row.get("host"), row.get("reason")
         if row["state"] == "queued":
             hosts, reason = self.hosts_of(folder), self._waiting_reasons[folder]
-            reason = self.views[folder].get("own_reasons", {}).get(str(number), reason)
-            homes = self.deal and self.deal.get("homes")
+            reason = self.views[folder].get("own_reasons", {}).get(str(number), reason) or _ABOUT_TO_START
+            homes = self.deal.get("homes") if self.deal else None
             hosts = homes[number - 1] if homes else hosts
             host = hosts[0] if len(hosts) == 1 else None
         elif row["state"] == "running" and host in self.silent:
             reason = f"{host} was not heard, so this is what it last recorded"
         elif row["state"] == "running" and not row["started_at"]:
             reason = "starting: its folder is being filled, or `prepare` runs"
-        why = row.get("past", {}).get("why")
+        why = row["past"].get("why") if "past" in row else None
         if why and why != reason:
             reason = "; ".join(filter(None, [reason, f"attempt {max(1, row['attempt'] - 1)}: {why}"]))
         request = self.request
@@ -161,10 +179,10 @@ class Work:
             slurm_id=row.get("slurm_id"),
             hosts=row.get("hosts", []),
             ranks=self.logs_per_job,
-            cause=(ending_of(row.get("reason")) or row.get("cause") or "unknown")
+            cause=(cause_of(row.get("ending")) or row.get("cause") or "unknown")
             if row["state"] in ("failed", "lost")
             else None,
-            stopped_early=outcome(row["state"], row.get("reason")) != row["state"],
+            stopped_early=is_early(row.get("ending")),
             warnings=row.get("warnings", []),
             from_host=row.get("from_host"),
         )
@@ -179,8 +197,8 @@ class Work:
         return {folder: self.waiting_reason([folder]) for folder in self.views}
 
     @cached_property
-    def _rows(self) -> dict[int, tuple[str, dict[str, Any]]]:
-        newest: dict[int, tuple[str, dict[str, Any]]] = {}
+    def _rows(self) -> dict[int, tuple[str, Row]]:
+        newest: dict[int, tuple[str, Row]] = {}
         for folder, view in self.views.items():
             for row in view["rows"]:
                 if row["job"] not in newest or newest[row["job"]][1]["turn"] < row["turn"]:
@@ -221,8 +239,8 @@ class Target(NamedTuple):
     @property
     def metric(self) -> tuple[str | None, str | None]:
         """Its name and goal."""
-        metric = self.work.request["metric"] or {}
-        return metric.get("name"), metric.get("goal")
+        metric = self.work.request["metric"]
+        return (metric["name"], metric["goal"]) if metric else (None, None)
 
     @property
     def times(self) -> tuple[float, float]:
@@ -262,12 +280,12 @@ class Target(NamedTuple):
         return {"succeeded" if state == EARLY else state for state in self.details()}
 
     def has_ended(self) -> bool:
-        return set(self.counts()) <= set(ENDED)
+        return self.counts().keys() <= _ENDED
 
 
-def command_text(what: dict[str, Any], params: dict[str, Any]) -> str:
+def command_text(what: Command, params: Values) -> str:
     if "shell" in what:
-        return str(what["shell"])
+        return what["shell"]
     words = command.words(what, params, ["python"], "params.json")
     return shlex.join(words[1:] if "template" in what and words[:1] == [command.ENV] else words)
 
@@ -275,7 +293,3 @@ def command_text(what: dict[str, Any], params: dict[str, Any]) -> str:
 def _worth(view: View) -> tuple[int, bool]:
     """Of the hosts that share a folder, believe the one that has seen the most records."""
     return view["progress"], "asked" not in view
-
-
-def _is_job(handover: dict[str, Any]) -> bool:
-    return str(handover["name"]).endswith(".ticket")

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     P = ParamSpec("P")
     Result = TypeVar("Result")
 
-Reply = dict[str, Any]  # TRANSITION
-
 
 class Session:
     """Connects on first use, and again after a failure. `timeout` limits silence, not the length of a call."""

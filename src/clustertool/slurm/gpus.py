@@ -7,11 +7,8 @@ if TYPE_CHECKING:
     from ..host.calls.hardware import GpuRow, HostGpus
     from ..host.calls.slurm import NodeGpus
 
-    class SlurmGpus(HostGpus):
-        slurm: str  # The target that the node belongs to.
 
-
-def describe(reply: "NodeGpus", target: str, excluded: Container[str]) -> Iterator["SlurmGpus"]:
+def describe(reply: "NodeGpus", target: str, excluded: Container[str]) -> Iterator["HostGpus"]:
     jobs: dict[tuple[str, int], list[str]] = {}
     for node, index, job_id in reply["jobs"]:
         jobs.setdefault((node, index), []).append(job_id)

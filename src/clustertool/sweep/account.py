@@ -44,7 +44,7 @@ def find(config: Config, project: str | None = None, entity: str | None = None) 
         "variable": os.environ.get("WANDB_API_KEY"),
         "netrc": saved_key(environment),
     }
-    source = next((source for source, key in keys.items() if key and key.strip()), "netrc")
+    source = max(keys, key=lambda one: bool((keys[one] or "").strip()))  # The first that has one.
     key = (keys[source] or "").strip() or None
     *above, name = (project or settings.get("project") or os.environ.get("WANDB_PROJECT", "")).strip().split("/")
     if len(above) > 1 or (above and not (above[0] and name)):

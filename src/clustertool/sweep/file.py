@@ -94,7 +94,8 @@ def _read(
     if method == "custom":
         keys["method"].fail("`method: custom` needs a controller of your own. Use grid, random or bayes")
     notes: list[str] = []  # Held back, so that a broken file gets its one message alone.
-    search = Space(method=method, parameters=parameters.read(keys["parameters"], method == "grid", notes.append))
+    found = parameters.read(keys["parameters"], method == "grid", notes.append)
+    search = Space(method="grid" if method == "grid" else "bayes" if method == "bayes" else "random", parameters=found)
     for key in ["method"] * (method == "bayes") + ["early_terminate"] * ("early_terminate" in keys):
         if "metric" not in keys:
             what = "`method: bayes`" if key == "method" else "`early_terminate`"

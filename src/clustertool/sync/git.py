@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..host.files.patterns import Rule, from_gitignore
 from ..host.state import records
-from ..host.system.shapes import List, Tuple, TypedDict
-from ..host.system.unchecked import Unchecked
+from ..host.system.shapes import List, Tuple, TypedDict, Unchecked
 from .cache import cache_path
 
 if TYPE_CHECKING:

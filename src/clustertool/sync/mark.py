@@ -3,8 +3,7 @@
 import os
 
 from ..host.state import records
-from ..host.system.shapes import Annotated, Dict, List, Optional, TypedDict
-from ..host.system.unchecked import Unchecked
+from ..host.system.shapes import Annotated, Dict, List, TypedDict, Unchecked
 
 FETCH_MARK = ".ct-fetched"
 
@@ -12,7 +11,7 @@ Facts = list[int | None]  # The host's size, mtime and ctime, and then the size 
 
 
 class Mark(TypedDict):
-    id: Optional[str]  # noqa: UP045  # `shapes.check` cannot read the newer spelling.
+    id: str | None
     files: Annotated[Dict[str, Unchecked[Facts]], dict]
     marks: Annotated[List[str], list]  # The fingerprints of the jobs that came whole.
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from ..host.files import placed
 from ..host.state import records
-from ..host.system.shapes import Dict, TypedDict
-from ..host.system.unchecked import Unchecked
+from ..host.system.shapes import Dict, TypedDict, Unchecked
 from .cache import cache_path
 
 

@@ -10,8 +10,7 @@ from ..config.load import Sync
 from ..host.files import store
 from ..host.files.patterns import from_rsync
 from ..host.state import records
-from ..host.system.shapes import Dict, TypedDict
-from ..host.system.unchecked import Unchecked
+from ..host.system.shapes import Dict, TypedDict, Unchecked
 from .cache import cache_path
 from .tree import NEVER_SENT, Tree, unreadable
 

@@ -50,14 +50,15 @@ def send(session: Session, root: str, files: list[tuple[str, int, Destination]],
     sent, done, sizes = Sent([], {}, []), 0, [size for _, size, _ in files]
     paths = [os.path.join(root, path) for path, _, _ in files]
     for pieces, data in transfer.messages(paths, sizes if files and "key" in files[0][2] else None):
+        addressed: list[transfer.Piece] = []
         for piece in pieces:
             path, _, target = files[piece.pop("file")]
-            piece.update({**target})
+            addressed.append({**piece, **target})
             if "problem" in piece:
                 sent.missed[path] = piece["problem"]
-            elif piece.pop("growing", False) and "facts" in piece:
+            elif piece.get("growing") and "facts" in piece:
                 sent.growing.append(path)
-        sent.replaced.extend(session.call(calls.mirror.write, payload=data, pieces=pieces))
+        sent.replaced.extend(session.call(calls.mirror.write, payload=data, pieces=addressed))
         done += len(data)
         if progress:
             progress(min(done, sum(sizes)), sum(sizes))

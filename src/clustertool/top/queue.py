@@ -109,7 +109,8 @@ class Queue(Lines):
         work = target.work
         job = work.job(target.numbers[0]) if target.numbers else None
         if job:
-            state, hosts, detail = job.state, job.hosts or [job.host or ""], _detail(target, job)
+            state: str = job.state
+            hosts, detail = job.hosts or [job.host or ""], _detail(target, job)
             place = "+".join(hosts) if len(hosts) > 1 else job.node or hosts[0]
             place += f":{','.join(map(str, job.gpus))}" * bool(job.gpus)
             age = _roughly((job.ended_at or time.time()) - job.started_at) if job.started_at else ""

@@ -56,7 +56,7 @@ def create(
     if settings.get("add_name_argument") or settings.get("add_name_argumet"):
         config["parameters"]["name"] = {"value": f"sweep_{name}"}
     project = server.account.project or "uncategorized"
-    sweep = Sweep(f"{server.entity}/{project}/ID", name, config, size)
+    sweep = Sweep(f"{server.entity}/{project}/ID", str(name), config, size)
     if dry_run:
         return sweep
     list(place(cluster, for_agents(cluster, server, sweep, count, flags), dry_run=True))

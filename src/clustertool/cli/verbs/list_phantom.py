@@ -1,11 +1,15 @@
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ...direct.phantoms import HostPhantoms, Phantom
 from ...errors import UsageError
 from ...hosts import Hosts
 from .. import flags, older
 from ..console import note, plain, print_json
+
+if TYPE_CHECKING:
+    from ...host.calls.phantoms import Sudo
 
 EXAMPLE = "ct list_phantom --sudo"
 API = Hosts
@@ -27,7 +31,7 @@ def run(args: Namespace, hosts: Hosts) -> int:
     return conclude(findings, needs_root=args.sudo)
 
 
-def sudo_mode(args: Namespace) -> str:
+def sudo_mode(args: Namespace) -> "Sudo":
     if args.sudo and args.no_sudo:
         raise UsageError("choose --sudo or --no-sudo, not both")
     return "never" if args.no_sudo else "always" if args.sudo else "if needed"

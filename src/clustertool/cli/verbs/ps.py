@@ -1,11 +1,13 @@
+import gc
 import sys
 import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Container
 
 from ...cluster import Cluster
 from ...queue.job import Job
-from ...queue.work import Target
+from ...queue.work import Target, Work
 from .. import flags
 from ..console import note, plain
 from ..table import plural, print_table, span
@@ -24,6 +26,7 @@ def configure(parser: flags.Parser) -> None:
 
 
 def run(args: Namespace, cluster: Cluster) -> int:
+    gc.disable()  # Over thousands of jobs, looking for cycles would take a fifth of the time, and find none.
     folded = _Folded(args.all)
     listing = cluster.work.list_jobs(args.ids, args.all, details=args.json, early=None if args.json else folded.print)
     if args.json or args.ids:
@@ -31,7 +34,13 @@ def run(args: Namespace, cluster: Cluster) -> int:
         if args.json:
             print_jobs_json(listing, jobs)
         else:
-            _print([_job_row(job) for job in jobs], [(job.id, job.reason) for job in jobs])
+            works = {target.work.id: target.work for target in listing.targets}
+            held = {job.reason for job in jobs if len(works[job.sweep or job.id].holds()) > 1 and job.state == "queued"}
+            _print(
+                [_job_row(job) for job in jobs],
+                [(job.id, _remark(works[job.sweep or job.id], job)) for job in jobs],
+                held,
+            )
     elif listing.targets:
         folded.print(listing.targets)
     elif not listing.troubles:
@@ -49,15 +58,16 @@ class _Folded:
     def print(self, targets: list[Target]) -> None:
         ended = sorted((target for target in targets if target.has_ended()), key=lambda target: target.times[1])
         hidden = set() if self._everything else {target.id for target in ended[:-_ENDED_SHOWN]}
-        rows, reasons = [], []
+        rows, reasons, held = [], [], set[str | None]()
         for target in targets:
             if target.id not in hidden and self._shown.get(target.id) != target.counts():
                 self._shown[target.id] = target.counts()
                 jobs = [] if target.is_sweep else target.jobs()
                 rows.append(_job_row(jobs[0]) if jobs else _folded_row(target))
-                reasons.append((target.id, jobs[0].reason if jobs else target.waiting_reason()))
+                reasons.append((target.id, _remark(target.work, jobs[0]) if jobs else target.waiting_reason()))
+                held.update([reasons[-1][1]] if len(target.work.holds()) > 1 else [])
         if rows:
-            _print(rows, reasons)
+            _print(rows, reasons, held)
             sys.stdout.flush()
         if rows and hidden:
             note(f"{len(hidden)} older ones are not shown. `ct ps -a` lists all")
@@ -78,6 +88,11 @@ def _job_row(job: Job) -> list[str]:
     ]
 
 
+def _remark(work: Work, job: Job) -> str | None:
+    """Its reason, unless the state says as much."""
+    return None if work.ending(job.number) in ("requested", "behind") else job.reason
+
+
 def _folded_row(target: Target) -> list[str]:
     counts = target.details()
     state = next(state for state in _MOST_TELLING if state in target.outcomes())
@@ -86,16 +101,19 @@ def _folded_row(target: Target) -> list[str]:
     return [target.id, target.name, state, hosts, "", span(time.time() - target.times[0]), "", summary]
 
 
-def _print(rows: list[list[str]], reasons: list[tuple[str, str | None]]) -> None:
-    """Reasons are long, and often the same for many jobs, so they stand below the table."""
+def _print(rows: list[list[str]], reasons: list[tuple[str, str | None]], held: Container[str | None]) -> None:
+    """Reasons are long, and often the same for many jobs, so they stand below the table.
+
+    Those in `held` tell of several hosts that are held back, and get a line for each.
+    """
     print_table(_HEADINGS, rows)
     by_reason: dict[str, list[str]] = {}
     for job_id, reason in reasons:
-        if reason and not reason.startswith(("stopped on", "stopped before", "stopped early by")):
+        if reason:
             by_reason.setdefault(reason, []).append(job_id)
     if by_reason:
         print()
     for reason, ids in by_reason.items():
         more = f" and {len(ids) - 3:,} more" if len(ids) > 3 else ""
-        for part in reason.split("; ") if reason.count("held back") > 1 else [reason]:
+        for part in reason.split("; ") if reason in held else [reason]:
             print(plain(f"{', '.join(ids[:3])}{more}: {part}"))

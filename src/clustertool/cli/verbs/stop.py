@@ -27,7 +27,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
     if args.json:
         print_jobs_json(listing)
     for target in [] if args.json else listing.targets:
-        counts = Counter(job.state for job in target.jobs())
+        counts = Counter[str](job.state for job in target.jobs())
         if counts:
             text = f"Would stop {plural(counts.total(), 'job')} of {target.work.id}" if args.dry_run else target.id
             print(f"{text}: {tally(counts)}")

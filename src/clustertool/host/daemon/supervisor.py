@@ -19,7 +19,7 @@ from ..gpu import leases
 from ..job import daemons, hyperband, launch, postmortem, scheduler, screens, unfinished
 from ..job.attempt import DEFAULT_GRACE, STOPPED, Attempt, Outcome
 from ..job.family import Family, Orphans
-from ..job.ranks.meeting import CalledOff, Meeting, Spoilt, Step
+from ..job.ranks.meeting import CalledOff, Meeting, OtherHostFailed, Step
 from ..job.ranks.ranker import CUT_SHORT
 from ..job.wandb_trials import SERVICE
 from ..state import bugs, records, verdict
@@ -113,7 +113,7 @@ def _begin(attempt: Attempt, member: Member, listener: Optional[socket.socket]) 
         pass
     except Exception as error:  # Left to the guard, the job would wait again and fail in the same way for ever.
         failure = f"could not start: {records.explain(error) if isinstance(error, OSError) else error}"
-        if isinstance(error, Spoilt):
+        if isinstance(error, OtherHostFailed):
             attempt.culprit, ending = error.host, error.ending
         elif not isinstance(error, (OSError, Refusal)):
             bugs.note(attempt.batch.folder, "supervisor", error)

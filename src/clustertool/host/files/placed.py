@@ -11,8 +11,7 @@ from typing import Iterator, List, Optional, Tuple, Union
 from ..state import records, trial
 from ..state.folder import remove_tree
 from ..system import heartbeat
-from ..system.shapes import Dict, TypedDict
-from ..system.unchecked import Unchecked
+from ..system.shapes import Dict, TypedDict, Unchecked
 
 FOLDER = "/"
 LIST_NAME = "placed.json"

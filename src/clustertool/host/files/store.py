@@ -8,8 +8,7 @@ from ..state import records
 from ..state.folder import StateFolder
 from ..state.records import Refusal
 from ..system import heartbeat
-from ..system.shapes import Annotated, List, Tuple, TypedDict
-from ..system.unchecked import Unchecked
+from ..system.shapes import Annotated, List, Tuple, TypedDict, Unchecked
 from . import transfer
 from .transfer import Piece
 

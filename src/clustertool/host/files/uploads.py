@@ -11,8 +11,7 @@ from typing import Iterator, Optional
 
 from ..state import records
 from ..state.folder import StateFolder
-from ..system.shapes import Annotated, Dict, List, TypedDict
-from ..system.unchecked import Unchecked
+from ..system.shapes import Annotated, Dict, List, TypedDict, Unchecked
 from . import placed
 from .placed import Form
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, List, NamedTuple, Optional, Sequence
 
 from .. import VERSION
 from ..files import borrowed
+from ..gpu.cards import Card
 from ..gpu.leases import Lease
-from ..gpu.nvidia import Card
 from ..search import history
 from ..state import records, trial
 from ..state.batch import Batch
@@ -216,7 +216,7 @@ class Attempt:
     def _metrics(self, params: Optional[Values]) -> Values:
         """An attempt that finds nothing left to train reports nothing, or just a test score. The rest still stands."""
         name = self.batch.metric_name
-        found = self._own_metrics(name)
+        found = metrics.last(self.batch, self.job, self.number)
         for turn in range(self.turn - 1, 0, -1):
             earlier = records.read_cache(self.batch.ledger.path(f"{self.job}.{turn}.end.0"), End)
             # A W&B agent's next attempt may be another trial.
@@ -226,16 +226,6 @@ class Attempt:
                 self.warnings += [text] if kept and text not in self.warnings else []
                 return {**earlier["metrics"], **found}
         return found
-
-    def _own_metrics(self, name: Optional[str]) -> Values:
-        found = metrics.from_file(self.metrics_file, name)
-        runs = os.path.join(self.home, "work", "wandb")
-        # The probe sees no run of `python -I`, and nothing that comes by way of TensorBoard.
-        if (name not in found if name else not found) and os.path.isdir(runs):
-            from ..wandb import runfile
-
-            found = {**metrics.last_values(runfile.latest_rows(runs), name), **found}
-        return metrics.with_printed(found, self.log, name)
 
     def _path(self, kind: Kind) -> str:
         part = f".{self.part_number}" if kind in ("start", "end") else ""

@@ -72,7 +72,7 @@ def record(attempt: Attempt, seen: Outcome, said: Optional[Event] = None) -> Non
     if event == "cancelled":
         outcome = Outcome("stopped", CANCEL_REASON)
     elif event == "oom":
-        limit = f" of {place['memory_mb'] / 1024:.3g} GB" if place["memory_mb"] else ""
+        limit = f" of {round(place['memory_mb'] / 1024, 2):g} GB" if place["memory_mb"] else ""
         outcome = Outcome("failed", f"out of memory: Slurm's limit{limit} led to an OOM kill. Raise -mem", "host-oom")
     elif event == "time" and place["is_squeezed"] and seen.ending != "time-limit":
         outcome = Outcome("failed", "its shared allocation ran out before its own time did", "time-limit")

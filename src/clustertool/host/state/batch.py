@@ -48,7 +48,6 @@ class Batch:
             raise Gone(f"{batch_id} is not on this host. It may have been cleaned")
         self.request = request
         self.scheduler = "slurm" if request["slurm"] else None  # The site's own, which then starts the jobs.
-        self.is_slurms = bool(request["slurm"])  # TRANSITION
         self.metric_name = request["metric"]["name"] if request["metric"] else None
         self.only: Optional[Set[int]] = None  # Set before the first `refresh`, it limits the ledger to these jobs.
         self.deal: Optional[Deal] = None

@@ -59,7 +59,7 @@ class Ledger:
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
 
-    def read(self, name: str, shape: "TypeForm[Shaped]" = Any) -> Optional[Shaped]:
+    def read(self, name: str, shape: "TypeForm[Shaped]") -> Optional[Shaped]:
         return records.read(self.path(name), shape)
 
     def publish(self, name: str, record: Stored) -> bool:

@@ -4,9 +4,9 @@ import contextlib
 import errno
 import json
 import os
-from typing import TYPE_CHECKING, Any, Optional
+from typing import TYPE_CHECKING, Optional
 
-from ..system import shapes, wire
+from ..system import shapes
 from ..system.shapes import Shaped, TypedDict
 
 if TYPE_CHECKING:
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
-Record = wire.Record  # TRANSITION
 
 _RESERVED_BYTES = 16384
 
@@ -35,7 +34,7 @@ def token() -> str:
     return os.urandom(8).hex()
 
 
-def read(path: str, shape: "TypeForm[Shaped]" = Any) -> Optional[Shaped]:
+def read(path: str, shape: "TypeForm[Shaped]") -> Optional[Shaped]:
     """The one way in: it checks the record against its shape, and fills in what older releases did not write."""
     try:
         with open(path, "rb") as file:
@@ -62,12 +61,12 @@ def require(path: str, shape: "TypeForm[Shaped]") -> Shaped:
     return record
 
 
-def read_cache(path: str, shape: "TypeForm[Shaped]" = Any) -> Optional[Shaped]:
+def read_cache(path: str, shape: "TypeForm[Shaped]") -> Optional[Shaped]:
     """A cache that cannot be read is none."""
     try:
-        return {} if shape is Any and not os.path.exists(path) else read(path, shape)  # type: ignore  # TRANSITION
+        return read(path, shape)
     except (Unreadable, OSError):
-        return {} if shape is Any else None  # type: ignore  # TRANSITION
+        return None
 
 
 def publish(path: str, record: Stored, reserved: Optional[str] = None) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..system.machine import Machine
 from ..system.settings import Settings
-from ..system.shapes import Annotated, Dict, List, Literal, NotRequired, Optional, Tuple, TypedDict, Union
+from ..system.shapes import Annotated, Dict, List, Literal, NotRequired, Optional, Tuple, TypedDict, Union, one_of
 from .codes import Blame, Cause, Ending, EndState, State, ending_in_first_release
 
 Values = Dict[str, Any]  # Parameters or metrics, under names that the user chose.
@@ -18,8 +18,6 @@ Span = Tuple[int, int]  # The first number, and the one after the last.
 
 
 class Command(TypedDict, total=False):
-    """It has `argv`, `shell` text, or a sweep's `template` and `program`."""
-
     argv: List[str]
     shell: str
     template: List[str]
@@ -27,13 +25,14 @@ class Command(TypedDict, total=False):
     hydra_grammar: bool
 
 
+one_of(Command, "argv", "shell", "template program")
+
+
 class _Named(TypedDict):
     path: List[str]  # More than one name if it is nested.
 
 
 class Parameter(_Named, total=False):
-    """It has `values`, perhaps with `probabilities`; a `range` of `count` steps; or a continuous `law`."""
-
     values: List[Any]
     probabilities: List[float]
     range: Tuple[float, float]  # The start and the step.
@@ -48,10 +47,13 @@ class Parameter(_Named, total=False):
     b: float
 
 
+one_of(Parameter, "values", "range count", "law min max", "law mu sigma", "law a b")
+
+
 class Space(TypedDict):
     method: Literal["grid", "random", "bayes"]
     parameters: List[Parameter]
-    seed: NotRequired[int]  # A grid has none.
+    seed: NotRequired[Any]  # A grid has none.
 
 
 class Hyperband(TypedDict):
@@ -116,22 +118,34 @@ class WandbRun(TypedDict):
     params: Values
 
 
-class WandbSweep(TypedDict, total=False):
-    command: Command
-    runs: Optional[List[WandbRun]]
+class WandbSweep(TypedDict):
+    sweep: str  # entity/project/id
+    command: Command  # The sweep's own. The request's is the agent's.
     is_endless: bool
-    checkpoints: str
+    runs: Optional[List[WandbRun]]  # Those to resume, one for each job.
+    resume: List[str]  # The words that resume a run.
+    checkpoints: str  # A pattern.
 
 
 class Debug(TypedDict, total=False):
+    """An order for the probe's debugging.py. Only a new job's has `ranks`, `seconds` and `takes_snippets`."""
+
     kind: str
+    laptop: str  # The project's folder there.
     tool: Optional[str]
+    python: List[int]  # The oldest that the tool runs on.
+    ranks: List[int]
+    seconds: float
+    takes_snippets: bool
+    work: str  # The job's folder, which the host adds.
+    tracer: int  # The pid that may trace it, for cuda-gdb.
 
 
 class Console(TypedDict, total=False):
     has_terminal: bool
     gdb: List[str]
     laptop: str
+    project: str  # The host adds it.
 
 
 class Summary(TypedDict):
@@ -456,6 +470,7 @@ class Handover(TypedDict):
 class View(TypedDict, total=False):
     """What one host says of a batch."""
 
+    unreadable: str  # Its id, in place of all else.
     request: Summary
     deal: Optional[Deal]
     member: Optional[str]
@@ -477,3 +492,9 @@ class View(TypedDict, total=False):
     own_reasons: Dict[str, Optional[str]]  # By job, where a scheduler gives another.
     asked: List[int]  # Set if `rows` are only some.
     rows: List[Row]
+
+
+class Waiting(TypedDict):
+    """The dispatcher's note on why a batch's jobs wait on its host."""
+
+    reason: str

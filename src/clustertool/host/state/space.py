@@ -34,7 +34,7 @@ def values(space: Space, trial: int) -> Values:
 def random_point(space: Space, trial: int) -> List[float]:
     """A point has for each parameter the number of a value or, in a continuum, a quantile."""
     # Only `random()` is promised to give the same numbers in every Python.
-    generator = random.Random(f"{space['seed']}/{trial}")
+    generator = random.Random(f"{space.get('seed')}/{trial}")
     return [_place(parameter, generator.random()) for parameter in space["parameters"]]
 
 

@@ -2,7 +2,8 @@
 
 To mypy these names are `typing`'s. At run time they are small stand-ins, since Python 3.6 lacks most of them, and
 `check` reads them. `Annotated[X, older]` marks a field that earlier releases did not write: `older` is its value in
-their records, or a function that works it out from the record.
+their records, or a function that works it out from the record. `Unchecked[X]` is for the items of a list
+that may have 100,000, where a look at each would delay every job.
 """
 
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from typing import Annotated, Dict, List, Literal, Optional, Tuple, TypedDict, Union
 
     from typing_extensions import NotRequired, TypeForm
+
+    Unchecked = Annotated[Shaped, "unchecked"]
 else:
 
     class _Form:
@@ -40,6 +43,7 @@ else:
 
     Annotated, Dict, List, Literal, NotRequired, Optional, Tuple, Union = map(_Form, __all__[:7] + __all__[8:])
     TypedDict = _Table("TypedDict", (), {})
+    Unchecked = __import__("collections").defaultdict(lambda: Any)
 
 
 class Misshapen(Exception):
@@ -58,6 +62,16 @@ def check(shape: "TypeForm[Shaped]", value: Any) -> Shaped:
     return value  # type: ignore[no-any-return]
 
 
+def one_of(shape: Any, *choices: str) -> None:
+    """The shape's optional keys come in sets, of which it must have one whole. A choice is keys with spaces between."""
+    shape.choices = [choice.split() for choice in choices]
+
+
+def only(shape: "TypeForm[Shaped]", value: Shaped) -> Shaped:
+    """Without the keys that the shape lacks."""
+    return {key: value[key] for key in shape.of}  # type: ignore
+
+
 def members(literal: Any) -> Any:
     """The values of a closed set."""
     return literal.of
@@ -68,6 +82,8 @@ _checkers: Any = {}
 
 
 def _checker(shape: Any) -> Any:
+    if shape not in _checkers and hasattr(shape, "__args__"):  # `X | None`, as the laptop's code spells it.
+        _checkers[shape] = _optional(_checker(shape.__args__[0]))
     if shape not in _checkers:
         kind = "Any" if shape is Any else "plain" if shape in _PLAIN else shape.kind
         _checkers[shape] = _MAKERS[kind](shape)
@@ -105,9 +121,15 @@ def _table(shape: Any) -> Any:
     optional = [(key, _checker(one.of[0])) for key, one in shape.of.items() if kinds[key] == "NotRequired"]
     newer = [(key, _checker(one.of[0]), one.of[1]) for key, one in shape.of.items() if kinds[key] == "Annotated"]
 
+    choices = vars(shape).get("choices")
+
     def pairs(value: Any) -> Any:
         yield from required
         yield from (pair for pair in optional if pair[0] in value)
+        if choices:  # A check that passes anything, and so finds just the key that is missing.
+            yield from (
+                (key, id) for key in max(choices, key=lambda keys: sum(map(value.__contains__, keys)) / len(keys))
+            )
         for key, inner, older in newer:
             if key not in value:
                 value[key] = older() if older in (list, dict) else older(value) if callable(older) else older

@@ -6,8 +6,6 @@ The mark lets the laptop skip whatever the host's start-up files print.
 import json
 from typing import TYPE_CHECKING, Any, BinaryIO, Dict, List, Mapping, Optional, Tuple
 
-Record = Dict[str, Any]  # TRANSITION
-
 CHUNK = 4 << 20
 
 if TYPE_CHECKING:
