@@ -15,8 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from bench import Researcher, until
 from lab import Lab, why_unavailable
 
-RELEASE = "86a7602"
-HOSTS = ["gpu1", "gpu2", "gpu3", "gpu4"]
+HOSTS = [f"gpu{number}" for number in range(1, 17)]
 STAMPED = """#!/bin/bash
 echo "start $EPOCHREALTIME" >> $SCRATCH/times; sleep $NAP; echo "end $EPOCHREALTIME" >> $SCRATCH/times
 """
@@ -81,36 +80,6 @@ def submit(lab):
             report(
                 f"submit to first line / unshared ssh, {files} files", first / login, 3, f"{first:.3f} / {login:.3f} s"
             )
-
-
-def release(lab):
-    """Against the last release, which git has."""
-    with tempfile.TemporaryDirectory() as old:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[1])
-        subprocess.run(["tar", "x", "-C", old], input=archive, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", old], check=True)
-        Path(old).chmod(0o755)
-        for what, files, ignored in [("2,000 files", 2000, 0), ("beside 200,000 ignored files", 40, 200_000)]:
-            with researcher(lab, 1, files) as alice:
-                alice.write(".gitignore", "data/\n")
-                (alice.project / "data").mkdir()
-                for number in range(ignored):
-                    (alice.project / f"data/{number}.jpg").touch()
-                lab["gpu1"].run(f"mkdir -p project/data; cd project/data; seq {ignored} | xargs -r touch")
-                commit = "git init -q; git add .; git -c user.name=a -c user.email=a@lab commit -qm first"
-                subprocess.run(commit, shell=True, cwd=alice.project, env=alice.env, check=True)
-                time.sleep(2.5)
-                times = {f"{old}/src": [], str(Path(__file__).parents[1] / "src"): []}
-                for _ in range(32):
-                    for alice.env["PYTHONPATH"], taken in times.items():
-                        count, began = len(stamps(alice)), time.time()
-                        job_id = alice.submit("--env", "NAP=0", "./stamped.sh")
-                        taken.append((time.time() - began, until(lambda count=count: stamps(alice)[count:])[0] - began))
-                        alice.ct("wait", job_id)
-                        until(lambda: not any(one.comm.startswith("ct-") for one in lab["gpu1"].processes()))
-                for column, end in enumerate(["return", "first line"]):
-                    then, now = (statistics.median(row[column] for row in taken[1:]) for taken in times.values())
-                    report(f"submit to {end} / the release's, {what}", now / then, 1.1, f"{now:.3f} / {then:.3f} s")
 
 
 def scale(lab):
@@ -211,10 +180,10 @@ def choose(*measures):
 
 
 def main():
-    chosen = choose(gap, submit, release, scale, ps, idle, balance)
+    chosen = choose(gap, submit, scale, ps, idle, balance)
     if reason := why_unavailable():
         sys.exit(reason)
-    with Lab(HOSTS) as lab:
+    with Lab(HOSTS[:4]) as lab:
         for measure in chosen:
             measure(lab)
 

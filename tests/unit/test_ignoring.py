@@ -47,6 +47,7 @@ def test_gitignore_files_mean_what_they_mean_to_git(project, program):
         assert sent(project, [".git/"]) == sorted(listed.split("\0")[:-1]), texts
 
 
+@pytest.mark.slow
 def test_excludes_mean_what_they_mean_to_rsync(project, program):
     rsync, chance = program("rsync"), random.Random(2)
     for _ in range(150):

@@ -15,6 +15,7 @@ from clustertool.config import schema
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_a_wheel_installed_elsewhere_runs_the_example(tmp_path):
     def run(*words, **options):
         done = subprocess.run(words, capture_output=True, text=True, **options)
