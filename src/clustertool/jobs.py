@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import Error, HostError, UsageError, Vacant
+from .host.why.facts import Why
 from .hosts import Hosts, Progress
 from .queue import control, drift, insight, logs, lookup, screens
 from .queue.cleaning import Cleaned, clean
@@ -65,7 +66,7 @@ class Jobs:
             self._start_gang(receipt.id, spec)
         return receipt
 
-    def why(self, reference: str) -> tuple[insight.Verdict, Listing]:
+    def why(self, reference: str) -> tuple[Why, Listing]:
         survey, [target] = lookup.find(self._fleet, [reference])
         return insight.why(survey, target), self.listing(survey, [target])
 

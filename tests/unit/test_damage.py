@@ -71,12 +71,22 @@ def test_a_key_that_is_missing_or_of_the_wrong_type_costs_no_other_batch(state):
     assert refused > 200
 
 
+def test_a_batch_whose_files_cannot_be_read_costs_no_other(state):
+    whole = listed(state)[0]
+    end = next(state.glob("batches/*/records/*.end.0"))
+    for path in end.parent.glob("*.claim"):
+        path.unlink()
+        path.mkdir()
+    found, [problem] = listed(state)
+    assert found.keys() == whole.keys() - {end.parents[1].name} and "Is a directory" in problem
+
+
 def test_the_cache_of_ended_batches_gives_the_same_answers_and_sees_a_change(state, monkeypatch):
     whole, counts = listed(state), listed(state, rows=False)
     monkeypatch.setattr(ended_views, "_WORTH_CACHING", 1)
     for _ in range(2):
         assert (listed(state, rows=False), listed(state)) == (counts, whole)
-    cached = json.loads((state / "ended-views.json").read_text())["views"]
+    cached = (state / "ended-views.gpu1.json").read_text()
     batch, job = next((key, jobs[0]) for key, jobs in whole[0].items() if key in cached and jobs[0].state == "failed")
     ticket = state / "batches" / batch / f"records/{job.number}.9.ticket"
     ticket.write_text('{"format": 1, "attempt": 9, "retries": 0}')

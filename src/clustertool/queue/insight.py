@@ -16,7 +16,6 @@ from .work import Target, Work
 if TYPE_CHECKING:
     from ..host.debug.stacks import Frame, Stack
 
-Verdict = Why
 
 _MOST_GROUPS = 10
 _TORCHS_WAITING = re.compile(r"torch/(distributed/|autograd/|nn/parallel/|cuda/|_tensor|amp/)")

@@ -15,6 +15,7 @@ from ..sync.tree import Tree
 from .job import Spec
 
 _MOST_WORDS, _MOST_FILES, _FEW = 2000, 200, 20
+_SEND_IT = '. To send this machine\'s, list it in "sync.extra"'
 _SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
 _LIKE_A_FILE = re.compile(r"[^/~$-][^$*\s]*\.[A-Za-z]\w*")
 
@@ -77,13 +78,13 @@ class Named:
         for path, ours in self.asked.items():
             theirs = compared.get(path)
             if theirs is None:
-                found |= {path: "is not there"} if ours and path in self._named else {}
+                found |= {path: "is not there" + _SEND_IT} if ours and path in self._named else {}
             elif ours is None:
                 found[path] = "is only there"
             elif theirs == "unsure":
-                found[path] = "has another date there, and is too large to compare"
+                found[path] = "has another date there, and is too large to compare" + _SEND_IT
             elif theirs == "differs" or (theirs != "same" and theirs != self._hash(path)):
-                found[path] = "is another file there"
+                found[path] = "is another file there" + _SEND_IT
         return found
 
     def remarks(self, differing: dict[str, dict[str, str]]) -> Iterator[str]:
@@ -95,8 +96,7 @@ class Named:
             for how in dict.fromkeys(found.values()):
                 hosts.setdefault((some([path for path in found if found[path] == how]), how), []).append(host)
         for (paths, how), names in hosts.items():
-            advice = "" if how == "is only there" else '. To send this machine\'s, list it in "sync.extra"'
-            yield f"{paths} is not sent, so the job reads it on {', '.join(names)}, and it {how}{advice}"
+            yield f"{paths} is not sent, so the job reads it on {', '.join(names)}, and it {how}"
 
     def _ask(self, paths: list[str]) -> None:
         for path in paths:

@@ -39,7 +39,7 @@ class Watch:
     ) -> None:
         """With `steer` false it neither moves nor starts jobs. An earlier watch's `starter` knows what that holds."""
         self.survey, self.targets, self._steer = survey, targets, steer
-        self.works = survey.works()
+        self.works = dict(survey.works())
         self._rows: dict[str, list[int]] = {}
         for target in targets:
             self._rows.setdefault(target.work.id, []).extend(target.numbers or ([] if target.is_sweep else [1]))

@@ -97,7 +97,10 @@ class Work:
     def is_about_to_start(self, number: int) -> bool:
         """For a job that waits: whether some host of it knows of nothing that holds it up."""
         folder = self.locate(number)[0]
-        own = self.views.get(folder, {}).get("own_reasons", {})
+        view = self.views.get(folder, {})
+        if number in view.get("soon", []):
+            return True
+        own = view.get("own_reasons", {})
         return not own[str(number)] if str(number) in own else not all(map(self._obstacle, self.hosts_of(folder)))
 
     def ending(self, number: int) -> Ending | None:

@@ -9,7 +9,7 @@ from string import Template
 from typing import Any
 
 from ..errors import Error
-from ..queue.insight import Verdict
+from ..host.why.facts import Why
 from ..queue.job import Job
 from ..queue.ranking import Column
 from ..queue.work import EARLY
@@ -23,7 +23,7 @@ MOST_DRAWN = 2000
 _MOST_METRICS = 8
 
 
-def render(name: str, work_id: str, sheet: Sheet, curves: Curves, failures: list[Verdict], notes: list[str]) -> str:
+def render(name: str, work_id: str, sheet: Sheet, curves: Curves, failures: list[Why], notes: list[str]) -> str:
     data = {"name": name, "id": work_id, "notes": notes, **content(sheet, curves, failures)}
     folder = resources.files(__package__)
     frame, style, script = (folder.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
@@ -37,7 +37,7 @@ def render(name: str, work_id: str, sheet: Sheet, curves: Curves, failures: list
     )
 
 
-def content(sheet: Sheet, curves: Curves, failures: list[Verdict]) -> dict[str, object]:
+def content(sheet: Sheet, curves: Curves, failures: list[Why]) -> dict[str, object]:
     """A cell is its text, or its text and the number to sort it by."""
     metric = Column("metric", sheet.metric or "")
     metrics = dict.fromkeys([*filter(None, [sheet.metric]), *sheet.shown_metrics(_MOST_METRICS)])

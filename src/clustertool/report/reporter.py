@@ -3,9 +3,9 @@
 from ..cluster import Cluster
 from ..errors import Error
 from ..host.state.codes import Cause
+from ..host.why.facts import Why
 from ..jobs import Listing
 from ..queue import curves, insight, lookup, ranking
-from ..queue.insight import Verdict
 from ..queue.job import Job
 from ..queue.manifest import Manifest, left_out
 from ..queue.survey import Survey
@@ -47,7 +47,7 @@ def _drawn(sheet: Sheet) -> tuple[list[int], int]:
 
 
 def _render(
-    record: Manifest, sheet: Sheet, found: dict[int, list[list[float]]], failures: list[Verdict], notes: list[str]
+    record: Manifest, sheet: Sheet, found: dict[int, list[list[float]]], failures: list[Why], notes: list[str]
 ) -> str:
     from . import page
 
@@ -62,7 +62,7 @@ def _failed(sheet: Sheet) -> list[Job]:
     return [job for job in sheet.ranked if job.state in ("failed", "lost")]
 
 
-def _explained(survey: Survey, target: Target, failed: list[Job]) -> list[Verdict]:
+def _explained(survey: Survey, target: Target, failed: list[Job]) -> list[Why]:
     if not failed or any(target.work.locate(job.number)[0] in target.work.gone for job in target.jobs()):
         return _as_recorded(failed)
     verdict, ids = insight.why(survey, target), {job.id for job in failed}
@@ -72,12 +72,12 @@ def _explained(survey: Survey, target: Target, failed: list[Job]) -> list[Verdic
     return [group for group in groups if group["jobs"]]
 
 
-def _as_recorded(failed: list[Job]) -> list[Verdict]:
+def _as_recorded(failed: list[Job]) -> list[Why]:
     """For when the logs are out of reach."""
     groups: dict[tuple[Cause | None, str | None], list[str]] = {}
     for job in failed:
         groups.setdefault((job.cause, job.reason), []).append(job.id)
     return [
-        Verdict(cause=cause or "unknown", rank=None, host=None, summary=reason or "", evidence=[], fix="", jobs=ids)
+        Why(cause=cause or "unknown", rank=None, host=None, summary=reason or "", evidence=[], fix="", jobs=ids)
         for (cause, reason), ids in groups.items()
     ]

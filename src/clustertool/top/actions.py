@@ -4,6 +4,7 @@ import time
 
 from ..errors import Error
 from ..host.job.attempt import DEFAULT_GRACE
+from ..host.why.facts import Why
 from ..queue import control, insight
 from ..queue.repair import session_per_folder
 from ..queue.survey import Survey
@@ -38,7 +39,7 @@ def retry(feed: Feed, target: Target) -> str:
     return f"{target.id}: {'; '.join(parts)}"
 
 
-def why(feed: Feed, target: Target) -> insight.Verdict:
+def why(feed: Feed, target: Target) -> Why:
     survey, target = _look(feed, target)
     by_folder = session_per_folder(target.work, survey.answered())
     jobs = [job for job in target.jobs() if job.state in ("failed", "lost") or not target.is_sweep]

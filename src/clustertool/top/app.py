@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import Footer
 
-from ..queue.insight import Verdict
+from ..host.why.facts import Why
 from ..queue.work import Target
 from . import actions, gpus, threads
 from .details import Details
@@ -30,7 +30,7 @@ class News(Message):
 
 
 class Explained(Message):
-    def __init__(self, target: Target, verdict: Verdict) -> None:
+    def __init__(self, target: Target, verdict: Why) -> None:
         super().__init__()
         self.target, self.verdict = target, verdict
 

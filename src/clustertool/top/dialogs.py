@@ -9,7 +9,7 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Static
 
-from ..queue.insight import Verdict
+from ..host.why.facts import Why
 from ..sync.mirror import some
 from .lines import GREY, spelled
 
@@ -39,7 +39,7 @@ class Confirmation(Dialog):
         super().__init__(Text(f"{spelled(question)} (y/n)"))
 
 
-def explanation(name: str, verdict: Verdict) -> Text:
+def explanation(name: str, verdict: Why) -> Text:
     text = Text(spelled(name), "bold")
     found = Text()
     for group in verdict.get("groups") or [verdict]:

@@ -43,7 +43,7 @@ class Context:
     def active(self) -> List[Batch]:
         found = []
         for batch_id in self.folder.active_ids():
-            with contextlib.suppress(Refusal):
+            with contextlib.suppress(OSError, Refusal):  # `status` tells of it.
                 batch = self.batch(batch_id)
                 batch.members()
                 found.append(batch)

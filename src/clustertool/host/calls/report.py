@@ -10,6 +10,7 @@ from ..daemon import admission
 from ..gpu import gpus, leases, vendor
 from ..job import metrics
 from ..job.attempt import guests
+from ..job.scheduler import Soon
 from ..state import bugs, records, slots, trial
 from ..state.batch import Batch, Gone, submitter_beacon
 from ..state.codes import ENDED, is_early
@@ -85,8 +86,8 @@ def status(
                 view["room"] = _room(context, batch)
         except Gone:
             continue
-        except Refusal as error:
-            found["problems"].append(str(error))
+        except Exception as error:  # Whatever it is, it must not hide the other batches.
+            found["problems"].append(_problem(context, batch_id, error))
             view = View(unreadable=batch_id)
         else:
             if ended and batch.deal and batch.ledger.is_over():
@@ -95,6 +96,13 @@ def status(
     if ended:
         found["payload"] = ended.finish()
     return found
+
+
+def _problem(context: Context, batch_id: str, error: Exception) -> str:
+    if isinstance(error, (OSError, Refusal)):
+        return records.explain(error) if isinstance(error, OSError) else str(error)
+    bugs.note(context.folder, "agent", error)
+    return f"{batch_id} cannot be read, through a bug in ct"
 
 
 def _choose(context: Context, select: Select, problems: List[str]) -> List[str]:
@@ -130,8 +138,8 @@ def _matching(context: Context, every: List[str], references: List[str], problem
         folder = context.folder.path("batches", batch_id)
         try:
             request = records.read(f"{folder}/request.json", _Named)
-        except Refusal as error:
-            problems.append(str(error))
+        except (OSError, Refusal) as error:
+            problems.append(_problem(context, batch_id, error))
             continue
         if request and request["name"] in names and os.path.exists(f"{folder}/deal.json"):
             rival = newest.get(request["name"], request)
@@ -182,6 +190,7 @@ def _add_schedulers_reasons(batch: Batch, view: View, first: Optional[str], by_j
     view["reasons"] = {member["name"]: parent or first}
     if "rows" in view and not parent:
         asked = view.get("asked", list(by_job))
+        view["soon"] = [job for job in asked if isinstance(by_job.get(job), Soon)]
         view["own_reasons"] = {str(job): by_job[job] for job in asked if by_job.get(job, first) != first}
 
 

@@ -120,8 +120,11 @@ class Dispatcher:
                 batch.retire()
                 if member and has_work:
                     found.append((batch, member))
-            except (Refusal, OSError):  # `ps` reports a damaged batch. The others must go on.
+            except Refusal:  # `ps` reports a damaged batch. The others must go on.
                 pass
+            except OSError as error:
+                if member:
+                    self._say_why(batch, member, records.explain(error))
             except Exception as error:
                 reason = self._note_bug(batch_id, error)
                 if member:

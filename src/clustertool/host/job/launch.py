@@ -1,11 +1,11 @@
 """Start a job's processes, or the `prepare` command before them."""
 
+import contextlib
 import functools
 import os
 import signal
 import socket
 import subprocess
-import sys
 from typing import Callable, Dict, List, NoReturn, Optional
 
 from ..files import borrowed, frozen, prepared, workdir
@@ -131,8 +131,9 @@ def _fork(attempt: Attempt, before: Callable[[int], None], become: Callable[[], 
                 signal.signal(number, signal.SIG_DFL)
             if os.read(gate, 1):
                 become()
-        except (OSError, Refusal):
-            sys.excepthook(*sys.exc_info())
+        except (OSError, Refusal) as error:
+            with contextlib.suppress(OSError), open(attempt.log, "a") as log:
+                print("ct:", records.explain(error) if isinstance(error, OSError) else error, file=log)
         except Exception as error:
             bugs.note(attempt.batch.folder, "first process of a job", error)
         finally:

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from .attempt import Attempt, Outcome
 
 
+class Soon(str):
+    """A reason to wait that may well be over in a moment."""
+
+
 class Queue(NamedTuple):
     """Why a batch's jobs wait. A reason of None means that the job is about to start."""
 

@@ -119,7 +119,8 @@ def _seen_here(attempt: Attempt, seen: Outcome) -> Optional[Event]:
         if memory.is_a_steps():  # Jobs that share a GPU share the counter too.
             is_victim = seen.state == "failed" or request["need"]["per_gpu"] == 1
         else:  # With no cgroup for each job, the counter is the whole node's. A launcher hides its rank's signal.
-            was_killed = seen.exit_code == 128 + signal.SIGKILL or attempt.cause in ("killed", "host-oom")
+            was_killed = seen.exit_code == 128 + signal.SIGKILL or attempt.cause == "host-oom"
+            was_killed = was_killed or (attempt.cause == "killed" and 0 < (seen.exit_code or 0) < 128)
             is_victim = _failed_by_itself(seen) and was_killed
         if is_victim and (memory.oom_kills() or 0) > start["oom_kills"]:
             return "oom"

@@ -7,7 +7,7 @@ from typing import Dict, Iterator, List, Optional, Set
 
 from ..daemon import admission
 from ..job.attempt import Attempt, Outcome
-from ..job.scheduler import Queue, Watcher
+from ..job.scheduler import Queue, Soon, Watcher
 from ..state import records, verdict
 from ..state.batch import Batch, Gone
 from ..state.records import Unreadable
@@ -74,7 +74,7 @@ class Reconciler(Watcher):
         known = orders.every(batch)
         by_job: Dict[int, Optional[str]] = {}
         for place, rows in orders.waiting(batch, known).items():
-            reason = self._reason(known[place[0] - 1], place[1]) if place else None
+            reason = self._reason(known[place[0] - 1], place[1]) if place else Soon("about to be sent to Slurm")
             by_job.update({row["job"]: reason for row in rows})
         return Queue(self._damage.get(batch.id, self._problem), by_job[min(by_job)] if by_job else None, by_job)
 
@@ -97,7 +97,7 @@ class Reconciler(Watcher):
         task = self._tasks.get(order.task_id(slurm_id, index))
         if task and task.state in formats.WAITING:
             return reasons.explain(task, slurm_id)
-        return f"about to start, or waiting for its turn in an allocation of Slurm job {slurm_id}"
+        return Soon(f"about to start, or waiting for its turn in an allocation of Slurm job {slurm_id}")
 
     def _ask_accounting(self, settings: Settings, missing: Set[str]) -> None:
         arrays = ",".join(sorted({one.partition("_")[0] for one in missing}))

@@ -33,7 +33,8 @@ def latest(folder: StateFolder, within_seconds: float = float("inf")) -> Optiona
     with contextlib.suppress(OSError), open(folder.path(NAME), "rb") as file:
         status = os.fstat(file.fileno())
         file.seek(max(0, status.st_size - _LAST_BYTES))
-        lines = file.read().decode(errors="replace").strip().splitlines()
+        # The file is also the processes' stderr, and the first release wrote expected errors to it.
+        lines = [line for line in file.read().decode(errors="replace").splitlines() if line.startswith("in the ")]
         if lines and time.time() - status.st_mtime < within_seconds:
             return f"a bug in ct, {lines[-1]}. Please report it with {folder.path(NAME)}, and then delete that file"
     return None

@@ -4,12 +4,12 @@ import contextlib
 import json
 import os
 import time
-from typing import Any
+from typing import Dict, List, Tuple
 
 from .. import VERSION
 from ..system import heartbeat
-from ..system.shapes import Dict, List, Tuple, TypedDict
 from . import records
+from .batch import file_name
 from .folder import StateFolder
 from .schema import View
 
@@ -17,14 +17,9 @@ _WORTH_CACHING = 200
 _SETTLED_NS = 2 * 10**9  # A further change this soon after one may leave the time as it is.
 
 
-class _Cache(TypedDict):
-    of: Tuple[str, str]  # The version of the host code, and the host that spoke.
-    views: Dict[str, Any]  # By id: the time of its records' folder, whether it has rows, and the view as JSON text.
-
-
 class EndedViews:
     def __init__(self, folder: StateFolder, host: str, batch_ids: List[str]) -> None:
-        self._path, self._of, self._ids = folder.path("ended-views.json"), (VERSION, host), batch_ids
+        self._path, self._ids = folder.path(f"ended-views.{file_name(host)}.json"), batch_ids
         self._stamps: Dict[str, int] = {}
         root, settled = folder.path("batches"), int(time.time() * 1e9) - _SETTLED_NS
         for batch_id in batch_ids if len(batch_ids) >= _WORTH_CACHING else []:
@@ -32,8 +27,8 @@ class EndedViews:
             with contextlib.suppress(OSError):
                 changed_at = os.stat(f"{root}/{batch_id}/records").st_mtime_ns
                 self._stamps.update({batch_id: changed_at} if changed_at < settled else {})
-        cache = records.read_cache(self._path, _Cache) if self._stamps else None
-        views = cache["views"] if cache and tuple(cache["of"]) == self._of else {}
+        # By id: the time of its records' folder, whether the view has rows, and the view as JSON text.
+        views: Dict[str, Tuple[int, bool, str]] = (self._stamps and records.read_sealed(self._path, VERSION)) or {}
         self._views = {key: one for key, one in views.items() if self._stamps.get(key) == one[0]}
         self._has_changed = len(self._views) != len(views)
         self._served: Dict[str, str] = {}
@@ -55,5 +50,5 @@ class EndedViews:
         if not self._stamps:
             records.discard(self._path)
         elif self._has_changed:
-            records.write_cache(self._path, _Cache(of=self._of, views=self._views))
+            records.write_sealed(self._path, VERSION, self._views)
         return f"[{','.join(self._served.values())}]".encode()

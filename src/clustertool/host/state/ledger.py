@@ -11,11 +11,11 @@ and neither does the turn after an outcome that says `again`. The highest turn t
 
 import os
 import time
-from typing import TYPE_CHECKING, Any, Dict, Iterator, List, Optional, Set
+from typing import TYPE_CHECKING, Dict, Iterator, List, Optional, Set
 
 from .. import VERSION
 from ..system import heartbeat
-from ..system.shapes import Shaped, TypedDict
+from ..system.shapes import Shaped
 from . import records
 from .codes import ENDED, State
 from .records import Stored
@@ -27,13 +27,6 @@ if TYPE_CHECKING:
 _WORTH_CACHING = 50
 _REST_PER_RECORD = 1e-4
 _ENDS_KEPT = 10
-
-
-class _Ended(TypedDict):
-    """The rows that can no longer change, as one version of the host code derived them."""
-
-    version: str
-    rows: Any  # Unchecked, for speed: they come from checked records.
 
 
 class Ledger:
@@ -81,12 +74,12 @@ class Ledger:
         if self._only:
             names = {name for name in names if name.partition(".")[0] in self._only}
         self._next_listing = began + _REST_PER_RECORD * len(self.names)
-        cache = records.read_cache(self._cache_path, _Ended) if first and len(names) >= _WORTH_CACHING else None
-        cached: List[Row] = cache["rows"] if cache and cache["version"] == VERSION else []
+        is_large = first and len(names) >= _WORTH_CACHING
+        cached: List[Row] = (records.read_sealed(self._cache_path, VERSION) if is_large else None) or []
         self.notice(list(names), {row["job"]: row for row in cached})
         if first and len(self.rows) - len(self.open_jobs) - len(cached) >= _WORTH_CACHING:
             ended = [row for row in self.rows.values() if row["state"] in ENDED]
-            records.write_cache(self._cache_path, _Ended(version=VERSION, rows=ended))
+            records.write_sealed(self._cache_path, VERSION, ended)
 
     def notice(self, names: List[str], cached: Optional[Dict[int, Row]] = None) -> None:
         names = [name for name in names if not name.startswith(".")]

@@ -4,7 +4,8 @@ import contextlib
 import errno
 import json
 import os
-from typing import TYPE_CHECKING, Optional
+import zlib
+from typing import TYPE_CHECKING, Any, Optional
 
 from ..system import shapes
 from ..system.shapes import Shaped, TypedDict
@@ -28,6 +29,11 @@ class Unreadable(Refusal):
 
 class Stored(TypedDict):
     """Any declared shape. A plain dict is none, so every writer must name what it writes."""
+
+
+class _Sealed(TypedDict):
+    checksum: int
+    text: str
 
 
 def token() -> str:
@@ -102,6 +108,19 @@ def replace(path: str, record: Stored) -> None:
 def write_cache(path: str, record: Stored) -> None:
     with contextlib.suppress(OSError):
         replace(path, record)
+
+
+def write_sealed(path: str, version: str, value: object) -> None:
+    """For a cache that is too large to check by its shape. A checksum stands in."""
+    text = json.dumps(value, separators=(",", ":"))
+    write_cache(path, _Sealed(checksum=zlib.crc32((version + text).encode()), text=text))
+
+
+def read_sealed(path: str, version: str) -> Any:
+    """None unless it is just as that version wrote it."""
+    sealed = read_cache(path, _Sealed)
+    is_whole = sealed and sealed["checksum"] == zlib.crc32((version + sealed["text"]).encode(errors="replace"))
+    return json.loads(sealed["text"]) if sealed and is_whole else None
 
 
 def reserve(path: str) -> None:

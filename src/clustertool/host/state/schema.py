@@ -21,7 +21,7 @@ class Command(TypedDict, total=False):
     argv: List[str]
     shell: str
     template: List[str]
-    program: Optional[str]
+    program: Any  # Text or None, but see `Metric`.
     hydra_grammar: bool
 
 
@@ -63,8 +63,8 @@ class Hyperband(TypedDict):
 
 
 class Metric(TypedDict):
-    name: str
-    goal: str
+    name: Any  # Text, but the first release stored whatever a W&B server held.
+    goal: Optional[str]
     target: NotRequired[Optional[float]]
     hyperband: NotRequired[Optional[Hyperband]]
 
@@ -490,6 +490,7 @@ class View(TypedDict, total=False):
     room: int
     reasons: Dict[str, Optional[str]]  # Why its jobs wait, by host. None while nothing is known to hold them up.
     own_reasons: Dict[str, Optional[str]]  # By job, where a scheduler gives another.
+    soon: List[int]  # The jobs that a scheduler may be just about to start.
     asked: List[int]  # Set if `rows` are only some.
     rows: List[Row]
 
