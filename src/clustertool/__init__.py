@@ -7,8 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .cluster import Cluster, Ran
     from .errors import Error, TimedOut, UsageError
-    from .queue.job import Job
-    from .queue.submission import Receipt
+    from .queue.job import Job, Receipt
 else:
 
     def __getattr__(name: str) -> object:

@@ -9,12 +9,9 @@ from .errors import Error, TimedOut, UsageError, as_errors, expect
 from .host.state.schema import Space, Values
 from .hosts import Hosts, Progress
 from .jobs import Jobs, Listing
-from .queue import manifest, ranking
 from .queue import options as choices
-from .queue.job import Job, Spec
-from .queue.manifest import Manifest
+from .queue.job import Job, Receipt, Spec
 from .queue.options import Options
-from .queue.submission import Receipt
 from .remote.execution import Finished
 from .sweep import account
 
@@ -134,12 +131,14 @@ class Cluster:
     @as_errors
     def results(self, id: Id | os.PathLike[str]) -> list[Values]:
         """A flat row for each trial, the best first, with the columns of `ct results --csv`. `id` may be a folder."""
+        from .queue import manifest, ranking
+
         if isinstance(id, os.PathLike) or (isinstance(id, str) and manifest.is_folder(id)):
             record = manifest.read(os.fspath(id))
             if len(record.jobs) < record.total:
                 raise Error(f"{id} lacks the trials of a host that `ct fetch` did not hear. Fetch again")
         else:
-            record = Manifest.of(_whole(self.work.list_jobs([_text(id)])).targets[0])
+            record = manifest.Manifest.of(_whole(self.work.list_jobs([_text(id)])).targets[0])
         for text in ranking.cautions(record.jobs):
             self.fleet.notify(text)
         return ranking.rows(ranking.best_first(record.jobs, record.metric, record.goal), record.metric)

@@ -1,4 +1,7 @@
-"""The part of the API that works the queue, in the detail that the verbs need. Notes go to `notify`."""
+"""The part of the API that works the queue, in the detail that the verbs need. Notes go to `notify`.
+
+Each method imports what only it needs, since imports are a third of what a warm submit costs.
+"""
 
 import math
 import os
@@ -7,28 +10,25 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import Error, HostError, UsageError, Vacant
-from .host.why.facts import Why
 from .hosts import Hosts, Progress
-from .queue import control, drift, insight, logs, lookup, screens
-from .queue.cleaning import Cleaned, clean
-from .queue.fetching import Fetched, fetch
+from .queue import lookup
 from .queue.fleet import Fleet
 from .queue.gangs import Starter
-from .queue.job import Job, Spec
-from .queue.submission import Receipt, Submission
+from .queue.job import Job, Receipt, Spec
 from .queue.survey import Survey
-from .queue.watch import Watch
 from .queue.work import Target
 from .remote import calls, fanout
 from .remote.session import Session
-from .slurm import gpus as slurm_gpus
-from .slurm.submission import SlurmSubmission
-from .sync.tree import RUNS_FOLDER
 
 if TYPE_CHECKING:
     from .host.calls.hardware import HostGpus
     from .host.calls.report import Select
     from .host.debug.stacks import Stack
+    from .host.why.facts import Why
+    from .queue.cleaning import Cleaned
+    from .queue.control import Retried
+    from .queue.fetching import Fetched
+    from .queue.screens import Screens
 
 
 class Listing(NamedTuple):
@@ -60,26 +60,41 @@ class Jobs:
             survey = Survey(fleet)
             survey.ask([*self._fleet.watched(), *fleet.likely([spec.after])], {"references": [spec.after]}, rows=True)
             parent = survey.take(spec.after)
-        submission = (SlurmSubmission if chosen.uses_slurm else Submission)(chosen, spec, self._hosts.folder, parent)
+        for session in [] if chosen.uses_slurm else chosen.chosen():
+            session.connect_meanwhile()
+        from .queue.submission import Submission
+
+        kind = Submission
+        if chosen.uses_slurm:
+            from .slurm.submission import SlurmSubmission
+
+            kind = SlurmSubmission
+        submission = kind(chosen, spec, self._hosts.folder, parent)
         receipt = submission.preview() if dry_run else submission.send()
         if receipt.id and receipt.nodes > 1 and not chosen.uses_slurm:
             self._start_gang(receipt.id, spec)
         return receipt
 
-    def why(self, reference: str) -> tuple[Why, Listing]:
+    def why(self, reference: str) -> tuple["Why", Listing]:
+        from .queue import insight
+
         survey, [target] = lookup.find(self._fleet, [reference])
         return insight.why(survey, target), self.listing(survey, [target])
 
     def stacks(self, reference: str) -> tuple[list["Stack"], list[str]]:
         """Each rank's Python stack, the innermost frame first, and messages about hosts that did not answer."""
+        from .queue import insight
+
         survey, [target] = lookup.find(self._fleet, [reference], revive=False)
         ranks, errors = insight.stacks(survey, target)
         return ranks, list(map(str, [*survey.errors.values(), *errors]))
 
     def run_in_screen(
         self, text: str, name: str | None = None, dry_run: bool = False, progress: Progress = lambda _: None
-    ) -> screens.Screens:
+    ) -> "Screens":
         """Copy the project, and start bash text in a detached screen on each host where that worked."""
+        from .queue import screens
+
         if self._fleet.uses_slurm:
             raise UsageError("a screen would stay on Slurm's login node. Use `ct submit -s`, or leave out -s")
         failed = {}
@@ -104,6 +119,8 @@ class Jobs:
         """One host's entry of `gpus`, or one for each node of a Slurm target."""
         name, settings = session.host.name, self._fleet.config.job_settings(session.host)
         if session.host.target_dir:
+            from .slurm import gpus as slurm_gpus
+
             nodes = session.call(calls.slurm.list_gpus, settings)
             return list(slurm_gpus.describe(nodes, name, self._fleet.targets[name]))
         reply = session.call(calls.hardware.list_gpus, settings)
@@ -146,6 +163,9 @@ class Jobs:
         self, ids: list[str], timeout: float | None = None, progress: Callable[[list[Target]], None] = lambda _: None
     ) -> tuple[Listing, bool]:
         """Returns the jobs as they stand then, and whether the time ran out. Meanwhile it balances their queues."""
+        from .queue import control
+        from .queue.watch import Watch
+
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         survey, targets = lookup.find_patiently(self._fleet, ids, deadline)
         watch = Watch(survey, targets)
@@ -156,6 +176,8 @@ class Jobs:
         self, reference: str, follow: bool = False, tail: int | None = None, attempt: int | None = None, rank: int = 0
     ) -> Iterator[Output]:
         """Each job's output. Of a sweep's trials, those that have started, or with `follow` all in turn."""
+        from .queue import logs
+
         survey, [target] = (
             lookup.find_patiently(self._fleet, [reference], math.inf)
             if follow
@@ -178,6 +200,8 @@ class Jobs:
 
     def halt(self, ids: list[str] | None, grace: float, dry_run: bool = False) -> Listing:
         """None stands for all. Returns the jobs that had not ended, once their processes are gone."""
+        from .queue import control
+
         if ids is None:
             survey = lookup.look(self._fleet, {"scope": "active"}, rows=True, revive=False, mend=not dry_run)
             found = [Target(work) for work in survey.works().values()]
@@ -194,8 +218,10 @@ class Jobs:
         control.stop(survey, alive if self._fleet.is_narrowed else found, grace)
         return self.listing(survey, lookup.look_again(survey, alive))
 
-    def retry(self, reference: str, dry_run: bool = False) -> tuple[control.Retried, Listing]:
+    def retry(self, reference: str, dry_run: bool = False) -> tuple["Retried", Listing]:
         """Queue the failed and lost jobs again, and release the hosts that were held back."""
+        from .queue import control, drift
+
         survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
         failed = [job.id for job in target.jobs() if job.state in ("failed", "lost")]
         if failed and not target.is_in_place and (text := drift.describe(survey, target.work, self._hosts.folder)):
@@ -209,14 +235,19 @@ class Jobs:
             targets = lookup.look_again(survey, targets)
         return retried, self.listing(survey, targets)
 
-    def fetch(self, reference: str, folder: str | None = None, dry_run: bool = False) -> tuple[Fetched, Listing]:
+    def fetch(self, reference: str, folder: str | None = None, dry_run: bool = False) -> tuple["Fetched", Listing]:
+        from .queue.fetching import fetch
+        from .sync.tree import RUNS_FOLDER
+
         survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
         fetched = fetch(survey, target, folder or os.path.join(RUNS_FOLDER, target.id), dry_run)
         return fetched, self.listing(survey, [target])
 
     def clean(
         self, reference: str | None = None, older_than: float = 0, force: bool = False, dry_run: bool = False
-    ) -> tuple[list[Cleaned], Listing]:
+    ) -> tuple[list["Cleaned"], Listing]:
+        from .queue.cleaning import clean
+
         if reference:
             survey = lookup.look(self._fleet, {"references": [reference]}, mend=not dry_run, rows=True)
             target = survey.take(reference, staged=True)

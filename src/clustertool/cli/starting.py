@@ -8,8 +8,8 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from ..host.gpu.leases import MAX_SHARING
+from ..queue.job import Receipt
 from ..queue.options import MOST_RANKS, WARNINGS, Options, variable_problem
-from ..queue.submission import Receipt
 from . import flags
 from .console import note, plain, print_json
 from .table import plural, size

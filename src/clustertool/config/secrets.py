@@ -10,19 +10,17 @@ HIDDEN = "[secret]"
 _SERVICE = r"(hf|huggingface|hub|auth|access|api|bearer|refresh|session|github|gh|gitlab|wandb|comet|neptune|slack|bot)"
 _WORDS = r"(SECRET|PASSW(OR)?D|API[_-]?KEY|(ACCESS|SECRET|PRIVATE)[_-]KEY)"
 # A variable may have the word anywhere. A flag or a key such as secret_size may not. Most tokens are a model's.
-_NAME = re.compile(
-    rf"[A-Z\d_]*({_WORDS}[A-Z\d_]*|TOKEN|_PASS)|.*(?i:{_WORDS})|(?i:(.*[_.-])?{_SERVICE}[_-]?token([_-].*)?)"
-)
-_HARMLESS_NAME = re.compile(r"(?i).*_(file|path|dir)|(.*_)?(pad|eos|bos|unk|sep|cls|mask|start|end|stop)_token")
-_HARMLESS_VALUE = re.compile(r"(?i)\$[({]?\w+[)}]?|\$\(.*|[`~].*|true|false|null|none|[\d.]{1,4}")
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w=+-]{16,}")
+_NAME = rf"[A-Z\d_]*({_WORDS}[A-Z\d_]*|TOKEN|_PASS)|.*(?i:{_WORDS})|(?i:(.*[_.-])?{_SERVICE}[_-]?token([_-].*)?)"
+_HARMLESS_NAME = r"(?i).*_(file|path|dir)|(.*_)?(pad|eos|bos|unk|sep|cls|mask|start|end|stop)_token"
+_HARMLESS_VALUE = r"(?i)\$[({]?\w+[)}]?|\$\(.*|[`~].*|true|false|null|none|[\d.]{1,4}"
+_RANDOM = r"(?=.*\d)(?=.*[a-zA-Z])[\w=+-]{16,}"
 # Whatever follows these keys in a config, however broken it is.
-_KEYS = re.compile(r'"(apikey|password|otp_secret)"(?!\s*:\s*"")')
-_SETTING = re.compile(
+_KEYS = r'"(apikey|password|otp_secret)"(?!\s*:\s*"")'
+_SETTING = (
     r"""(?=(?<![\w.-])(?:(?P<name>[\w.-]{1,80})(?:=|"\s*:\s*(?="))|--(?P<flag>[\w.-]{1,80}) +(?!-))"""
     r"""(?:\\?"(?P<double>[^"\\\n]+)|'(?P<single>[^'\n]+)|(?P<bare>[^\s"'\\;&]+)))"""
 )
-_SHAPES = re.compile(
+_SHAPES = (
     r"\b(hf_[A-Za-z\d]{30,}|sk-[\w-]{30,}|gh[pousr]_\w{30,})|://[^/\s:@]+:([^/\s@$]+)@|wandb login (\w{40,})"
     r"|\b(?:Bearer|Basic) ([\w.~+/=-]{16,})"
 )
@@ -30,9 +28,11 @@ _SHORTEST = 8
 
 
 def is_secret(name: str, value: str) -> bool:
-    if not value or _HARMLESS_NAME.fullmatch(name) or _HARMLESS_VALUE.fullmatch(value):
+    if not value or re.fullmatch(_HARMLESS_NAME, name) or re.fullmatch(_HARMLESS_VALUE, value):
         return False
-    return bool(_NAME.fullmatch(name) or (re.search(r"(?i)token(?!iz)|[_.-]key$", name) and _RANDOM.fullmatch(value)))
+    return bool(
+        re.fullmatch(_NAME, name) or (re.search(r"(?i)token(?!iz)|[_.-]key$", name) and re.fullmatch(_RANDOM, value))
+    )
 
 
 def in_text(text: str) -> list[str]:
@@ -47,7 +47,7 @@ def in_file(path: str) -> list[str]:
 def is_in_config(path: str) -> bool:
     """One that is commented out or broken gives its secret away just the same."""
     text = _text(path)
-    return bool(_KEYS.search(text) or in_text(text))
+    return bool(re.search(_KEYS, text) or in_text(text))
 
 
 def hide(text: str, known: Iterable[str]) -> str:
@@ -60,8 +60,8 @@ def hide(text: str, known: Iterable[str]) -> str:
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
-    spans = [match.span(match.lastindex or 0) for match in _SHAPES.finditer(text)]
-    for match in _SETTING.finditer(text):
+    spans = [match.span(match.lastindex or 0) for match in re.finditer(_SHAPES, text)]
+    for match in re.finditer(_SETTING, text):
         if match.lastgroup and is_secret(match["name"] or match["flag"], match[match.lastgroup]):
             spans.append(match.span(match.lastgroup))
     reached = 0

@@ -1,5 +1,6 @@
 """The code that runs on the hosts: Python 3.6, its standard library, and relative imports only."""
 
+import gc
 import os
 
 # On a host, this package lies in a folder that is named after its hash.
@@ -22,4 +23,5 @@ def _check_bytecode_writes(loader: type) -> None:
 
 
 if __name__ == "cthost":
+    gc.set_threshold(100_000)  # Imports, and a large sweep, are many small objects and hardly a cycle.
     _check_bytecode_writes(type(globals()["__loader__"]))

@@ -1,6 +1,5 @@
 """Answer the laptop's calls, one at a time, until it hangs up."""
 
-import gc
 import importlib
 import os
 from typing import BinaryIO
@@ -18,7 +17,6 @@ def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -
         sink.write(wire.pack(mark, message, payload))
         sink.flush()
 
-    gc.set_threshold(100_000)  # A large sweep is many small objects and hardly a cycle.
     heartbeat.listen(lambda: send({"beat": True}))
     try:
         context = Context(root, host, mark.decode())

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from ..host.state.codes import ENDED, Cause, State
 from ..host.state.schema import Command, Console, Debug, FromHost, Git, Metric, Space, Values, WandbSweep
@@ -57,6 +57,30 @@ class Spec(NamedTuple):
     debug: Debug | None = None
     console: Console | None = None
     tools: Sequence["Tool"] = ()
+
+
+class SlurmReceipt(TypedDict, total=False):
+    """A dry run has sbatch's `arguments` and `script`. Work that was queued has Slurm's `id`, and its `tasks`."""
+
+    arguments: list[str]
+    script: str
+    id: str | None
+    tasks: int | None
+
+
+class Receipt(NamedTuple):
+    """`shares` counts the jobs of each host, or of each group of hosts that share a queue. A dry run has no id."""
+
+    id: str | None
+    name: str
+    total: int
+    gpus: int
+    shares: dict[str, int]
+    files: int
+    bytes: int
+    slurm: SlurmReceipt | None = None
+    ranks: int | None = None
+    nodes: int = 1
 
 
 class Job(NamedTuple):

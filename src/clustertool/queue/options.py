@@ -11,7 +11,7 @@ from ..host.gpu.leases import MAX_SHARING
 from .job import MOST_JOBS, Job, SlurmOptions, Spec
 
 if TYPE_CHECKING:
-    from .submission import Receipt
+    from .job import Receipt
 
 MOST_RANKS = 4096
 WARNINGS = ("USR1", "USR2", "TERM", "INT", "HUP", "QUIT", "URG", "XCPU", "ALRM")

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from typing import TYPE_CHECKING, NamedTuple, TypedDict
+from typing import TYPE_CHECKING
 
 from ..errors import Error, HostError, UsageError
 from ..host.state.schema import After, Deal, Request
@@ -15,36 +15,12 @@ from ..sync.origins import Origins
 from . import advice, named, requests
 from .deal import Offer, deal, deal_fixed
 from .fleet import Fleet
-from .job import Spec
+from .job import Receipt, Spec
 from .placement import Candidate, Placement
 from .work import Target
 
 if TYPE_CHECKING:
     from ..host.calls.intake import NewMember, Staged
-
-
-class SlurmReceipt(TypedDict, total=False):
-    """A dry run has sbatch's `arguments` and `script`. Work that was queued has Slurm's `id`, and its `tasks`."""
-
-    arguments: list[str]
-    script: str
-    id: str | None
-    tasks: int | None
-
-
-class Receipt(NamedTuple):
-    """`shares` counts the jobs of each host, or of each group of hosts that share a queue. A dry run has no id."""
-
-    id: str | None
-    name: str
-    total: int
-    gpus: int
-    shares: dict[str, int]
-    files: int
-    bytes: int
-    slurm: SlurmReceipt | None = None
-    ranks: int | None = None
-    nodes: int = 1
 
 
 class Submission:

@@ -33,6 +33,7 @@ class Session:
         self._lock = threading.Lock()
         self._link = Link(host, self.trace)
         self._mark = b""
+        self._early_failure: Exception | None = None  # For the next call, which must not wait as long again.
         self.may_move_in = True  # Whether it may make a state folder.
         self._received = bytearray()
 
@@ -57,6 +58,20 @@ class Session:
     def connect(self) -> None:
         with self._lock:
             self._connect()
+
+    def connect_meanwhile(self) -> None:
+        """Have the host start its agent while we do other work, unless that would take a login."""
+
+        def connect() -> None:
+            try:
+                self._connect()
+            except (HostError, OSError) as error:
+                self._early_failure = error
+            finally:
+                self._lock.release()
+
+        if (self.host.is_local or ssh.has_master(self.host)) and self._lock.acquire(blocking=False):
+            threading.Thread(target=connect, daemon=True).start()
 
     def call(
         self, function: "Callable[Concatenate[Context, P], Result]", /, *arguments: "P.args", **keywords: "P.kwargs"
@@ -87,6 +102,9 @@ class Session:
         self._link.abort()
 
     def _connect(self) -> None:
+        if failure := self._early_failure:
+            self._early_failure = None
+            raise failure
         if self._link.is_open:
             return
         if self.host.is_local and not sys.platform.startswith("linux"):

@@ -30,6 +30,17 @@ _terminal = threading.Lock()
 _first_look = threading.Lock()  # Or each host's thread would read the config files for itself.
 
 
+def has_master(host: Host) -> bool:
+    return bool(_target(_shortcut(host)))
+
+
+def _shortcut(host: Host) -> str:
+    """Asking ssh costs as much as a whole command, so a link leads to the connection while the config is unchanged."""
+    with _first_look:
+        stamp, folder = _config_stamp(), _socket_folder()
+    return os.path.join(folder, f"{stamp:x} {host.name} {host.user} {host.key}".replace("%", "%%").replace("/", "%_"))
+
+
 class Route:
     """The way to one host."""
 
@@ -40,11 +51,7 @@ class Route:
             *(["-i", os.path.expanduser(host.key)] if host.key else []),
         ]
         self._jump = self._socket = self._borrowed = ""
-        # Asking ssh costs as much as a whole command, so a link leads to the connection while the config is unchanged.
-        with _first_look:
-            stamp, folder = _config_stamp(), _socket_folder()
-        name = f"{stamp:x} {host.name} {host.user} {host.key}".replace("%", "%%").replace("/", "%_")
-        shortcut = os.path.join(folder, name)
+        shortcut = _shortcut(host)
         self.master = _target(shortcut)  # The socket of a connection that was up a moment ago.
         if not self.master:
             self._resolve()

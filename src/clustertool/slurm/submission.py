@@ -6,8 +6,9 @@ from ..errors import Error, HostError, UsageError
 from ..host.state.schema import Deal, Request, SlurmRequest
 from ..host.system.settings import Settings
 from ..queue.deal import Offer
+from ..queue.job import Receipt, SlurmReceipt
 from ..queue.placement import Candidate, Placement
-from ..queue.submission import Receipt, SlurmReceipt, Submission
+from ..queue.submission import Submission
 from ..remote import calls
 from ..remote.session import Session
 from .plan import Plan

@@ -10,8 +10,7 @@ from ..host.job.wandb_trials import resuming
 from ..host.state.schema import Command, Metric, WandbRun, WandbSweep
 from ..queue.deal import apportion
 from ..queue.fleet import Fleet
-from ..queue.job import Spec
-from ..queue.submission import Receipt
+from ..queue.job import Receipt, Spec
 from ..remote import calls, fanout
 from ..remote.session import Session
 from ..sweep.file import DEFAULT_COMMAND

@@ -2,7 +2,6 @@ from argparse import Namespace
 
 from ...cluster import Cluster
 from .. import flags, starting
-from . import logs, wait
 
 EXAMPLE = "ct submit -n baseline -t 4h -- python train.py --lr 3e-4"
 
@@ -21,6 +20,8 @@ def run(args: Namespace, cluster: Cluster) -> int:
     starting.announce(receipt, args, "job")
     if not args.wait or receipt.id is None:
         return 0
+    from . import logs, wait
+
     if receipt.total == 1 and not args.json:
         logs.copy_out(cluster.work.stream_logs(receipt.id, follow=True, attempt=1))
     return wait.wait_and_report(cluster, [receipt.id], None, args.json)

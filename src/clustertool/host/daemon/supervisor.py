@@ -229,8 +229,7 @@ def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Op
 
 
 def _end_all(attempt: Attempt, family: Family, grace: float) -> None:
-    if family.reap():
-        family.sleep(0.01)  # As a rule only the log's copier is left, and about to end. That spares a scan of /proc.
+    family.await_copier()
     spared = screens.NAMES if attempt.batch.request["screen"] else ()
     # A second TERM would interrupt the checkpoint that the scheduler's has set off. W&B's service ends with its
     # script, once it has written out the run.

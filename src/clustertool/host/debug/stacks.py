@@ -19,6 +19,7 @@ from ..system import heartbeat, processes
 from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 
 _PATIENCE = 2.0
+_NOTE = re.compile(r"(?m)^ct-(\w+) (\d+) (.*)\n")
 
 
 class Frame(TypedDict):
@@ -100,7 +101,7 @@ def notes(path: str) -> Notes:
     """There are none once the file has gone."""
     found: Any = collections.defaultdict(dict)
     with contextlib.suppress(OSError), open(path, errors="replace") as file:
-        for kind, pid, text in re.findall(r"(?m)^ct-(\w+) (\d+) (.*)\n", file.read()):
+        for kind, pid, text in _NOTE.findall(file.read()):
             with contextlib.suppress(ValueError):
                 found[kind][int(pid)] = json.loads(text)
     return cast(Notes, found)

@@ -20,7 +20,7 @@ OUTPUT_FOLDER = re.compile(r"(?i)(.*[/_-])?(out|output|run|checkpoint|ckpt|log|s
 _COPY_BUDGET = 512 << 20
 # An earlier run's weights often lie under the very name that the next run saves to. A link would destroy them.
 _WEIGHTS = re.compile(r".*\.(pt|pth|ckpt|safetensors|keras)")
-_PLACEHOLDER = re.compile(r".*/\.(gitkeep|keep|gitignore|empty|placeholder)")
+_PLACEHOLDER = r".*/\.(gitkeep|keep|gitignore|empty|placeholder)"
 _READ_ME = re.compile(r"(?i).*/(readme|licen[cs]e)[^/]*")
 
 
@@ -52,7 +52,7 @@ def linked_whole(member: Member, snapshot: Snapshot) -> Iterator[str]:
         if not os.path.isdir(full) or unlinked.excludes(folder, True):
             continue
         inside = (one for one in store.contents(snapshot).items() if one[0].startswith(folder + "/"))
-        keys = {f"{member['project']}/{one[0]}": one[1] for one in inside if not _PLACEHOLDER.fullmatch(one[0])}
+        keys = {f"{member['project']}/{one[0]}": one[1] for one in inside if not re.fullmatch(_PLACEHOLDER, one[0])}
         is_worth_it = all(map(_READ_ME.fullmatch, keys)) or tree_of(full, MOST_MIRRORED) is None
         if is_worth_it and all(
             os.path.isfile(path) and store.hash_of_file(path) == keys[path].rstrip("x") for path in keys

@@ -27,13 +27,13 @@ _MOST_PIECES = 2000
 _PAUSES = (0.0, 0.2, 0.8, 1.5)  # Before each round of tries.
 _RECENT_SECONDS = 2.0  # Some file systems keep whole seconds, so a change this soon after another may not show.
 _TICK_SECONDS = 0.02
-_LOG = re.compile(r"(?i).*(\.(log|out|err|jsonl|wandb)|tfevents[^/]*)")
-_USELESS_IN_PART = re.compile(
+_LOG = r"(?i).*(\.(log|out|err|jsonl|wandb)|tfevents[^/]*)"
+_USELESS_IN_PART = (
     r"(?i).*\.(pt|pth|ckpt|safetensors|keras|bin|pkl|pickle|np[yz]|onnx|msgpack|tar|gz|zip|json|ya?ml|py)"
     r"|.*(ckpt|checkpoint|weights)[^/.]*"
 )
 # Such files are open all day, and whole once they have rested.
-_HELD_OPEN = re.compile(r"(?i).*(/\.[^/]*|[./](m?db|sqlite3?|lock|pid)(-\w+)?)")
+_HELD_OPEN = r"(?i).*(/\.[^/]*|[./](m?db|sqlite3?|lock|pid)(-\w+)?)"
 
 
 class Destination(TypedDict, total=False):
@@ -123,7 +123,7 @@ def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers"
         is_last = done == wanted or not block
         if size is None:
             checksum = zlib.crc32(block, checksum)
-            is_open = is_last and not (ctime and (is_log or _HELD_OPEN.fullmatch(path))) and writers.has(file)
+            is_open = is_last and not (ctime and (is_log or re.fullmatch(_HELD_OPEN, path))) and writers.has(file)
             has_changed = _has_changed(before, os.fstat(file.fileno()))
             if (is_last and done < wanted) or ((has_changed or is_open) and not is_log):
                 raise _Changed
@@ -139,7 +139,7 @@ def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers"
 
 def _is_log(path: str, start: bytes) -> bool:
     is_text = b"\0" not in start and (b"\n" in start or b"\r" in start or len(start) < 1000)
-    return bool(_LOG.fullmatch(path) or (is_text and not _USELESS_IN_PART.fullmatch(path)))
+    return bool(re.fullmatch(_LOG, path) or (is_text and not re.fullmatch(_USELESS_IN_PART, path)))
 
 
 def _has_changed(before: os.stat_result, now: os.stat_result) -> bool:

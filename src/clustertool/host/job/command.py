@@ -6,7 +6,6 @@ from shlex import quote
 from typing import Any, Callable, Dict, List
 
 from ..state.schema import Command, Values
-from . import overrides
 
 ENV = "/usr/bin/env"
 ENVVAR = re.compile(r"\$\{envvar:([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -43,6 +42,8 @@ def words(command: Command, params: Values, python: List[str], params_file: str,
     result: List[str] = []
     for item in command["template"]:
         if item in FOR_HYDRA and command.get("hydra_grammar"):
+            from . import overrides
+
             is_multirun = overrides.is_multirun(command["template"])
             spelt = {name: overrides.spell(value, is_multirun) for name, value in params.items()}
             result += [protect(word) for pair in spelt.items() for word in _PER_VALUE[item](*pair)]

@@ -57,6 +57,12 @@ class Family:
         with contextlib.suppress(BlockingIOError):
             os.read(self._signals, 4096)
 
+    def await_copier(self) -> None:
+        """As a rule only the log's copier is left, and about to end. A moment's wait spares a scan of /proc."""
+        deadline = time.monotonic() + 0.01
+        while self.reap() and time.monotonic() < deadline:
+            self.sleep(deadline - time.monotonic())
+
     def send(self, number: int, spared: Container[str] = ()) -> bool:
         """Signal every process but those with these names. False if there is none at all."""
         members = self.members()

@@ -18,15 +18,15 @@ _JUST_STARTED, _PATIENCE = 1.0, 2.0
 _LOG_BYTES = 1 << 18
 # For a Python that the probe does not reach.
 _LIGHTNING = re.compile(rb"\[rank: \d+\] Received SIGTERM")
-_HELPER = re.compile(
+_HELPER = (
     r"(?i)(ct-log|cat|sleep|tail|tee|yes|ssh(-agent)?|socat|xvfb|nvidia-smi|[hnv]*top|\w*stat|wandb(-\w+)?|raylet)( |$)"
     r"|.*(multiprocessing|compile_worker|debugpy|(wandb|tensorboard)$)"
 )
 # These are helpers only if the job had another program to help.
-_LIKE_A_HELPER = re.compile(
+_LIKE_A_HELPER = (
     r"(?i)(?!.*train).*(?<![a-z])(tensorboard|server?|monitor|helper|daemon|service|watch(er|dog)?|heartbeat)(?![a-z])"
 )
-_TRAINS = re.compile(rb"libtorch|jaxlib|libtensorflow|libcuda")
+_TRAINS = rb"libtorch|jaxlib|libtensorflow|libcuda"
 
 
 def outside_signal(attempt: Attempt, is_doubtful: bool = False) -> Optional[int]:
@@ -60,7 +60,7 @@ def judge(attempt: Attempt, family: Family) -> Optional[Outcome]:
     ended_at, notes = time.clock_gettime(_BOOT_TIME_CLOCK), _notes(attempt)
     over = {pid: script for pid, script in notes["began"].items() if not processes.inspect(pid)}
     for pid, script in over.items():
-        if notes["unended"].get(pid) and script.endswith(".py") and not _LIKE_A_HELPER.match(script):
+        if notes["unended"].get(pid) and script.endswith(".py") and not re.match(_LIKE_A_HELPER, script):
             text = f"{script.lstrip('&')} {notes['unended'][pid]}, and the shell around it went on to exit with 0"
             attempt.warnings += [text] if text not in attempt.warnings and len(attempt.warnings) < 5 else []
     left = _left_behind(family, bool(over))
@@ -95,11 +95,10 @@ def _notes(attempt: Attempt) -> stacks.Notes:
 
 def _left_behind(family: Family, had_a_program: bool) -> List[Process]:
     """Less the known helpers, their children, and the workers that a Python forked."""
-    if family.reap():
-        family.sleep(0.01)  # As a rule only the log's copier is left, and about to end. That spares a scan of /proc.
+    family.await_copier()
     table = [one for one in map(processes.inspect, sorted(family.members())) if one]
-    helpers = {one.pid for one in table if _HELPER.match(_name(one)) or (one.is_fork and _is_python(one))}
-    helpers |= {one.pid for one in table if had_a_program and _LIKE_A_HELPER.match(_name(one))}
+    helpers = {one.pid for one in table if re.match(_HELPER, _name(one)) or (one.is_fork and _is_python(one))}
+    helpers |= {one.pid for one in table if had_a_program and re.match(_LIKE_A_HELPER, _name(one))}
     helpers |= processes.descendants(helpers, table)
     return [one for one in table if one.pid not in helpers and _words(one)]
 
@@ -111,7 +110,7 @@ def _is_a_run(process: Process, pythons: Dict[int, str], ended_at: float) -> boo
     if not (is_a_shells or (script or "")[:1] == "&" or processes.handles(process.pid, signal.SIGINT, ("SigIgn:",))):
         return False
     with contextlib.suppress(OSError), open(f"/proc/{process.pid}/maps", "rb") as file:
-        if _TRAINS.search(file.read()):
+        if re.search(_TRAINS, file.read()):
             return True
     later = {
         name for pid, name in pythons.items() if pid > process.pid and name[:1] != "&" and not processes.inspect(pid)

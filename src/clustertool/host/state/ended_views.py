@@ -28,7 +28,9 @@ class EndedViews:
                 changed_at = os.stat(f"{root}/{batch_id}/records").st_mtime_ns
                 self._stamps.update({batch_id: changed_at} if changed_at < settled else {})
         # By id: the time of its records' folder, whether the view has rows, and the view as JSON text.
-        views: Dict[str, Tuple[int, bool, str]] = (self._stamps and records.read_sealed(self._path, VERSION)) or {}
+        views: Dict[str, Tuple[int, bool, str]] = (
+            records.read_sealed(self._path, VERSION) if self._stamps else None
+        ) or {}
         self._views = {key: one for key, one in views.items() if self._stamps.get(key) == one[0]}
         self._has_changed = len(self._views) != len(views)
         self._served: Dict[str, str] = {}

@@ -22,11 +22,14 @@ else:
 
     class _Form:
         def __init__(self, kind):
-            self._kind = kind
+            self._kind, self._made = kind, {}
 
         def __getitem__(self, of):
             # A class, so that `typing` takes it in annotations.
-            return type(self._kind, (), {"kind": self._kind, "of": of if isinstance(of, tuple) else (of,)})
+            if of not in self._made:
+                body = {"kind": self._kind, "of": of if isinstance(of, tuple) else (of,), "__slots__": ()}
+                self._made[of] = type(self._kind, (), body)
+            return self._made[of]
 
     class _Table(type):
         def __new__(cls, name, bases, body, total=True):
