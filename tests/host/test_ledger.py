@@ -14,6 +14,7 @@ from clustertool.host.state.records import Stored
 from clustertool.host.system import machine
 
 JOBS, LIMIT = 60, 3
+ADDRESS = dict(dict.fromkeys(["name", "folder", "root", "hostname", "user", "target_dir"], ""), is_local=True)
 with tarfile.open(os.path.join(os.path.dirname(__file__), "../stored/format1/ssh.tar.gz")) as stored:
     REQUEST = json.loads(stored.extractfile(next(one for one in stored if "request.json" in one.name)).read().decode())
 
@@ -21,8 +22,8 @@ with tarfile.open(os.path.join(os.path.dirname(__file__), "../stored/format1/ssh
 def new_batch(root):
     folder = StateFolder(str(root))
     os.makedirs(folder.path("batches", "b", "records"))
-    records.publish(folder.path("batches", "b", "request.json"), dict(REQUEST, retries=1))
-    deal = {"jobs": {folder.id: [1, JOBS + 1]}, "slots": {folder.id: [1, LIMIT + 1]}, "members": {}}
+    records.publish(folder.path("batches", "b", "request.json"), dict(REQUEST, id="b", count=JOBS, retries=1))
+    deal = {"jobs": {folder.id: [1, JOBS + 1]}, "slots": {folder.id: [1, LIMIT + 1]}, "members": {"host": ADDRESS}}
     records.publish(folder.path("batches", "b", "deal.json"), deal)
     return lambda: refreshed(Batch(folder, "b"))
 

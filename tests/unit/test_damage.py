@@ -81,6 +81,14 @@ def test_a_batch_whose_files_cannot_be_read_costs_no_other(state):
     assert found.keys() == whole.keys() - {end.parents[1].name} and "Is a directory" in problem
 
 
+@pytest.mark.parametrize("name", ["members/localhost.json", "records/1.1.end.0", "deal.json"])
+def test_ps_and_doctor_name_a_record_that_was_cut_short(local, name):
+    job_id = local.ct("submit", "--wait", "true").stdout.split()[0]
+    (local.state / "batches" / job_id / name).write_text('{"form')
+    assert f"{name} is damaged" in local.ct("ps", code=1).stderr
+    assert f"{name} is damaged" in local.ct("doctor", code=1).stdout
+
+
 def test_the_cache_of_ended_batches_gives_the_same_answers_and_sees_a_change(state, monkeypatch):
     whole, counts = listed(state), listed(state, rows=False)
     monkeypatch.setattr(ended_views, "_WORTH_CACHING", 1)

@@ -106,6 +106,10 @@ def _check_for_bugs(session: Session) -> Iterator[Finding]:
         if session.has_answered and (bug := session.call(calls.health.latest_bug)):
             text, _, fix = bug.rpartition(". ")
             yield Finding("bugs", FAULT, text, fix)
+        if session.has_answered:
+            found = session.call(calls.report.status, {"scope": "recent"}, revive=False)
+            for problem in found["problems"] if any("unreadable" in view for view in found["batches"]) else []:
+                yield _fault("records", problem)
 
 
 def _check_target(config: Config, session: Session) -> Iterator[Finding]:

@@ -23,11 +23,11 @@ def describe(survey: Survey, work: Work, here: str) -> str | None:
             tree.check_not_home(project)
             settings = load(project).sync
             record = snapshot.take(tree.scan(project, settings, has_limits=True, named=then["files"]), settings).record
-        except Error:
-            break
+        except Error as error:
+            return f"the project cannot be compared with {work.id}'s ({error}). {old_code}"
         now = store.contents(record)
         changed = sorted(path for path in {*now, *then["files"]} if now.get(path) != then["files"].get(path))
         return (
             f"the project has changed since {work.id} was submitted: {some(changed)}. {old_code}" if changed else None
         )
-    return f"ct could not compare the project with {work.id}'s. {old_code}"
+    return None

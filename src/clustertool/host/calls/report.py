@@ -99,6 +99,10 @@ def status(
 
 
 def _problem(context: Context, batch_id: str, error: Exception) -> str:
+    if isinstance(error, records.Unreadable):
+        return (
+            f"{error}. To give up that work, with its logs and files, delete {context.folder.path('batches', batch_id)}"
+        )
     if isinstance(error, (OSError, Refusal)):
         return records.explain(error) if isinstance(error, OSError) else str(error)
     bugs.note(context.folder, "agent", error)
@@ -153,8 +157,7 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
     member = None if ledger.is_over() else batch.member(context.me)
     counts = Counter(row["state"] for row in ledger.rows.values())
     counts["queued"] += len(ledger.fresh)
-    members = batch.members() if counts["failed"] else []
-    held = {one["name"]: admission.hold(batch, one["name"]) for one in members}
+    held = {one["name"]: admission.hold(batch, one["name"]) for one in batch.members() if counts["failed"]}
     view = View(
         request=shapes.only(Summary, batch.request),
         deal=batch.deal,

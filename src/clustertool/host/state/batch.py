@@ -46,6 +46,8 @@ class Batch:
         request = records.read(self.path("request.json"), Request)
         if request is None:
             raise Gone(f"{batch_id} is not on this host. It may have been cleaned")
+        if request["id"] != batch_id or request["count"] < 1:
+            raise records.damaged(self.path("request.json"), 'it has a wrong "id" or "count"')
         self.request = request
         self.scheduler = "slurm" if request["slurm"] else None  # The site's own, which then starts the jobs.
         self.metric_name = request["metric"]["name"] if request["metric"] else None
@@ -75,9 +77,12 @@ class Batch:
 
     def refresh(self, in_haste: bool = False) -> None:
         if self.deal is None:
-            self.deal = records.read(self.path("deal.json"), Deal)
-            if self.deal:
-                share = range(*self.deal["jobs"].get(self.folder.id, (0, 0)))
+            deal = records.read(self.path("deal.json"), Deal)
+            if deal:
+                share = range(*deal["jobs"].get(self.folder.id, (0, 0)))
+                if not deal["members"] or (share and share[-1] > self.request["count"]):
+                    raise records.damaged(self.path("deal.json"), "it does not fit the request")
+                self.deal = deal
                 self.ledger = Ledger(self.path(), share, self.request["retries"], self.only)
                 self._members = []
         try:

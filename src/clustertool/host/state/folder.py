@@ -15,7 +15,10 @@ class _Identity(TypedDict):
 class StateFolder:
     def __init__(self, root: str) -> None:
         self.root = root
-        identity = records.read(self.path("folder.json"), _Identity)
+        try:
+            identity = records.read(self.path("folder.json"), _Identity)
+        except records.Unreadable as error:
+            raise records.Unreadable(f'{error}. It names this folder: restore it, or set another "state_dir"') from None
         if identity is None:
             for name in ("active", "batches", "files", "snapshots", "trash"):
                 os.makedirs(self.path(name), 0o700, exist_ok=True)

@@ -174,7 +174,7 @@ class Ledger:
     def _derive_run(self, row: Row, claim: RunClaim) -> Row:
         stem, parts = f"{row['job']}.{row['turn']}", claim["parts"]
         if not parts:
-            raise records.Unreadable(f"{self.path(stem)}.claim is damaged: it has no part. It was left as it is")
+            raise records.damaged(self.path(stem + ".claim"), "it has no part")
         # Ends are read first: a start that is missing after its end was seen is missing for good.
         ends = [end for part in parts for end in [self.read(f"{stem}.end.{part['number']}", End)] if end]
         start, allocation = self.read(f"{stem}.start.{parts[0]['number']}", Start), parts[0].get("slurm")

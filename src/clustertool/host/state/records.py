@@ -36,6 +36,10 @@ class _Sealed(TypedDict):
     text: str
 
 
+def damaged(path: str, how: str) -> Unreadable:
+    return Unreadable(f"{path} is damaged: {how}. It was left as it is")
+
+
 def token() -> str:
     return os.urandom(8).hex()
 
