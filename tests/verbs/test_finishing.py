@@ -159,6 +159,11 @@ def test_a_helper_that_is_left_behind_does_not_fail_the_job(local, command, warn
     assert job["warnings"] == ["it left `python3 t.py` running, which ct then ended"] * warns
 
 
+def test_what_the_probe_wraps_still_pickles(local):
+    script = "import os, pickle; print(all(pickle.loads(pickle.dumps(one)) is one for one in (os.kill, os._exit)))"
+    assert local.run("python3", "-c", script) == "True\n"
+
+
 def test_a_dataloaders_workers_do_not_fail_the_job(local):
     script = "import os, torch; next(iter(kept := torch.utils.data.DataLoader(range(9), num_workers=2, "
     job_id = local.submit(sys.executable, "-c", script + "persistent_workers=True))); os._exit(0)")

@@ -80,12 +80,20 @@ class _Calling:
         self._before, self.__wrapped__ = before, function
         self.__name__, self.__doc__ = function.__name__, function.__doc__
 
+    def __reduce__(self) -> "Any":
+        """It pickles as the function that it stands for, as for a `Process(target=os._exit)`."""
+        return _built_in, (self.__wrapped__.__module__, self.__name__)
+
     def __call__(self, *arguments: "Any", **keywords: "Any") -> "Any":
         try:  # noqa: SIM105 (importing contextlib would slow every start)
             self._before(*arguments)
         except Exception:
             pass
         return self.__wrapped__(*arguments, **keywords)
+
+
+def _built_in(module: str, name: str) -> "Any":
+    return getattr(os if module == "posix" else sys.modules[module], name)
 
 
 def _sending(how: str) -> "Callable[..., None]":
