@@ -14,12 +14,15 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     lines = [[plain(row[column]) for column in kept] for row in [headings, *rows]]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     names = [headings[column] for column in kept]
-    room = None
+    room, is_plain = None, not sys.stdout.isatty() and coloured("failed") == "failed"
     if sys.stdout.isatty() and names[-1:] == ["COMMAND"]:
         room = max(20, (os.get_terminal_size().columns or 80) - sum(widths[:-1]) - 2 * len(widths))
     for line in lines:
         if room and len(line[-1]) > room and not line[-1][0].isdigit():  # A sweep's counts are worth a second line.
             line[-1] = line[-1][: room // 3] + "..." + line[-1][room // 3 + 3 - room :]
+        if is_plain and "".join(line).isascii():
+            print("  ".join(map(str.ljust, line, widths)).rstrip())
+            continue
         cells = [
             (coloured(cell) if name == "STATE" else cell) + " " * (width - _width(cell))
             for name, cell, width in zip(names, line, widths, strict=True)

@@ -140,7 +140,7 @@ class Work:
         folder, row = self.locate(number)
         if folder in self.gone:
             row = {**row, "state": "lost", "reason": f"its records are no longer on {', '.join(self.hosts_of(folder))}"}
-        elif folder not in self.views or number not in self._asked.get(folder, [number]):
+        elif folder not in self.views or ("asked" in self.views[folder] and number not in self._asked[folder]):
             return None
         host, reason = row.get("host"), row.get("reason")
         if row["state"] == "queued":

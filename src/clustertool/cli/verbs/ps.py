@@ -56,8 +56,8 @@ class _Folded:
         self._shown: dict[str, Counter[str]] = {}
 
     def print(self, targets: list[Target]) -> None:
-        ended = sorted((target for target in targets if target.has_ended()), key=lambda target: target.times[1])
-        hidden = set() if self._everything else {target.id for target in ended[:-_ENDED_SHOWN]}
+        ended = [] if self._everything else [target for target in targets if target.has_ended()]
+        hidden = {target.id for target in sorted(ended, key=lambda target: target.times[1])[:-_ENDED_SHOWN]}
         rows, reasons, held = [], [], set[str | None]()
         for target in targets:
             if target.id not in hidden and self._shown.get(target.id) != target.counts():

@@ -9,6 +9,7 @@ and neither does the turn after an outcome that says `again`. The highest turn t
     slot.NUMBER.GENERATION   slot.NUMBER.GENERATION.delivered   release.NUMBER
 """
 
+import json
 import os
 import time
 from typing import TYPE_CHECKING, Dict, Iterator, List, Optional, Set
@@ -75,11 +76,11 @@ class Ledger:
             names = {name for name in names if name.partition(".")[0] in self._only}
         self._next_listing = began + _REST_PER_RECORD * len(self.names)
         is_large = first and len(names) >= _WORTH_CACHING
-        cached: List[Row] = (records.read_sealed(self._cache_path, VERSION) if is_large else None) or []
+        cached: List[Row] = json.loads(records.read_sealed(self._cache_path, VERSION) or "[]") if is_large else []
         self.notice(list(names), {row["job"]: row for row in cached})
         if first and len(self.rows) - len(self.open_jobs) - len(cached) >= _WORTH_CACHING:
             ended = [row for row in self.rows.values() if row["state"] in ENDED]
-            records.write_sealed(self._cache_path, VERSION, ended)
+            records.write_sealed(self._cache_path, VERSION, json.dumps(ended, separators=(",", ":")))
 
     def notice(self, names: List[str], cached: Optional[Dict[int, Row]] = None) -> None:
         names = [name for name in names if not name.startswith(".")]

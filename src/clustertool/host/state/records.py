@@ -5,7 +5,7 @@ import errno
 import json
 import os
 import zlib
-from typing import TYPE_CHECKING, Any, Optional
+from typing import TYPE_CHECKING, Optional
 
 from ..system import shapes
 from ..system.shapes import Shaped, TypedDict
@@ -114,17 +114,16 @@ def write_cache(path: str, record: Stored) -> None:
         replace(path, record)
 
 
-def write_sealed(path: str, version: str, value: object) -> None:
+def write_sealed(path: str, version: str, text: str) -> None:
     """For a cache that is too large to check by its shape. A checksum stands in."""
-    text = json.dumps(value, separators=(",", ":"))
     write_cache(path, _Sealed(checksum=zlib.crc32((version + text).encode()), text=text))
 
 
-def read_sealed(path: str, version: str) -> Any:
-    """None unless it is just as that version wrote it."""
+def read_sealed(path: str, version: str) -> str:
+    """Empty unless it is just as that version wrote it."""
     sealed = read_cache(path, _Sealed)
     is_whole = sealed and sealed["checksum"] == zlib.crc32((version + sealed["text"]).encode(errors="replace"))
-    return json.loads(sealed["text"]) if sealed and is_whole else None
+    return sealed["text"] if sealed and is_whole else ""
 
 
 def reserve(path: str) -> None:
