@@ -14,7 +14,7 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     lines = [[plain(row[column]) for column in kept] for row in [headings, *rows]]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     names = [headings[column] for column in kept]
-    room, is_plain = None, not sys.stdout.isatty() and coloured("failed") == "failed"
+    room, is_plain = None, not sys.stdout.isatty()
     if sys.stdout.isatty() and names[-1:] == ["COMMAND"]:
         room = max(20, (os.get_terminal_size().columns or 80) - sum(widths[:-1]) - 2 * len(widths))
     for line in lines:
