@@ -21,7 +21,7 @@ MUTANTS = {
         "return works\n",
         "return {key: works[key] for key in works if self.fleet.remembers([key])}\n",
     ),
-    2: ("host/job/attempt.py", 'elif state == "lost" and not start:', 'elif state == "lost":'),
+    2: ("host/job/attempt.py", 'elif outcome.state == "lost" and not start:', 'elif outcome.state == "lost":'),
     3: ("host/system/beacons.py", '_PREFIX = "clustertool/"', "_PREFIX = f\"clustertool{__import__('os').getuid()}/\""),
     4: ("host/calls/cleanup.py", "unfetched += has_output and", "unfetched += False and"),
     5: ("cli/starting.py", "in_place=args.in_place", "in_place=True"),

@@ -5,7 +5,7 @@ import os
 import random
 import re
 import shutil
-import tarfile
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -28,8 +28,7 @@ class Heard:
 
 @pytest.fixture
 def state(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "stored/format1/ssh.tar.gz") as stored:
-        stored.extractall(tmp_path, filter="data")
+    subprocess.run(["tar", "xf", Path(__file__).parents[1] / "stored/format1/ssh.tar.gz"], cwd=tmp_path, check=True)
     return tmp_path / "state"
 
 
