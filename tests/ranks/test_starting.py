@@ -181,3 +181,22 @@ def test_the_reason_names_the_signal_that_a_launcher_reports(local):
     report += "  rank      : 1 (local_rank: 1)"
     local.write("launcher.sh", f"printf '{report}\\n========\\n'; exit 1")
     assert "rank 1: killed by SIGABRT" in local.job(finished(local, "bash", "launcher.sh", code=1))["reason"]
+
+
+def test_no_rank_runs_before_the_leader_has_recorded_the_start(alice):
+    """A leader that is killed with no start record leaves the same attempt to be run again."""
+    alice.configure(hosts=["gpu1", "gpu2"])
+    blocker = alice.hold("-c", "4")
+    alice.started(4)
+    sweep = alice.sweep(1, "-mgpu", "2", "--nodes", "2")
+    # The leader writes this file when all parts are ready, so a pipe in its place holds it there.
+    leader, home = alice.lab["gpu1"], f".local/state/clustertool/batches/{sweep}/jobs/1"
+    leader.run(f"mkdir -p {home}; mkfifo {home}/params.yaml")
+    alice.release()
+    alice.ct("wait", blocker)
+    until(lambda: alice.job(sweep)["state"] == "running" and (leader.home() / home / "logs").exists())
+    alice.ct("wait", sweep, "--timeout", "3", code=None)
+    assert len(alice.events("start")) == 4
+    leader.run(f"cat {home}/params.yaml")
+    alice.ct("wait", sweep)
+    assert len(alice.events("start")) == 6

@@ -78,3 +78,8 @@ def test_a_damaged_manifest_is_refused_with_the_place_at_fault(tmp_path, old, ne
     (tmp_path / manifest.NAME).write_text((RELEASED / manifest.NAME).read_text().replace(old, new))
     with pytest.raises(UsageError, match=f"ct-manifest.json: it is damaged .{said}"):
         manifest.read(str(tmp_path))
+
+
+def test_a_manifest_stores_every_field():
+    assert set(manifest._StoredJob.__annotations__) == set(manifest.Job._fields)
+    assert set(manifest._StoredManifest.__annotations__) - {"format"} == set(manifest.Manifest._fields)

@@ -59,7 +59,7 @@ def _run_for_scheduler(folder: StateFolder, role: str, batch_id: str, *arguments
     except Gone:
         return 0
     except (OSError, records.Refusal) as error:
-        print("ct:", records.explain(error) if isinstance(error, OSError) else error, file=sys.stderr, flush=True)
+        print("ct:", records.explain(error), file=sys.stderr, flush=True)
         return 1
 
 

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from ..host.calls.intake import Staged
     from .job import Spec
 
+SHELL_SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
+
 _SETS = r"""(?m)^[^#\n]*(?<![\w$])({})(=|["']\] *= *)["']?\d"""
 _ADDITIONS: dict[Literal["shared", "code", "unlisted", "deleted"], str] = {
     "shared": "linked into each job's folder on {hosts}: {paths}. A job that writes there changes the original. "
@@ -45,7 +47,7 @@ def on_scripts(spec: "Spec", words: list[str], project: str, uses_slurm: bool) -
 
     texts = {"the command": spec.command.get("shell") or " ".join(spec.command.get("argv") or spec.command["template"])}
     for word in words:
-        if word.endswith((".sh", ".bash", ".sbatch", ".slurm", ".py")) or "." not in word[1:]:
+        if word.endswith((*SHELL_SCRIPTS, ".py")) or "." not in word[1:]:
             path = os.path.join(project, word)
             with contextlib.suppress(OSError):
                 if os.path.isfile(path) and word[0] != "/":

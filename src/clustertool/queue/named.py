@@ -12,11 +12,11 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from ..host.files import store
 from ..sync.mirror import some
 from ..sync.tree import Tree
+from .advice import SHELL_SCRIPTS
 from .job import Spec
 
 _MOST_WORDS, _MOST_FILES, _FEW = 2000, 200, 20
 _SEND_IT = '. To send this machine\'s, list it in "sync.extra"'
-_SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
 _LIKE_A_FILE = re.compile(r"[^/~$-][^$*\s]*\.[A-Za-z]\w*")
 
 
@@ -34,7 +34,7 @@ def words_of(spec: Spec) -> list[str]:
 def implied_by(words: list[str], project: str) -> list[str]:
     """What the shell scripts among the words name in turn, and the few files that a pattern fits."""
     found: list[str] = []
-    for path in (os.path.join(project, word) for word in words if word.endswith(_SCRIPTS)):
+    for path in (os.path.join(project, word) for word in words if word.endswith(SHELL_SCRIPTS)):
         with contextlib.suppress(OSError), open(path if os.path.isfile(path) else os.devnull, errors="replace") as file:
             found += _paths_in(re.sub(r"(?m)(^|\s)#.*", "", file.read(1 << 16)).split()[:_MOST_WORDS])
     for pattern in [word for word in words + found if "*" in word and word[0] not in "/~"][:_FEW]:

@@ -16,7 +16,6 @@ from .tree import NEVER_SENT, Tree, unreadable
 
 # wandb/ stays apart for each job, as it would in separate checkouts.
 NEVER_LINKED = [*NEVER_SENT, ".git", "/wandb/"]
-_SETTLED_NS = 2 * 10**9
 
 
 class Snapshot(NamedTuple):
@@ -39,7 +38,7 @@ def take(tree: Tree, settings: Sync) -> Snapshot:
         old = cached.get(path, [])
         key, size = (str(old[0]), int(old[1])) if old[2:] == stamp else _read(tree.root, path, status)
         # A file changed just now could change again within the same tick of the clock.
-        if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
+        if time.time() - status.st_ctime > records.SETTLED_SECONDS:
             known[path] = [key, size, *stamp]
         files.append((path, key, size, stat.S_IMODE(status.st_mode) & 0o777, status.st_mtime_ns))
     if known != cached:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..config import secrets
 from ..config.load import Sync
 from ..errors import UsageError
-from ..host.files.patterns import Matcher, Rule
+from ..host.files.patterns import Matcher, Rule, folders_above
 from ..host.files.transfer import DRAFT
 from .git import Repository
 
@@ -96,8 +96,9 @@ def is_withheld(path: str) -> bool:
 
 
 def _is_below(rules: Matcher, path: str) -> bool:
-    folders = (path[:place] for place, letter in enumerate(path) if letter == "/")
-    return bool(rules.rules) and (rules.excludes(path, False) or any(rules.excludes(one, True) for one in folders))
+    if not rules.rules:
+        return False
+    return rules.excludes(path, False) or any(rules.excludes(one, True) for one in folders_above([path]))
 
 
 def named_in_gitignore(root: str) -> list[str]:

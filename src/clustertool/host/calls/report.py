@@ -104,7 +104,7 @@ def _problem(context: Context, batch_id: str, error: Exception) -> str:
             f"{error}. To give up that work, with its logs and files, delete {context.folder.path('batches', batch_id)}"
         )
     if isinstance(error, (OSError, Refusal)):
-        return records.explain(error) if isinstance(error, OSError) else str(error)
+        return records.explain(error)
     bugs.note(context.folder, "agent", error)
     return f"{batch_id} cannot be read, through a bug in ct"
 

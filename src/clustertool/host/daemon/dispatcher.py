@@ -85,7 +85,7 @@ class Dispatcher:
                 self._unpack_ahead(batch, member, has_started=not reason)
                 has_more = not reason and batch.has_work_for(member)
             except (OSError, Refusal) as error:
-                reason, has_more = records.explain(error) if isinstance(error, OSError) else str(error), False
+                reason, has_more = records.explain(error), False
             except Exception as error:
                 reason, has_more = self._note_bug(batch.id, error), False
             if not has_more:

@@ -112,7 +112,7 @@ def _begin(attempt: Attempt, member: Member, listener: Optional[socket.socket]) 
     except CalledOff:
         pass
     except Exception as error:  # Left to the guard, the job would wait again and fail in the same way for ever.
-        failure = f"could not start: {records.explain(error) if isinstance(error, OSError) else error}"
+        failure = f"could not start: {records.explain(error)}"
         if isinstance(error, OtherHostFailed):
             attempt.culprit, ending = error.host, error.ending
         elif not isinstance(error, (OSError, Refusal)):

@@ -10,6 +10,7 @@ from typing import Container, Dict, Iterable, Iterator, Optional, Set, Tuple
 from ..state.schema import Member
 from ..system.shapes import List, TypedDict
 from . import frozen, patterns, placed, store
+from .patterns import folders_above
 from .store import Snapshot
 
 # How a path is added. PIECEMEAL is for the entries of a folder that would be one link, but for some of its files.
@@ -103,11 +104,6 @@ def still_there(project: str, deleted: List[str]) -> List[str]:
         folders[folder] = folders[folder.rpartition("/")[0]] and os.path.isdir(full) and not placed.is_environment(full)
     found = (path for path in deleted if folders[path.rpartition("/")[0]])
     return [path for path in found if os.path.lexists(f"{project}/{path}") and not os.path.isdir(f"{project}/{path}")]
-
-
-def folders_above(paths: Iterable[str]) -> Set[str]:
-    parents = {path[: path.rfind("/") + 1] for path in paths}
-    return {path[:place] for path in parents for place, letter in enumerate(path) if letter == "/"}
 
 
 def _is_code(path: str) -> bool:

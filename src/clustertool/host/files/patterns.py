@@ -4,7 +4,7 @@ The laptop decides with these rules what to send, and the host what to link in.
 """
 
 import re
-from typing import Iterable, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
@@ -103,3 +103,8 @@ def _bracket(token: str) -> Optional[str]:
     for name, low, high in re.findall(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", token[1 + negated : -1], re.DOTALL):
         inside += _CLASSES.get(name, "") + re.escape(low) + ("-" + re.escape(high) if high > low else "")
     return f"(?!/)[{'^' * negated}{inside}]" if inside else None
+
+
+def folders_above(paths: Iterable[str]) -> Set[str]:
+    parents = {path[: path.rfind("/") + 1] for path in paths}
+    return {path[:place] for path in parents for place, letter in enumerate(path) if letter == "/"}

@@ -25,7 +25,6 @@ FULL = (errno.ENOSPC, errno.EDQUOT)
 _BLOCK = 1 << 20
 _MOST_PIECES = 2000
 _PAUSES = (0.0, 0.2, 0.8, 1.5)  # Before each round of tries.
-_RECENT_SECONDS = 2.0  # Some file systems keep whole seconds, so a change this soon after another may not show.
 _TICK_SECONDS = 0.02
 _LOG = r"(?i).*(\.(log|out|err|jsonl|wandb)|tfevents[^/]*)"
 _USELESS_IN_PART = (
@@ -80,7 +79,7 @@ def messages(paths: Sequence[str], sizes: Optional[Sequence[int]] = None) -> Ite
 
 def settled_ctime(status: os.stat_result) -> Optional[int]:
     """While this stays the same, so does the content. None for a file that changed too lately to tell."""
-    return status.st_ctime_ns if time.time() - status.st_ctime > _RECENT_SECONDS else None
+    return status.st_ctime_ns if time.time() - status.st_ctime > records.SETTLED_SECONDS else None
 
 
 def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]]) -> _Pieces:

@@ -10,6 +10,7 @@ from ..state.batch import Batch
 from ..state.folder import remove_tree
 from ..state.schema import Member
 from . import additions, frozen, placed, prepared
+from .patterns import folders_above
 from .store import Snapshot
 
 
@@ -28,7 +29,7 @@ def build(batch: Batch, member: Member, home: str, snapshot: Snapshot) -> Dict[s
         listed = {path: how for path, how in listed.items() if not (path + "/").startswith(folder + "/")}
     chosen, added = additions.choose(member, snapshot, listed), {}
     mirrors = additions.mirrors(member, chosen)
-    for folder in sorted(additions.folders_above(chosen) - set(listed)):
+    for folder in sorted(folders_above(chosen) - set(listed)):
         _make_folder(work, folder, listed)
     for path, how in chosen.items():
         with contextlib.suppress(FileNotFoundError, PermissionError):

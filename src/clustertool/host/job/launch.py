@@ -54,7 +54,7 @@ def start_job(attempt: Attempt, member: Member, meeting: Optional[Meeting]) -> N
             own=_LOOPBACK,
             interface=None,
         )
-        place = meeting.go(place) if meeting else place
+        place = meeting.agree(place) if meeting else place
         if request["space"] and place["params"] and attempt.builds_folder:
             trial.write_values(attempt.home, request["command"], place["params"])
         os.close(os.open(stacks_path(attempt.batch, attempt.job, attempt.part), os.O_WRONLY | os.O_CREAT, 0o600))
@@ -62,6 +62,8 @@ def start_job(attempt: Attempt, member: Member, meeting: Optional[Meeting]) -> N
         def record_start(pid: int) -> None:
             process = processes.inspect(pid)
             attempt.record_start(pid, process.born if process else 0, place["port"], place["interface"])
+            if meeting:
+                meeting.go(place)
 
         def start_rank(rank: int, before: Callable[[int], None] = lambda _: None) -> int:
             log = attempt.batch.log_path(attempt.job, attempt.number, rank)
@@ -133,7 +135,7 @@ def _fork(attempt: Attempt, before: Callable[[int], None], become: Callable[[], 
                 become()
         except (OSError, Refusal) as error:
             with contextlib.suppress(OSError), open(attempt.log, "a") as log:
-                print("ct:", records.explain(error) if isinstance(error, OSError) else error, file=log)
+                print("ct:", records.explain(error), file=log)
         except Exception as error:
             bugs.note(attempt.batch.folder, "first process of a job", error)
         finally:
@@ -189,5 +191,4 @@ def _become_job(site: Site, log: int, environment: Dict[str, str], kept: List[so
         bash = next((path for path in (f"{one}/bash" for one in search) if os.access(path, os.X_OK)), "/bin/bash")
         os.execve(bash, shell.BASH, environment)
     except (OSError, ValueError) as error:
-        failure = records.explain(error) if isinstance(error, OSError) else error
-        os.write(2, os.fsencode(f"ct: cannot start the command: {failure}\n"))
+        os.write(2, os.fsencode(f"ct: cannot start the command: {records.explain(error)}\n"))

@@ -14,14 +14,13 @@ from .folder import StateFolder
 from .schema import View
 
 _WORTH_CACHING = 200
-_SETTLED_NS = 2 * 10**9  # A further change this soon after one may leave the time as it is.
 
 
 class EndedViews:
     def __init__(self, folder: StateFolder, host: str, batch_ids: List[str]) -> None:
         self._path, self._ids = folder.path(f"ended-views.{file_name(host)}.json"), batch_ids
         self._stamps: Dict[str, str] = {}
-        root, settled = folder.path("batches"), int(time.time() * 1e9) - _SETTLED_NS
+        root, settled = folder.path("batches"), (time.time() - records.SETTLED_SECONDS) * 1e9
         for batch_id in batch_ids if len(batch_ids) >= _WORTH_CACHING else []:
             heartbeat.beat()
             with contextlib.suppress(OSError):

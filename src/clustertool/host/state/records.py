@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 FORMAT = 1
-
+# Some file systems keep whole seconds, so a change this soon after another may leave a file's time as it is.
+SETTLED_SECONDS = 2
 
 _RESERVED_BYTES = 16384
 
@@ -147,7 +148,9 @@ def discard(path: str) -> None:
         os.unlink(path)
 
 
-def explain(error: OSError) -> str:
+def explain(error: BaseException) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f'the disk is full ({error.strerror}). Free space with `ct clean`, or move "state_dir" in the config'
     return f"{error.filename}: {error.strerror}" if error.filename else str(error)

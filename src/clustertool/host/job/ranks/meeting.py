@@ -59,17 +59,21 @@ class Meeting:
             else:
                 self._lead(own, listening, _TO_JOIN_BY_SCHEDULER if has_scheduler else _TO_JOIN, step)
 
-    def go(self, place: Rendezvous) -> Rendezvous:
-        """Returns the leader's once every part is ready, with the addresses that were proved."""
+    def agree(self, place: Rendezvous) -> Rendezvous:
+        """Returns the leader's once every part is ready, with the addresses that were proved. A guest waits for `go`."""
         if self._part:
             self.links[0].send({"ready": True})
             place = self._hear(0)["rendezvous"]
         else:
             for part in self.links:
                 self._hear(part)
-            self._tell_all({"rendezvous": place})
         own = self._addresses[self._part]
         return {**place, "address": self._addresses[0], "own": own, "interface": self._interfaces[own]}
+
+    def go(self, place: Rendezvous) -> None:
+        """The leader's start must be on disk by now. Without it, the same attempt would be run again."""
+        if not self._part:
+            self._tell_all({"rendezvous": place})
 
     def give_up(self, reason: str) -> None:
         for link in self.links.values() if self._part else ():
