@@ -188,7 +188,7 @@ def test_no_rank_runs_before_the_leader_has_recorded_the_start(alice):
     alice.configure(hosts=["gpu1", "gpu2"])
     blocker = alice.hold("-c", "4")
     alice.started(4)
-    sweep = alice.sweep(1, "-mgpu", "2", "--nodes", "2")
+    sweep = alice.sweep(2, "-c", "1", "-mgpu", "2", "--nodes", "2")
     # The leader writes this file when all parts are ready, so a pipe in its place holds it there.
     leader, home = alice.lab["gpu1"], f".local/state/clustertool/batches/{sweep}/jobs/1"
     leader.run(f"mkdir -p {home}; mkfifo {home}/params.yaml")

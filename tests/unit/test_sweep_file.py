@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from clustertool.errors import UsageError
+from clustertool.host.job.command import text as command_text
 from clustertool.host.state import space
-from clustertool.queue.work import command_text
 from clustertool.sweep import file
 
 GRID = """# Two sizes, three corpora, five seeds.

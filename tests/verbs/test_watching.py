@@ -103,7 +103,7 @@ def test_every_record_carries_its_format_and_an_unreadable_one_is_reported_and_k
     stored = [*local.state.rglob("*.json"), *local.state.glob("batches/*/records/[0-9s]*")]
     assert len(stored) > 20 and {json.loads(path.read_text())["format"] for path in stored} == {1}
     record = local.state / "batches" / sweep / "records" / "2.1.end.0"
-    for text, fragment in [('{"format": 2}', "later release"), ("{", "damaged")]:
+    for text, fragment in [('{"format": 3}', "later release"), ("{", "damaged")]:
         record.write_text(text)
         done = local.ct("ps", code=1)
         assert other in done.stdout and fragment in done.stderr

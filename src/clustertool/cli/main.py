@@ -12,7 +12,7 @@ from .console import note
 
 VERBS = {
     "submit": "queue a command on free GPUs",
-    "sweep": "queue the trials of a W&B sweep file",
+    "sweep": "queue a grid, a list of commands, or a W&B sweep file",
     "gpus": "show every GPU, and who uses it",
     "ps": "list waiting, running and recent jobs",
     "logs": "print a job's output",
@@ -21,7 +21,12 @@ VERBS = {
     "stop": "end jobs, with all their processes",
     "why": "tell why a job died",
     "retry": "run failed and lost jobs again",
-    "results": "rank a sweep's trials",
+    "results": "compare trials and jobs in one table",
+    "curves": "draw a job's metrics over its steps",
+    "extend": "add trials to a sweep",
+    "rerun": "start a new job from an old one's code and settings",
+    "diff": "show how two runs differ",
+    "checkout": "write a job's code, as it ran, to a folder",
     "fetch": "bring logs and files to this machine",
     "clean": "free the hosts' disks",
     "wandb": "run sweeps on Weights & Biases, resume their runs, and tidy up",

@@ -18,6 +18,7 @@ from .table import plural, size
 def configure(parser: flags.Parser) -> None:
     positive = flags.whole_number(1)
     parser.flag("-n", "--name", help="a name to use in place of the id")
+    parser.flag("--description", metavar="TEXT", help="a note that `ps` and `results` show")
     parser.flag(
         "-g", "--gpus", type=flags.whole_number(0), metavar="N", help="GPUs for each job (default 1; 0 runs on CPU)"
     )
@@ -82,6 +83,7 @@ def configure(parser: flags.Parser) -> None:
 def options(args: Namespace) -> Options:
     return Options(
         name=args.name,
+        description=args.description,
         gpus=args.gpus,
         ranks=args.multi_gpu,
         nodes=args.nodes,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from ..errors import HostError
 from ..host.job.ranks.layout import fit
-from ..host.state import records, space
+from ..host.state import plan, records
 from ..remote import calls, fanout
 from ..remote.session import Session
 from .repair import deliver, session_per_folder
@@ -135,7 +135,7 @@ def _launch(work: Work, shares: dict[Session, int], since: float) -> bool:
             "addresses": reserved["addresses"],
             "port": reserved["port"],
         }
-        params = space.values(work.request["space"], row["job"]) if work.request["space"] else {}
+        params = plan.values(work.request, row["job"])
 
         def start(one: Session) -> bool:
             return one.call(calls.gangs.start, work.id, row=row, gang=gang, number=sessions.index(one), params=params)

@@ -57,6 +57,8 @@ class Spec(NamedTuple):
     debug: Debug | None = None
     console: Console | None = None
     tools: Sequence["Tool"] = ()
+    description: str | None = None
+    env_names: Sequence[str] = ()
 
 
 class SlurmReceipt(TypedDict, total=False):
@@ -87,7 +89,8 @@ class Job(NamedTuple):
     """Times are seconds since the epoch. `number` is the job's place in its sweep, from 1.
 
     `warnings` say why its result may not be what it seems. `from_host` has the paths that its host `added`, each with a
-    digest, and the links among them whose content `changed` while it ran.
+    digest, and the links among them whose content `changed` while it ran. `code` names the frozen code of its latest
+    attempt, and `project` is the folder that it was submitted from.
     """
 
     id: str
@@ -115,6 +118,11 @@ class Job(NamedTuple):
     cause: Cause | None
     warnings: Sequence[str] = ()
     from_host: FromHost | None = None
+    diverged: bool = False
+    code: str | None = None
+    project: str | None = None
+    description: str | None = None
+    env_names: Sequence[str] = ()
 
     @property
     def has_ended(self) -> bool:

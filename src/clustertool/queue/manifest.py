@@ -54,6 +54,11 @@ class _StoredJob(TypedDict):
     cause: Cause | None
     warnings: Annotated[List[str], list]
     from_host: Annotated[FromHost | None, None]
+    diverged: Annotated[bool, False]
+    code: Annotated[str | None, None]
+    project: Annotated[str | None, None]
+    description: Annotated[str | None, None]
+    env_names: Annotated[List[str], list]
 
 
 class _Versioned(TypedDict):

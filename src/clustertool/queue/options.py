@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     """None means the default. docs/api.md has each one's flag."""
 
     name: str | None
+    description: str | None
     gpus: int | None
     ranks: int | None
     nodes: int | None
@@ -64,6 +65,7 @@ def apply(spec: Spec, options: Options, is_slurms: bool) -> Spec:
     given: dict[str, Any] = {key: _checked(key, value) for key, value in options.items() if value is not None}
     slurm = SlurmOptions(**{key: value for key, value in given.items() if key in SlurmOptions._fields})
     env = {**(_DEBUG_DIST if given.get("debug_dist") else {}), **(_DEBUGGABLE if given.get("debuggable") else {})}
+    given["env_names"] = list(dict.fromkeys([*spec.env_names, *given.get("env", {})]))
     given.update(slurm=slurm, env={**env, **spec.env, **given.get("env", {})})
     spec = spec._replace(**{key: value for key, value in given.items() if key in Spec._fields})
     command = spec.command
@@ -121,7 +123,7 @@ def _checked(key: str, value: Any) -> Any:
         type(value) in (int, float) and 0 <= value < 1e12
     ):
         wanted = "a number of " + ("seconds" if key == "time_limit" else "GB")
-    elif key in ("name", "after") and not isinstance(value, str):
+    elif key in ("name", "description", "after") and not isinstance(value, str):
         wanted = "text"
     elif key in ("force_gpus", "in_place", "debug_dist", "debuggable") and not isinstance(value, bool):
         wanted = "True or False"

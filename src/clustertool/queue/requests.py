@@ -34,13 +34,16 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
         id=_LETTERS[random[0] % len(_LETTERS)] + "".join(SYMBOLS[byte % len(SYMBOLS)] for byte in random[1:]),
         name=spec.name or _default_name(spec.command),
         count=spec.total,
-        is_sweep=spec.space is not None or spec.wandb is not None or spec.total > 1,
+        is_sweep=spec.space is not None or spec.wandb is not None or "lines" in spec.command or spec.total > 1,
         submitted_at=time.time(),
         code=bootstrap.bundle()[0],
         snapshot=snapshot.name if snapshot else None,
         project_files=len(files),
         project_bytes=sum(file[2] for file in files),
         project=project,
+        description=spec.description,
+        env_names=list(spec.env_names),
+        extensions=[],
         git=git,
         need=need,
         command=spec.command,
@@ -82,6 +85,6 @@ def deal(jobs: Ranges, slots: Ranges | None, sessions: Iterable[Session], is_gan
 
 def _default_name(command: Command) -> str:
     """The script's name, or else the program's."""
-    words = command.get("argv") or command["shell"].split()
+    words = command.get("argv") or (command.get("shell") or command["lines"][0]).split()
     word = next((word for word in words if word.endswith((".py", ".sh"))), words[0])
     return os.path.splitext(os.path.basename(word))[0][:40] or "job"

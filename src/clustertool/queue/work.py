@@ -1,15 +1,14 @@
 """One submit or sweep, pieced together from what each state folder says about it."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from ..host.job import command
-from ..host.state import space
+from ..host.state import plan
 from ..host.state.codes import ENDED, Ending, cause_of, is_early
-from ..host.state.schema import Command, Deal, Row, Summary, Values, View
+from ..host.state.schema import Deal, Row, Span, Summary, View
 from ..remote.session import Session
 from .job import Job
 
@@ -23,7 +22,7 @@ class Work:
         self.request, self.deal = request, deal
         self.id: str = request["id"]
         self.count: int = request["count"]
-        self.members = deal["members"] if deal else {}
+        self.members = dict(deal["members"]) if deal else {}
         self.views: dict[str, View] = {}  # By state folder.
         self.sessions: dict[str, list[Session]] = {}  # By state folder: the hosts that told us of it.
         self.reasons: dict[str, str | None] = {}  # By host.
@@ -37,6 +36,10 @@ class Work:
         known = self.views.get(session.folder)
         if known is None or _worth(view) >= _worth(known):
             self.views[session.folder] = view
+        if view["request"]["count"] > self.count:  # An extension has not reached every folder yet.
+            self.request, self.count = view["request"], view["request"]["count"]
+        if view["deal"]:
+            self.members.update(view["deal"]["members"])
         self.sessions.setdefault(session.folder, []).append(session)
         self.guests.update(view.get("guests", []))
         self.is_being_submitted |= view.get("is_being_submitted", False)
@@ -69,6 +72,8 @@ class Work:
             counts["queued"] += sum(one["is_job"] and one["to"] not in self.gone for one in view["undelivered"])
             if not view["deal"] and self.deal:
                 counts["queued"] += len(range(*self.deal["jobs"].get(folder, (0, 0))))
+            for extension in self.request["extensions"][len(view["request"]["extensions"]) if view["deal"] else 0 :]:
+                counts["queued"] += len(range(*extension["jobs"].get(folder, (0, 0))))
         if (rest := self.count - sum(counts.values())) > 0:
             counts["unknown" if self.unheard() else "lost" if self.gone else "queued"] += rest
         return Counter({state: count for state, count in counts.items() if count})
@@ -127,9 +132,16 @@ class Work:
         folder, row = self._rows.get(number) or ("", None)
         if row and row["state"] not in ("moving", "moved"):
             return folder, row
-        dealt = self.deal["jobs"] if self.deal else {}
-        folder = row["to"] if row else next((name for name, (low, end) in dealt.items() if low <= number < end), "")
-        return folder, Row(job=number, turn=0, state="queued", attempt=row["attempt"] if row else 1, retries=0)
+        if row:
+            bare = Row(job=number, turn=0, state="queued", attempt=row["attempt"], retries=0)
+            return row["to"], {**bare, "changes": row.get("changes", {})}
+        folder = next((name for name, (low, end) in self._shares if low <= number < end), "")
+        return folder, Row(job=number, turn=0, state="queued", attempt=1, retries=0)
+
+    def request_of(self, number: int) -> Summary:
+        """With the job's own command, and what `retry` has changed."""
+        changes = self.locate(number)[1].get("changes")
+        return {**plan.changed(self.request, changes), "command": plan.command(self.request, number, changes)}
 
     def first_attempt(self, number: int) -> int:
         """Where the job's log begins. After a requeue on Slurm, it goes on from the attempt before."""
@@ -147,7 +159,7 @@ class Work:
             hosts, reason = self.hosts_of(folder), self._waiting_reasons[folder]
             reason = self.views[folder].get("own_reasons", {}).get(str(number), reason) or _ABOUT_TO_START
             homes = self.deal.get("homes") if self.deal else None
-            hosts = homes[number - 1] if homes else hosts
+            hosts = homes[number - 1] if homes else row.get("changes", {}).get("hosts", hosts)
             host = hosts[0] if len(hosts) == 1 else None
         elif row["state"] == "running" and host in self.silent:
             reason = f"{host} was not heard, so this is what it last recorded"
@@ -156,10 +168,9 @@ class Work:
         why = row["past"].get("why") if "past" in row else None
         if why and why != reason:
             reason = "; ".join(filter(None, [reason, f"attempt {max(1, row['attempt'] - 1)}: {why}"]))
-        request = self.request
-        params = (
-            row["params"] if "params" in row else space.values(request["space"], number) if request["space"] else {}
-        )
+        request = self.request_of(number)
+        params = row["params"] if "params" in row else plan.values(request, number)
+        metrics, metric = row.get("metrics", {}), request["metric"]
         return Job(
             id=self.job_id(number),
             name=request["name"],
@@ -171,9 +182,9 @@ class Work:
             reason=reason,
             gpus=row.get("gpus", []),
             attempt=row["attempt"],
-            command=command_text(request["command"], params),
+            command=command.text(request["command"], params),
             params=params,
-            metrics=row.get("metrics", {}),
+            metrics=metrics,
             submitted_at=request["submitted_at"],
             started_at=row.get("started_at"),
             ended_at=row.get("ended_at"),
@@ -188,7 +199,17 @@ class Work:
             stopped_early=is_early(row.get("ending")),
             warnings=row.get("warnings", []),
             from_host=row.get("from_host"),
+            diverged=row["state"] in _ENDED and plan.has_diverged(metrics, metric["name"] if metric else None),
+            code=request["snapshot"],
+            project=request["project"],
+            description=request["description"],
+            env_names=request["env_names"],
         )
+
+    @cached_property
+    def _shares(self) -> list[tuple[str, Span]]:
+        dealt = [self.deal["jobs"] if self.deal else {}, *(one["jobs"] for one in self.request["extensions"])]
+        return [pair for one in dealt for pair in one.items()]
 
     @cached_property
     def _asked(self) -> dict[str, set[int]]:
@@ -229,7 +250,8 @@ class Target(NamedTuple):
 
     @property
     def noun(self) -> str:
-        return "trial" if self.work.request["space"] or self.work.request["metric"] else "job"
+        request = self.work.request
+        return "trial" if request["space"] or request["metric"] or "lines" in request["command"] else "job"
 
     @property
     def is_in_place(self) -> bool:
@@ -278,19 +300,17 @@ class Target(NamedTuple):
             early = sum(job.stopped_early for job in self.jobs())
         return self.counts() - Counter(stopped=early) + Counter({EARLY: early})
 
+    def diverged(self) -> int:
+        if self.numbers is None:
+            return sum(view["diverged"] for view in self.work.views.values())
+        return sum(job.diverged for job in self.jobs())
+
     def outcomes(self) -> set[str]:
         """The states, as `wait` and `--after` take them."""
         return {"succeeded" if state == EARLY else state for state in self.details()}
 
     def has_ended(self) -> bool:
         return self.counts().keys() <= _ENDED
-
-
-def command_text(what: Command, params: Values) -> str:
-    if "shell" in what:
-        return what["shell"]
-    words = command.words(what, params, ["python"], "params.json")
-    return shlex.join(words[1:] if "template" in what and words[:1] == [command.ENV] else words)
 
 
 def _worth(view: View) -> tuple[int, bool]:

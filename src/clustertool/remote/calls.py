@@ -6,6 +6,7 @@ The type checker and an editor see the functions themselves. At run time each is
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ..host.calls import amending as amending
     from ..host.calls import attaching as attaching
     from ..host.calls import cleanup as cleanup
     from ..host.calls import control as control
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from ..host.calls import learning as learning
     from ..host.calls import mirror as mirror
     from ..host.calls import moves as moves
+    from ..host.calls import origin as origin
     from ..host.calls import outputs as outputs
     from ..host.calls import phantoms as phantoms
     from ..host.calls import report as report

@@ -1,8 +1,8 @@
 from argparse import Namespace
 
 from ...cluster import Cluster
+from ...host.job import command
 from ...host.state import space
-from ...queue.work import command_text
 from .. import flags, starting
 from ..console import note
 from . import results, wait
@@ -27,7 +27,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
     search = spec.space.copy()
     if search["method"] == "bayes":
         search["method"] = "random"
-    commands = [command_text(spec.command, space.values(search, trial)) for trial in shown]
+    commands = [command.text(spec.command, space.values(search, trial)) for trial in shown]
     starting.announce(receipt, args, "trial", commands)
     if receipt.id is None:
         if search != spec.space:

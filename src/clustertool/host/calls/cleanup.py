@@ -11,7 +11,6 @@ from ..state import records
 from ..state.batch import Batch, Gone
 from ..state.folder import remove_tree
 from ..state.records import Refusal
-from ..state.schema import Request
 from ..system import heartbeat
 from ..system.shapes import List, TypedDict
 from . import outputs
@@ -71,11 +70,13 @@ def sweep_up(context: Context) -> None:
     if lock is None:
         return
     with lock, contextlib.suppress(records.Unreadable):  # A record that we cannot read may need any file.
-        found = (
-            records.read(folder.path("batches", batch_id, "request.json"), Request) for batch_id in folder.batch_ids()
-        )
-        requests = [request for request in found if request]
-        store.sweep_up(folder, {request["snapshot"] for request in requests if request["snapshot"]})
+        requests, snapshots = [], set()
+        for batch_id in folder.batch_ids():
+            with contextlib.suppress(Gone, FileNotFoundError):
+                batch = Batch(folder, batch_id)
+                requests.append(batch.request)
+                snapshots.update(os.listdir(batch.path("snapshots")))
+        store.sweep_up(folder, snapshots | {request["snapshot"] for request in requests if request["snapshot"]})
         tools = {tool["name"] for request in requests for tool in request["tools"].values()}
         for code in set(os.listdir(folder.path("code"))) - {request["code"] for request in requests} - tools:
             path = folder.path("code", code)

@@ -75,7 +75,7 @@ def offer(context: Context, batch_id: str, since: float) -> HostOffer:
         culprits=sorted(filter(None, culprits)),
     )
     reason = admission.hold(batch, member["name"]) or admission.obstacle(batch, member)
-    if reason or (prepared.is_due(batch, member) and guests(batch)):
+    if reason or (prepared.is_due_next(batch, member) and guests(batch)):
         return found
     need, settings = _need(batch, 1, since), member["settings"]
     if not batch.request["need"]["gpus"]:

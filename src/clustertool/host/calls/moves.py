@@ -27,11 +27,25 @@ def send(context: Context, batch_id: str, to: str, jobs: int, slot_count: int) -
     last = sorted(batch.ledger.fresh, reverse=True)[: min(fresh, jobs)]
     for row in [*rows, *filter(None, map(batch.ledger.row, last))][:jobs]:
         heartbeat.beat()
-        claim = MoveClaim(kind="move", to=to, at=time.time(), attempt=row["attempt"], retries=row["retries"])
-        batch.ledger.publish(f"{row['job']}.{row['turn']}.claim", claim)
+        claim(batch, row, to)
     slots.send(batch, slot_count, to)
     records.sync(batch.ledger.folder)
     return {"undelivered": undelivered(batch)}
+
+
+def claim(batch: Batch, row: Row, to: str) -> bool:
+    """False if the job has started meanwhile, or gone elsewhere."""
+    move = MoveClaim(kind="move", to=to, at=time.time(), attempt=row["attempt"], retries=row["retries"])
+    if "changes" in row:
+        move["changes"] = row["changes"]
+    return batch.ledger.publish(f"{row['job']}.{row['turn']}.claim", move)
+
+
+def ticket(row: Row) -> Ticket:
+    found = Ticket(attempt=row["attempt"], retries=row["retries"])
+    if "changes" in row:
+        found["changes"] = row["changes"]
+    return found
 
 
 def deliver(context: Context, batch_id: str, handovers: List[Handover], start: bool) -> None:
@@ -58,7 +72,7 @@ def undelivered(batch: Batch) -> List[Handover]:
         Handover(
             to=row["to"],
             name=f"{row['job']}.{row['turn'] + 1}.ticket",
-            record=Ticket(attempt=row["attempt"], retries=row["retries"]),
+            record=ticket(row),
             receipt=f"{row['job']}.{row['turn']}.delivered",
             is_job=True,
         )
@@ -71,7 +85,7 @@ def movable(batch: Batch) -> Tuple[int, List[Row]]:
     """How many fresh jobs may move, and which other waiting ones."""
     if os.path.exists(batch.path("pinned.json")) or (batch.deal and "homes" in batch.deal):
         return 0, []
-    rows = batch.ledger.open_rows("queued")
+    rows = [row for row in batch.ledger.open_rows("queued") if "hosts" not in row.get("changes", {})]
     # A job that has run here stays with its checkpoints, unless no host here will take it.
     if rows and not all(admission.hold(batch, member["name"]) for member in batch.members()):
         rows = [row for row in rows if not os.path.isdir(batch.job_path(row["job"]))]

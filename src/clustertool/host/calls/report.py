@@ -11,7 +11,7 @@ from ..gpu import gpus, leases, vendor
 from ..job import metrics
 from ..job.attempt import guests
 from ..job.scheduler import Soon
-from ..state import bugs, records, slots, trial
+from ..state import bugs, plan, records, slots, trial
 from ..state.batch import Batch, Gone, submitter_beacon
 from ..state.codes import ENDED, is_early
 from ..state.ended_views import EndedViews
@@ -165,6 +165,7 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
         progress=len(ledger.names),
         counts=counts,
         early=sum(is_early(row.get("ending")) for row in ledger.rows.values()) if counts["stopped"] else 0,
+        diverged=sum(plan.has_diverged(row.get("metrics", {}), batch.metric_name) for row in ledger.rows.values()),
         ended_at=max((row["ended_at"] for row in ledger.rows.values() if row["state"] in ENDED), default=None),
         running_on=sorted({row["host"] for row in ledger.open_rows("running")}),
         all_told_to_stop=ledger.all_told_to_stop(),

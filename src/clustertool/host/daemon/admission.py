@@ -56,7 +56,7 @@ def obstacle(batch: Batch, member: Member) -> Optional[str]:
         return f"waiting for {after['id']} to succeed"
     if batch.folder.free_bytes() < bytes_needed(batch.request):
         return f"the disk that holds {batch.folder.root} is full. Free space, for example with `ct clean`"
-    preparing = prepared.is_due(batch, member)
+    preparing = prepared.is_due_next(batch, member)
     if preparing and any(row["host"] == member["name"] for row in batch.ledger.open_rows("running")):
         return "waiting for the `prepare` command"
     return None

@@ -16,7 +16,7 @@ from ..gpu.leases import Lease
 from ..job import daemons
 from ..job.attempt import Attempt, beacon_name, new_part
 from ..search import history
-from ..state import bugs, records, slots, space
+from ..state import bugs, plan, records, slots
 from ..state.batch import Batch
 from ..state.folder import StateFolder
 from ..state.records import Refusal
@@ -110,7 +110,9 @@ class Dispatcher:
         for batch_id in (one for one in active if one not in self._set_aside):
             member = None
             try:
-                batch = self._batches[batch_id] = known.get(batch_id) or Batch(self._folder, batch_id)
+                batch = known.get(batch_id) or Batch(self._folder, batch_id)
+                if batch.scheduler or batch.request["code"] == self._code:  # Another version's may be handed to us.
+                    self._batches[batch_id] = batch
                 if batch.request["code"] != self._code or batch.scheduler:
                     continue
                 member = batch.member(self._me)  # So that there is a place for the reason, should the next step fail.
@@ -215,8 +217,7 @@ class Dispatcher:
         bell = beacons.hold(beacon_name(part))
         assert bell
         try:
-            search = batch.request["space"]
-            if slots.take(batch, row) and batch.claim(row, part, space.values(search, row["job"]) if search else {}):
+            if slots.take(batch, row) and batch.claim(row, part, plan.values(batch.request, row["job"])):
                 attempt = Attempt(batch, row["job"], row["turn"], 0, bell, lease)
                 if not os.fork():
                     self._let_go()

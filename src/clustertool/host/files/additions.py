@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import stat
-from typing import Container, Dict, Iterable, Iterator, Optional, Set, Tuple
+from typing import Container, Dict, Iterator, Optional, Tuple
 
 from ..state.schema import Member
 from ..system.shapes import List, TypedDict

@@ -48,7 +48,7 @@ def drop_spares(batch: Batch, member: Member) -> None:
 
 
 def _spare_path(batch: Batch, member: Member) -> str:
-    return batch.path("spare", file_name(member["name"]))
+    return batch.path("spare", file_name(member["name"]) + batch.variant)
 
 
 def _take_spare(batch: Batch, member: Member) -> Optional[str]:

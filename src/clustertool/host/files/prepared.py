@@ -1,6 +1,7 @@
 """The copy of the code in which a host runs `prepare`, once for a batch. Its jobs get what that made."""
 
 import contextlib
+import glob
 import os
 
 from ..state import records
@@ -15,7 +16,7 @@ class _Prepared(TypedDict):
 
 
 def home(batch: Batch, member: Member) -> str:
-    return batch.path("prepared", file_name(member["name"]))
+    return batch.path("prepared", file_name(member["name"]) + batch.variant)
 
 
 def is_due(batch: Batch, member: Member) -> bool:
@@ -24,6 +25,12 @@ def is_due(batch: Batch, member: Member) -> bool:
     with contextlib.suppress(OSError):  # NFS would remember that the record was absent.
         os.close(os.open(batch.path("prepared"), os.O_RDONLY))
     return not os.path.exists(home(batch, member) + ".json")
+
+
+def is_due_next(batch: Batch, member: Member) -> bool:
+    """For the code of the job that is to start next."""
+    row = next(batch.queue(member), None) if member["settings"]["prepare"] else None
+    return is_due(batch.with_changes(row.get("changes")) if row else batch, member)
 
 
 def made(batch: Batch, member: Member) -> List[str]:
@@ -48,10 +55,10 @@ def finish(batch: Batch, member: Member) -> None:
 
 def written_since(batch: Batch) -> placed.Found:
     """What jobs wrote through their links into these copies. Paths start at the batch's folder."""
-    for member in batch.members():
-        for path in made(batch, member):
-            folder = os.path.join(home(batch, member), "work", path)
+    for record in sorted(glob.glob(glob.escape(batch.path("prepared")) + "/*.json")):
+        for path in records.require(record, _Prepared)["made"]:
+            folder = os.path.join(record[: -len(".json")], "work", path)
             if not os.path.islink(folder) and not placed.is_environment(folder):
-                finished = os.stat(home(batch, member) + ".json").st_mtime_ns
+                finished = os.stat(record).st_mtime_ns
                 found = placed.walk(batch.path(), os.path.relpath(folder, batch.path()) + "/")
                 yield from ((name, status) for name, status in found if status.st_ctime_ns > finished)

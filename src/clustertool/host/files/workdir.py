@@ -9,7 +9,7 @@ from ..state import records
 from ..state.batch import Batch
 from ..state.folder import remove_tree
 from ..state.schema import Member
-from . import additions, frozen, placed, prepared
+from . import additions, frozen, placed, prepared, store
 from .patterns import folders_above
 from .store import Snapshot
 
@@ -45,6 +45,21 @@ def build(batch: Batch, member: Member, home: str, snapshot: Snapshot) -> Dict[s
     _merge(work, os.path.join(home, "work"), "", earlier)
     remove_tree(source)
     return added
+
+
+def make_way(batch: Batch, home: str, snapshot: Snapshot, suffix: str) -> None:
+    """For newer code. What an earlier attempt wrote must not hide a file that the project has changed or gained."""
+    placed.prune(home)
+    first = store.read_snapshot(batch.folder, Batch(batch.folder, batch.id).request["snapshot"])
+    before, work = store.contents(first) if first else {}, os.path.realpath(os.path.join(home, "work"))
+    for path, key in store.contents(snapshot).items():
+        own = os.path.join(work, path)
+        if (
+            before.get(path) != key
+            and os.path.lexists(own)
+            and os.path.realpath(os.path.dirname(own)) == os.path.dirname(own)
+        ):
+            os.rename(own, own + suffix)
 
 
 def _make_folder(work: str, path: str, listed: placed.Placed) -> None:

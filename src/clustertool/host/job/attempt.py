@@ -64,6 +64,10 @@ def stacks_path(batch: Batch, job: int, part: Part) -> str:
     return batch.path("facts", f"{job}.{part['token']}.stacks")
 
 
+def packages_path(batch: Batch, job: int, attempt: int) -> str:
+    return batch.path("facts", f"{job}.attempt-{attempt}.packages")
+
+
 def stacks_of(batch: Batch, job: int, parts: List[Part]) -> "List[Stack]":
     from ..debug import stacks
 
@@ -91,6 +95,8 @@ class Attempt:
         self.is_guest = part > 0
         guest = records.require(self._path("claim"), GuestClaim) if self.is_guest else None
         self.claim: Run = guest or records.require(self._path("claim"), RunClaim)
+        self.changes = self.claim.get("changes", {})
+        self.batch = batch.for_job(job, self.changes)
         self._leaders_turn = guest["turn"] if guest else turn
         self.part = self.claim["parts"][0]
         self.number: int = self.claim["attempt"]
@@ -186,6 +192,8 @@ class Attempt:
         elif outcome.state in ("failed", "lost") and retries and outcome.blame != "host":
             past = Past(ending=None, timeouts=past.get("timeouts", 0))
             again = again or Ticket(attempt=self.number + 1, retries=retries - 1, past=past)
+        if again and self.changes:
+            again["changes"] = self.changes
         records.discard(stacks_path(self.batch, self.job, self.part))
         taken = trial.read(self.home)
         values = self._metrics(taken.get("params")) if start and not self.is_guest else {}
@@ -210,6 +218,8 @@ class Attempt:
             culprit=self.culprit,
             warnings=self.warnings,
             written=borrowed.changed(start["borrowed"]) if start and start["borrowed"] else [],
+            has_all_metrics=False,
+            summaries={},
         )
         records.publish(self._path("end"), end, self._reserved if os.path.exists(self._reserved) else None)
 
@@ -218,6 +228,9 @@ class Attempt:
         name = self.batch.metric_name
         found = metrics.last(self.batch, self.job, self.number)
         for turn in range(self.turn - 1, 0, -1):
+            claim = records.read_cache(self.batch.ledger.path(f"{self.job}.{turn}.claim"), RunClaim)
+            if claim and claim.get("changes", {}).get("code") != self.changes.get("code"):
+                break  # What other code reported is not this code's result.
             earlier = records.read_cache(self.batch.ledger.path(f"{self.job}.{turn}.end.0"), End)
             # A W&B agent's next attempt may be another trial.
             if earlier and earlier["metrics"] and earlier["params"] == params:

@@ -31,8 +31,9 @@ def words(command: Command, params: Values, python: List[str], params_file: str,
     A command without `hydra_grammar`, as a W&B server's or an earlier release's is, spells every value with `str`.
     """
     protect = quote if for_bash else str
+    extra = [protect(word) for word in command.get("extra", [])]
     if "argv" in command:
-        return [protect(word) for word in command["argv"]]
+        return [protect(word) for word in command["argv"]] + extra
     fixed = {
         "${env}": [ENV],
         "${interpreter}": python,
@@ -59,14 +60,26 @@ def words(command: Command, params: Values, python: List[str], params_file: str,
             result.append("".join(f'"${{{text}-{text}}}"' if i % 2 else quote(text) for i, text in enumerate(pieces)))
         else:
             result.append(item)
-    return result
+    return result + extra
+
+
+def text(command: Command, params: Values) -> str:
+    """As users see it."""
+    if "shell" in command:
+        return _shell_text(command)
+    line = words(command, params, ["python"], "params.json")
+    return " ".join(map(quote, line[1:] if "template" in command and line[:1] == [ENV] else line))
 
 
 def as_bash(command: Command, params: Values, python: List[str], params_file: str, commands: Dict[str, str]) -> str:
     if "shell" in command:
-        return "eval " + quote(command["shell"])
+        return "eval " + quote(_shell_text(command))
     line = words(command, params, python, params_file, for_bash=True)
     first = 1 if line[0] == ENV and len(line) > 1 else 0
     if line[first] in commands:
         line = [ENV, commands[line[first]], *line[first + 1 :]]
     return "exec -- " + " ".join(line)
+
+
+def _shell_text(command: Command) -> str:
+    return " ".join([command["shell"], *map(quote, command.get("extra", []))])

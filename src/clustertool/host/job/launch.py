@@ -81,6 +81,9 @@ def _fill(attempt: Attempt, member: Member, home: str, builds: bool) -> Site:
     if batch.request["snapshot"]:
         snapshot, work = frozen.snapshot_of(batch), os.path.join(home, "work")
         if builds:
+            if "code" in attempt.changes:
+                member = {**member, "deleted": member["deleted"] + attempt.changes.get("deleted", [])}
+                workdir.make_way(batch, home, snapshot, f".before-attempt-{attempt.number}")
             attempt.borrowed = borrowed.describe(member["project"], workdir.build(batch, member, home, snapshot))
         roots = surroundings.import_roots(snapshot, work)
     else:

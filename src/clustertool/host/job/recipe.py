@@ -11,7 +11,7 @@ from ..gpu import vendor
 from ..state import trial
 from ..state.schema import Command, Console, Member, Values
 from . import daemons, scheduler, screens, surroundings, wandb_trials
-from .attempt import Attempt, stacks_path
+from .attempt import Attempt, packages_path, stacks_path
 from .ranks import layout
 
 
@@ -45,6 +45,7 @@ def for_rank(attempt: Attempt, site: Site, rank: int, place: layout.Rendezvous) 
     own = layout.for_rank(request, attempt.shares, attempt.part_number, rank, part.get("devices"))
     own.update(CT_STACKS_FILE=stacks_path(attempt.batch, attempt.job, part), CT_OWN_ADDRESS=place["own"])
     own.update({"CT_METRIC": request["metric"]["name"]} if request["metric"] else {})
+    own.update({} if rank else {"CT_PACKAGES_FILE": packages_path(attempt.batch, attempt.job, attempt.number)})
     backend = scheduler.of(attempt.batch)
     own.update(backend.variables(attempt, rank) if backend else {})
     defaults = layout.for_job(attempt.shares, attempt.part_number, request["need"]["gpus"], place)

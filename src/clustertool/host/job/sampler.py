@@ -2,6 +2,8 @@
 
 import contextlib
 import fcntl
+import itertools
+import json
 import os
 import random
 import sys
@@ -10,12 +12,14 @@ from typing import Any, List, Optional
 
 from ..search import history
 from ..search.history import Point, Tried
-from ..state import records, space, trial
+from ..state import plan, records, space, trial
 from ..state.batch import Batch
 from ..state.folder import StateFolder
 from ..state.records import Refusal
 from ..state.schema import Request, Space, Trial, Values
 from . import surroundings
+
+_DRAWS = 100_000
 
 
 def main(root: str, batch_id: str, number: str, host: str) -> None:
@@ -24,11 +28,13 @@ def main(root: str, batch_id: str, number: str, host: str) -> None:
         batch, job = Batch(StateFolder(root), batch_id), int(number)
         home = batch.job_path(job)
         params = trial.read(home).get("params") or _draw(batch, job)
-        trial.write_values(home, batch.request["command"], params)
-        member = next(one for one in batch.members() if one["name"] == host)
-        line = surroundings.command_line(
-            member, os.getcwd(), batch.request["command"], params, os.path.join(home, trial.JSON)
+        batch.refresh()
+        command = plan.command(
+            batch.request, job, batch.ledger.rows[job].get("changes") if job in batch.ledger.rows else None
         )
+        trial.write_values(home, command, params)
+        member = next(one for one in batch.members() if one["name"] == host)
+        line = surroundings.command_line(member, os.getcwd(), command, params, os.path.join(home, trial.JSON))
         with open(3, "wb") as file:
             file.write(os.fsencode(line))
     except ImportError as error:
@@ -97,9 +103,21 @@ def _draw(batch: Batch, job: int) -> Values:
         is_informed = use_gp is not None and is_ready(trials, batch.request["count"])
         point = suggest(search, job, trials, bool(use_gp)) if is_informed else space.random_point(search, job)
         sampler = ("gp" if use_gp else "tpe") if is_informed else "random"
+        if job > plan.first_count(batch.request):
+            point = _untried(search, job, point, trials)
         record = Trial(point=point, params=space.at_point(search, point), sampler=sampler)
         records.publish(batch.job_path(job, trial.RECORD), record)
     return trial.read(batch.job_path(job))["params"]
+
+
+def _untried(search: Space, job: int, point: Point, trials: List[Tried]) -> Point:
+    """For an extension, which repeats no trial."""
+    tried = {json.dumps(space.at_point(search, one[0])) for one in trials}
+    others = (space.random_point(search, job + _DRAWS * number) for number in range(1, _DRAWS))
+    for one in itertools.chain([point], others):
+        if json.dumps(space.at_point(search, one)) not in tried:
+            return one
+    raise Refusal("the search has tried every combination that it can find")
 
 
 def _load(request: Request) -> bool:

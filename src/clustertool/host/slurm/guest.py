@@ -26,6 +26,7 @@ def main(batch: Batch, job: int, turn: int) -> None:
     member["environment"].update(SLURM_NODEID=str(part["number"]), SLURM_PROCID=str(part["number"]))
     bell = beacons.hold(beacon_name(part))
     row = Row(job=job, turn=turn, state="running", attempt=claim["attempt"], retries=0, past=claim["past"])
+    row["changes"] = claim.get("changes", {})
     serial = batch.admit_guest(row, part, claim["params"], gang)
     attempt = Attempt(batch, job, serial, part["number"], bell, [])
     guard = os.fork()

@@ -14,9 +14,9 @@ import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from ..daemon import admission
-from ..state import records
+from ..state import plan, records
 from ..state.batch import Batch
-from ..state.schema import Row
+from ..state.schema import Request, Row
 from ..system import shapes
 from ..system.shapes import NotRequired, TypedDict
 from . import clients, script
@@ -30,6 +30,7 @@ class Ordered(TypedDict):
     tasks: int
     seconds: int  # Of each task's allocation.
     at: float
+    time_limit: NotRequired[float]  # Each job's, if `retry` has changed it.
 
 
 class Note(TypedDict):
@@ -49,7 +50,8 @@ class Order:
     def __init__(self, batch: Batch, number: int, record: Ordered) -> None:
         self.batch, self.number, self.record = batch, number, record
         self.name = script.job_name(batch.request, number)
-        pairs = record["jobs"] or [(job, 1) for job in range(1, batch.request["count"] + 1)]
+        pairs = record["jobs"] or [(job, 1) for job in range(1, plan.first_count(batch.request) + 1)]
+        self.request = _timed(batch, record.get("time_limit"))
         self.turns: Dict[int, int] = dict(pairs)
 
     def read(self, kind: str) -> Optional[Note]:
@@ -123,17 +125,35 @@ def place_new(batch: Batch) -> Optional[Objection]:
 
 def place(batch: Batch, known: List[Order], rows: List[Row]) -> Optional[Objection]:
     """If Slurm declines, the jobs fail. If it is silent, `reconcile` finds out later."""
-    request, member = batch.request, batch.members()[0]
+    objections = []
+    for count, limit in enumerate(dict.fromkeys(map(changed_time, rows))):
+        alike = [row for row in rows if changed_time(row) == limit]
+        objections.append(_place(batch, every(batch) if count else known, alike, limit))
+    return next(filter(None, objections), None)
+
+
+def changed_time(row: Row) -> Optional[float]:
+    return row.get("changes", {}).get("time_limit")
+
+
+def _timed(batch: Batch, limit: Optional[float]) -> Request:
+    return plan.changed(batch.request, {"time_limit": limit} if limit else None)
+
+
+def _place(batch: Batch, known: List[Order], rows: List[Row], limit: Optional[float]) -> Optional[Objection]:
+    request, member = _timed(batch, limit), batch.members()[0]
     dependency = _dependency(batch, known)
     if dependency is None:
         return None
     pairs = sorted((row["job"], row["turn"]) for row in rows)
-    is_all = len(pairs) == request["count"] and all(turn == 1 for _, turn in pairs)
+    is_all = pairs == [(job, 1) for job in range(1, plan.first_count(request) + 1)]
     tasks = script.task_count(request, len(rows))
     number = len(known) + 1
     while True:
         seconds = script.allocation_seconds(request, len(rows), tasks)
         record = Ordered(jobs=None if is_all else pairs, tasks=tasks, seconds=seconds, at=time.time())
+        if limit:
+            record["time_limit"] = limit
         os.makedirs(_path(batch), exist_ok=True)
         if not records.publish(_path(batch, f"{number}.order"), record):
             return None

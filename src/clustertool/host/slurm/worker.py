@@ -16,7 +16,7 @@ from ..job.attempt import Attempt, beacon_name
 from ..job.ranks import layout, network
 from ..job.ranks.meeting import Step
 from ..search import history
-from ..state import records, space, verdict
+from ..state import plan, records, verdict
 from ..state.batch import Batch
 from ..state.codes import as_awaited
 from ..state.records import Refusal
@@ -45,7 +45,7 @@ def main(batch: Batch, number: int) -> int:
 class Worker:
     def __init__(self, batch: Batch, order: orders.Order) -> None:
         self._batch, self._order = batch, order
-        self._seconds = script.options(batch.request)["seconds"]  # Each job's.
+        self._seconds = script.options(order.request)["seconds"]  # Each job's.
         self._index = int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)) if batch.request["is_sweep"] else 0
         self._slurm_id = os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ["SLURM_JOB_ID"]
         # The last task of an array has the array's own number, which would mean all tasks.
@@ -102,14 +102,20 @@ class Worker:
         """Start jobs while there is room. True if one waits for another task's `prepare`."""
         while len(self._guards) < script.at_once(self._batch.request) and not self._steps:
             history.drop_needless(self._batch)
-            row = next(self._batch.ledger.queue(), None)
+            row = self._next()
             if row is None or self._is_closing or not self._has_time() or self._event():
                 return False
-            if prepared.is_due(self._batch, self._member) and not self._prepare_lock.take(row):
+            is_due = prepared.is_due(self._batch.with_changes(row.get("changes")), self._member)
+            if is_due and not self._prepare_lock.take(row):
                 self._batch.ledger.notice([f"{row['job']}.{row['turn']}.claim"])  # It may have been stopped.
                 return True
             self._start(row)
         return False
+
+    def _next(self) -> Optional[Row]:
+        """A job whose time limit has been changed needs another order."""
+        limit = self._order.record.get("time_limit")
+        return next((row for row in self._batch.ledger.queue() if orders.changed_time(row) == limit), None)
 
     def _has_time(self) -> bool:
         """A job that then turns out longer than those before it starts again in a new allocation."""
@@ -137,7 +143,7 @@ class Worker:
         bell = beacons.hold(beacon_name(part))
         assert bell
         try:
-            if not batch.claim(row, part, space.values(request["space"], row["job"]) if request["space"] else {}, gang):
+            if not batch.claim(row, part, plan.values(request, row["job"]), gang):
                 return
             attempt = Attempt(batch, row["job"], row["turn"], 0, bell, [])
             self._order.note(f"began.{self._index}")
@@ -178,9 +184,9 @@ class Worker:
             # With its guard killed, the job may run on unwatched. Only the allocation's end surely ends it.
             self._is_closing = self._is_closing or not attempt.has_ended()
             row = self._batch.ledger.rows[attempt.job]
-            if row.get("blame") == "host" and prepared.is_due(self._batch, self._member):
-                whole = self._whole()
-                rows = list(whole.ledger.queue())
+            if row.get("blame") == "host" and prepared.is_due(attempt.batch, self._member):
+                whole, code = self._whole(), attempt.changes.get("code")
+                rows = [one for one in whole.ledger.queue() if one.get("changes", {}).get("code") == code]
                 whole.end_waiting(rows, "failed", row["reason"], row["ending"])
                 self._withdraw(whole, [one["job"] for one in rows])
 
@@ -197,7 +203,7 @@ class Worker:
                 continue
             if event == "cancelled":
                 self._order.note(f"cancelled.{self._index}")
-            elif event == "time" and (self._batch.ledger.waiting() or any(map(_goes_on, self._guards.values()))):
+            elif event == "time" and (self._next() or any(map(_goes_on, self._guards.values()))):
                 self._requeue()  # At once, since KILL may come before the jobs have ended.
 
     def _pass_on_stops(self) -> None:
@@ -214,7 +220,7 @@ class Worker:
             whole = self._whole()
             self._withdraw(whole, history.drop_needless(whole))
         self._batch.refresh()
-        if ledger.waiting() and self._event() in (None, "time"):
+        if self._next() and self._event() in (None, "time"):
             self._requeue()
         bad = (row for row in ledger.rows.values() if as_awaited(row["state"], row.get("ending")) != "succeeded")
         return next((row.get("exit_code") or 1 for row in bad), 0)

@@ -5,8 +5,11 @@ members/        each host's settings      records/     see ledger.py
 jobs/N/         a job's logs and files    prepared/, spare/    see workdir.py
 history/        see search/history.py     guests/      see ranks/
 facts/          see postmortem.py and stacks.py
+code.json       a later version of the host code, which has extended or changed it, and so dispatches it
+snapshots/      an empty file for each further snapshot that a retry has brought
 """
 
+import copy
 import errno
 import os
 import re
@@ -15,16 +18,36 @@ from typing import Iterator, List, Optional, Set
 
 from ..system import heartbeat, machine
 from ..system.machine import Machine
-from . import records
+from ..system.shapes import TypedDict
+from . import plan, records
 from .codes import Ending, EndState
 from .folder import StateFolder
 from .ledger import Ledger
 from .records import Refusal
-from .schema import CancelClaim, Deal, Gang, GuestClaim, Member, Part, Request, Row, Run, RunClaim, Values
+from .schema import (
+    Address,
+    CancelClaim,
+    Changes,
+    Deal,
+    Extension,
+    Gang,
+    GuestClaim,
+    Member,
+    Part,
+    Request,
+    Row,
+    Run,
+    RunClaim,
+    Values,
+)
 
 
 class Gone(Refusal):
     """The batch is not in this folder."""
+
+
+class _Dispatch(TypedDict):
+    code: str
 
 
 def submitter_beacon(batch_id: str) -> str:
@@ -53,8 +76,32 @@ class Batch:
         self.metric_name = request["metric"]["name"] if request["metric"] else None
         self.only: Optional[Set[int]] = None  # Set before the first `refresh`, it limits the ledger to these jobs.
         self.deal: Optional[Deal] = None
-        self.ledger = Ledger(self.path(), range(0), request["retries"])
+        self.ledger = Ledger(self.path(), request["retries"], request["count"])
+        self.variant = ""  # In a view from `with_changes`, it sets the folders of other code apart.
         self._members: List[Member] = []
+        self._shares_taken = 0
+        request["code"] = (records.read(self.path("code.json"), _Dispatch) or request)["code"]
+        self._read_extensions()
+
+    def with_changes(self, changes: Optional[Changes]) -> "Batch":
+        """A view whose request has them. The ledger is this one's."""
+        view = copy.copy(self)
+        view.request = plan.changed(self.request, changes)
+        view.variant = "." + changes["code"]["snapshot"][:12] if changes and "code" in changes else ""
+        return view
+
+    def for_job(self, job: int, changes: Optional[Changes]) -> "Batch":
+        """As `with_changes`, and with that job's command."""
+        view = self.with_changes(changes)
+        view.request = {**view.request, "command": plan.command(self.request, job, changes)}
+        return view
+
+    def hand_to(self, code: str) -> None:
+        """From now on, that version of the host code dispatches it."""
+        if code != self.request["code"]:
+            records.replace(self.path("code.json"), _Dispatch(code=code))
+            records.sync(self.path("code.json"))
+            self.request["code"] = code
 
     def path(self, *names: str) -> str:
         return self.folder.path("batches", self.id, *names)
@@ -83,12 +130,38 @@ class Batch:
                 if not deal["members"] or (share and share[-1] > self.request["count"]):
                     raise records.damaged(self.path("deal.json"), "it does not fit the request")
                 self.deal = deal
-                self.ledger = Ledger(self.path(), share, self.request["retries"], self.only)
+                self.ledger = Ledger(self.path(), self.request["retries"], plan.first_count(self.request), self.only)
+                self.ledger.add(share)
                 self._members = []
         try:
             self.ledger.refresh(in_haste)
         except FileNotFoundError:
             raise Gone(f"{self.id} has been cleaned") from None
+        self._read_extensions()
+        if self.deal:
+            self._follow_amendments(self.deal)
+
+    def _read_extensions(self) -> None:
+        request = self.request
+        while True:
+            path = self.ledger.path(f"extension.{len(request['extensions']) + 1}")
+            extension = records.read(path, Extension)
+            if extension is None:
+                return
+            if extension["first"] != request["count"] + 1:
+                raise records.damaged(path, "it does not follow on from the jobs before it")
+            request["extensions"].append(extension)
+            request["count"] += plan.size(extension["picks"])
+
+    def _follow_amendments(self, deal: Deal) -> None:
+        for extension in self.request["extensions"][self._shares_taken :]:
+            self.ledger.add(range(*extension["jobs"].get(self.folder.id, (0, 0))))
+            deal["slots"] = deal["slots"] or extension["slots"]
+        self._shares_taken = len(self.request["extensions"])
+        for name in self.ledger.joined:
+            address = records.require(self.ledger.path(name), Address)
+            if address["name"] not in deal["members"]:
+                deal["members"][address["name"]], self._members = address, []
 
     def members(self) -> List[Member]:
         """The hosts of this folder that may run the batch."""
@@ -107,6 +180,8 @@ class Batch:
         run = Run(
             attempt=row["attempt"], retries=row["retries"], parts=[part], params=params, gang=gang, past=row["past"]
         )
+        if "changes" in row:
+            run["changes"] = row["changes"]
         claim = RunClaim(
             **run, kind="run", at=time.time(), releases=self.ledger.releases, is_probe=row.get("is_probe", False)
         )
@@ -115,6 +190,8 @@ class Batch:
     def admit_guest(self, row: Row, part: Part, params: Values, gang: Gang) -> int:
         """A guest's records decide nothing, and lie apart. Returns their serial number."""
         run = Run(attempt=row["attempt"], retries=0, parts=[part], params=params, gang=gang, past=row["past"])
+        if "changes" in row:
+            run["changes"] = row["changes"]
         claim = GuestClaim(**run, job=row["job"], turn=row["turn"], serial=int(records.token()[:12], 16))
         os.makedirs(self.path("guests"), exist_ok=True)
         records.publish(self.path("guests", f"{row['job']}.{claim['serial']}.claim"), claim)
@@ -144,15 +221,17 @@ class Batch:
         self.ledger.notice(names)
 
     def queue(self, member: Member) -> Iterator[Row]:
-        """The waiting jobs that this host may take. A deal with `homes` names each job's hosts."""
+        """The waiting jobs that this host may take. A deal's `homes`, or a job's changes, may name its hosts."""
         homes = self.deal.get("homes") if self.deal else None
-        return (row for row in self.ledger.queue() if not homes or member["name"] in homes[row["job"] - 1])
+        for row in self.ledger.queue():
+            if may_take(member, row) and (not homes or member["name"] in homes[row["job"] - 1]):
+                yield row
 
     def has_work_for(self, member: Member) -> bool:
         """Whether its dispatcher has any. Only the laptop can start a gang."""
         if self.deal and self.deal["is_gang"]:
             return False
-        return any(self.queue(member)) if self.deal and "homes" in self.deal else bool(self.ledger.waiting())
+        return bool(self.ledger.fresh and not (self.deal and "homes" in self.deal)) or any(self.queue(member))
 
     def activate(self) -> None:
         """Call this before adding work and again after, since `retire` may come in between."""
@@ -164,6 +243,11 @@ class Batch:
             self.refresh()
             if not self.ledger.is_over():
                 self.activate()
+
+
+def may_take(member: Member, row: Row) -> bool:
+    hosts = row.get("changes", {}).get("hosts")
+    return not hosts or member["name"] in hosts
 
 
 def file_name(host: str) -> str:

@@ -6,7 +6,7 @@ and neither does the turn after an outcome that says `again`. The highest turn t
 
     JOB.TURN.ticket   JOB.TURN.claim   JOB.TURN.start.PART   JOB.TURN.end.PART   JOB.TURN.stop   JOB.TURN.delivered
     JOB.TURN.warn   JOB.TURN.warned   JOB.TURN.ending   JOB.TURN.ranks   JOB.TURN.step
-    slot.NUMBER.GENERATION   slot.NUMBER.GENERATION.delivered   release.NUMBER
+    slot.NUMBER.GENERATION   slot.NUMBER.GENERATION.delivered   release.NUMBER   extension.NUMBER   joined.0.HOST
 """
 
 import json
@@ -33,14 +33,15 @@ _ENDS_KEPT = 10
 class Ledger:
     """`rows` has a row for each job that has records here. `fresh` are the jobs dealt to this folder that have none."""
 
-    def __init__(self, batch_path: str, share: range, retries: int, only: Optional[Set[int]] = None) -> None:
+    def __init__(self, batch_path: str, retries: int, first_count: int, only: Optional[Set[int]] = None) -> None:
         """With `only`, it reads no other job's records."""
         self._only = {str(job) for job in only or []}
         self.folder = os.path.join(batch_path, "records")
         self._cache_path = os.path.join(batch_path, "ended.json")
-        self._retries = retries
+        self._retries, self._first_count = retries, first_count
         self.names: Set[str] = set()
-        self.fresh = {job for job in only if job in share} if only else set(share)
+        self.fresh: Set[int] = set()
+        self.joined: List[str] = []  # The names of the records of hosts that were added later.
         self.rows: Dict[int, Row] = {}
         self.open_jobs: Set[int] = set()
         self.slot_generations: Dict[int, int] = {}
@@ -50,6 +51,11 @@ class Ledger:
         self._top: Dict[int, int] = {}
         self._next_listing = 0.0
 
+    def add(self, share: range) -> None:
+        """Jobs that are dealt to this folder."""
+        own = (job for job in map(int, self._only) if job in share) if self._only else share
+        self.fresh.update(set(own) - self.rows.keys())
+
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
 
@@ -58,7 +64,10 @@ class Ledger:
 
     def publish(self, name: str, record: Stored) -> bool:
         """Win or lose, the ledger then knows the record of that name."""
-        won = records.publish(self.path(name), record)
+        head = name.partition(".")[0]
+        is_later = int(head) > self._first_count if head.isdecimal() else head in ("extension", "joined")
+        format = records.LATEST_FORMAT if is_later or "changes" in record else records.FORMAT
+        won = records.publish(self.path(name), record, format=format)
         self.notice([name])
         return won
 
@@ -98,6 +107,8 @@ class Ledger:
                 self.slot_generations[number] = max(int(words[2]), self.slot_generations.get(number, 0))
             elif words[0] == "release":
                 self.releases = max(number, self.releases)
+            elif words[0] == "joined" and name not in self.joined:
+                self.joined.append(name)
         for job in touched:
             row = cached.get(job) if cached else None
             if row is None or row["turn"] != self._top[job]:
@@ -147,6 +158,8 @@ class Ledger:
         ticket = ticket or {"attempt": 1, "retries": self._retries}
         row = Row(job=job, turn=turn, state="queued", attempt=ticket["attempt"], retries=ticket["retries"])
         row.update({"automatic": automatic, "past": ticket.get("past") or Past(ending=None)})
+        if "changes" in ticket:
+            row["changes"] = ticket["changes"]
         return row
 
     def _unclaimed(self, job: int, turn: int) -> Row:
@@ -165,6 +178,8 @@ class Ledger:
             row["ended_at"] = os.stat(self.path(stem + ".claim")).st_ctime
             return row
         row = Row(job=job, turn=turn, state="running", attempt=claim["attempt"], retries=claim["retries"])
+        if "changes" in claim:
+            row["changes"] = claim["changes"]
         if claim["kind"] == "run":
             return self._derive_run(row, claim)
         row.update(
@@ -201,4 +216,5 @@ class Ledger:
         row.update({"metrics": end["metrics"], "params": end["params"] or row["params"], "warnings": end["warnings"]})
         row.update({"blame": end["blame"], "cause": end["cause"], "culprit": end["culprit"]})
         row.update({"ended_at": end["at"], "is_probe": claim["is_probe"]})
+        row.update({"has_all_metrics": end["has_all_metrics"], "summaries": end["summaries"]})
         return row

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 FORMAT = 1
+# For the records of extended and changed jobs alone. A dispatcher that knows only format 1 must not run those.
+LATEST_FORMAT = 2
 # Some file systems keep whole seconds, so a change this soon after another may leave a file's time as it is.
 SETTLED_SECONDS = 2
 
@@ -56,7 +58,7 @@ def read(path: str, shape: "TypeForm[Shaped]") -> Optional[Shaped]:
         record = None
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise Unreadable(f"{path} is damaged. It was left as it is")
-    if record["format"] > FORMAT:
+    if record["format"] > LATEST_FORMAT:
         raise Unreadable(f"{path} was written by a later release of ct. Upgrade ct to read it")
     try:
         return shapes.check(shape, record)
@@ -80,11 +82,11 @@ def read_cache(path: str, shape: "TypeForm[Shaped]") -> Optional[Shaped]:
         return None
 
 
-def publish(path: str, record: Stored, reserved: Optional[str] = None) -> bool:
+def publish(path: str, record: Stored, reserved: Optional[str] = None, format: int = FORMAT) -> bool:
     """Create the record unless it exists. Of any number of callers, on any hosts, exactly one gets True."""
     draft = reserved or _draft_name(path)
     try:
-        _write(draft, record, durable=True)
+        _write(draft, record, format, durable=True)
         return link(draft, path)
     finally:
         discard(draft)
@@ -103,7 +105,7 @@ def replace(path: str, record: Stored) -> None:
     """Write a record that a later one may replace."""
     draft = _draft_name(path)
     try:
-        _write(draft, record, durable=False)
+        _write(draft, record, FORMAT, durable=False)
         os.rename(draft, path)
     except BaseException:
         discard(draft)
@@ -160,8 +162,8 @@ def _draft_name(path: str) -> str:
     return os.path.join(os.path.dirname(path), ".draft-" + token())
 
 
-def _write(path: str, record: Stored, durable: bool) -> None:
-    data = json.dumps(dict(record, format=FORMAT), separators=(",", ":")).encode("ascii")
+def _write(path: str, record: Stored, format: int, durable: bool) -> None:
+    data = json.dumps(dict(record, format=format), separators=(",", ":")).encode("ascii")
     # No truncation: a reserved file must keep its blocks, and JSON ignores the spaces that remain.
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.write(data)

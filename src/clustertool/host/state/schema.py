@@ -23,13 +23,18 @@ class Command(TypedDict, total=False):
     template: List[str]
     program: Any  # Text or None, but see `Metric`.
     hydra_grammar: bool
+    lines: List[str]  # Bash text for each job. `plan.command` makes a `shell` of one.
+    # With `argv` or `shell`, it marks a command that takes a trial's values as for --grid. It has them as they were
+    # typed, by the parameter's name and the value's JSON.
+    spelling: Dict[str, Dict[str, str]]
+    extra: List[str]  # Words that follow all the others, as they stand.
 
 
-one_of(Command, "argv", "shell", "template program")
+one_of(Command, "argv", "shell", "template program", "lines")
 
 
 class _Named(TypedDict):
-    path: List[str]  # More than one name if it is nested.
+    path: List[str]  # More than one name if it is nested. With none, its values are mappings: a file's `trials`.
 
 
 class Parameter(_Named, total=False):
@@ -148,8 +153,47 @@ class Console(TypedDict, total=False):
     project: str  # The host adds it.
 
 
+class Extension(TypedDict):
+    """Further jobs, numbered from `first`. `picks` are their numbers in `space`. The rest is as in a `Deal`."""
+
+    token: str
+    first: int
+    space: Optional[Space]
+    picks: List[Span]
+    command: Command
+    jobs: Dict[str, Span]
+    slots: Optional[Dict[str, Span]]  # Only if -r is a limit from now on.
+
+
+class Code(TypedDict):
+    """These fields take the request's place."""
+
+    snapshot: str
+    git: Optional[Git]
+    project_files: int
+    project_bytes: int
+
+
+class Changes(TypedDict, total=False):
+    """What `retry` has changed for a job. They pass from each of its records to the next."""
+
+    code: Code
+    deleted: List[str]  # As in a `Member`, for that code.
+    time_limit: float
+    arguments: List[str]
+    hosts: List[str]  # No other may run it.
+
+
+def _env_names(record: Any) -> List[str]:
+    added = ("WANDB_API_KEY", "WANDB_BASE_URL", "WANDB_ERROR_REPORTING")
+    return [name for name in record["env"] if name not in added] if isinstance(record.get("env"), dict) else []
+
+
 class Summary(TypedDict):
-    """The part of a request that the laptop gets back. It has no secret."""
+    """The part of a request that the laptop gets back. It has no secret.
+
+    A `Batch` fills in `extensions`, and adds their jobs to `count`.
+    """
 
     id: str
     name: str
@@ -165,11 +209,14 @@ class Summary(TypedDict):
     ranks: Optional[Ranks]
     need: Need
     hosts: Annotated[Optional[List[str]], None]  # All that may have got the deal.
+    project: Annotated[Optional[str], None]  # The laptop's folder.
+    description: Annotated[Optional[str], None]
+    env_names: Annotated[List[str], _env_names]  # Those that the user set.
+    extensions: Annotated[List[Extension], list]
 
 
 class Request(Summary):
     code: str  # The version of the host code that dispatches it.
-    project: Annotated[Optional[str], None]  # The laptop's folder.
     project_files: int
     project_bytes: int
     max_running: Optional[int]
@@ -250,6 +297,7 @@ class Ticket(TypedDict):
     attempt: int
     retries: int
     past: NotRequired[Past]
+    changes: NotRequired[Changes]
 
 
 class Allocation(TypedDict):
@@ -300,6 +348,7 @@ class Run(TypedDict):
     params: Values
     gang: Optional[Gang]
     past: Past
+    changes: NotRequired[Changes]
 
 
 class RunClaim(Run):
@@ -318,9 +367,10 @@ class GuestClaim(Run):
 class MoveClaim(TypedDict):
     kind: Literal["move"]
     at: float
-    to: str
+    to: str  # A job that is changed while it waits may move to its own folder.
     attempt: int
     retries: int
+    changes: NotRequired[Changes]
 
 
 def _ending(record: Any) -> Optional[Ending]:
@@ -378,6 +428,8 @@ class End(TypedDict):
     ending: Annotated[Optional[Ending], _ending]
     warnings: Annotated[List[str], list]
     written: Annotated[List[str], list]  # The links of `Borrowed` that were written through.
+    has_all_metrics: Annotated[bool, False]  # Otherwise its files may hold names that `metrics` lacks.
+    summaries: Annotated[Dict[str, str], dict]  # "min" or "max", by the name or pattern given to `define_metric`.
 
 
 class Stop(TypedDict, total=False):
@@ -432,6 +484,7 @@ class Row(_Turn, total=False):
     """A job as its highest turn shows it. Which fields it has depends on how far it has come."""
 
     past: Past
+    changes: Changes
     automatic: bool  # It waits, and no `retry` put it there.
     has_slot: bool
     is_probe: bool
@@ -451,6 +504,8 @@ class Row(_Turn, total=False):
     reason: Optional[str]
     ending: Optional[Ending]
     metrics: Values
+    has_all_metrics: bool
+    summaries: Dict[str, str]
     blame: Optional[Blame]
     cause: Optional[Cause]
     culprit: Optional[str]
@@ -477,6 +532,7 @@ class View(TypedDict, total=False):
     progress: int  # How many records it has seen.
     counts: Dict[State, int]
     early: int
+    diverged: int
     ended_at: Optional[float]
     running_on: List[str]
     all_told_to_stop: bool

@@ -6,7 +6,7 @@ has just arrived. Creating the next record is atomic, so hosts that share a fold
 
 from typing import List, Optional, Tuple
 
-from .batch import Batch
+from .batch import Batch, may_take
 from .schema import Handover, Member, Row, Slot
 
 _GOLDEN = 0.382
@@ -19,7 +19,10 @@ def is_limited(batch: Batch) -> bool:
 
 
 def free(batch: Batch) -> List[Place]:
-    return [slot for slot, record in _slots(batch) if "to" not in record and _served(batch, record) is None]
+    here = [(slot, _served(batch, record)) for slot, record in _slots(batch) if "to" not in record]
+    # A job has none if it began before an extension made -r a limit.
+    bare = {row["job"] for row in batch.ledger.open_rows("running")} - {row["job"] for _, row in here if row}
+    return [slot for slot, row in here if row is None][len(bare) :]
 
 
 def next_job(batch: Batch, member: Member, failures: int = 0) -> Optional[Row]:
@@ -28,7 +31,7 @@ def next_job(batch: Batch, member: Member, failures: int = 0) -> Optional[Row]:
         # A slot may have been taken by a dispatcher that died, or found no GPU, before it claimed the job.
         for _, record in _slots(batch):
             row = _served(batch, record)
-            if row and row["state"] == "queued":
+            if row and row["state"] == "queued" and may_take(member, row):
                 return {**row, "has_slot": True}
         if not free(batch):
             return None
@@ -43,7 +46,7 @@ def next_job(batch: Batch, member: Member, failures: int = 0) -> Optional[Row]:
 def unused(batch: Batch) -> int:
     """How many more jobs the limit would let start here."""
     rows = [_served(batch, record) for _, record in _slots(batch) if "to" not in record]
-    return sum(row is None or row["state"] == "queued" for row in rows)
+    return len(free(batch)) + sum(row is not None and row["state"] == "queued" for row in rows)
 
 
 def take(batch: Batch, row: Row) -> bool:

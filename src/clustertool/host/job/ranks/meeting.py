@@ -60,7 +60,7 @@ class Meeting:
                 self._lead(own, listening, _TO_JOIN_BY_SCHEDULER if has_scheduler else _TO_JOIN, step)
 
     def agree(self, place: Rendezvous) -> Rendezvous:
-        """Returns the leader's once every part is ready, with the addresses that were proved. A guest waits for `go`."""
+        """Returns the leader's once every part is ready, with the proved addresses. A guest waits for `go`."""
         if self._part:
             self.links[0].send({"ready": True})
             place = self._hear(0)["rendezvous"]

@@ -1,0 +1,1 @@
+"""Extend a batch, change its jobs, and add hosts to it."""

@@ -1,0 +1,1 @@
+"""What a job ran: its code, its variables and its packages."""

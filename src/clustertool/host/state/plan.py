@@ -1,0 +1,81 @@
+"""What each job of a batch is to run: the request, with its extensions and the changes that a `retry` made."""
+
+import math
+from typing import Iterator, List, Optional, TypeVar, cast
+
+from . import space
+from .schema import Changes, Command, Extension, Request, Span, Summary, Values
+
+Either = TypeVar("Either", Summary, Request)
+
+
+def first_count(request: Summary) -> int:
+    """How many jobs were submitted, before any extension."""
+    return request["extensions"][0]["first"] - 1 if request["extensions"] else request["count"]
+
+
+def size(picks: List[Span]) -> int:
+    return sum(end - start for start, end in picks)
+
+
+def values(request: Summary, job: int) -> Values:
+    extension = _extension_of(request, job)
+    if extension is None:
+        return space.values(request["space"], job) if request["space"] else {}
+    rest = job - extension["first"]
+    for start, end in extension["picks"] if extension["space"] else []:
+        if extension["space"] and rest < end - start:
+            return space.values(extension["space"], start + rest)
+        rest -= end - start
+    return {}
+
+
+def every_value(request: Summary) -> Iterator[Values]:
+    """Each job's, in order."""
+    first = [(request["space"], [(1, first_count(request) + 1)])]
+    for search, picks in [*first, *((one["space"], one["picks"]) for one in request["extensions"])]:
+        yield from (space.values(search, trial) if search else {} for span in picks for trial in range(*span))
+
+
+def command(request: Summary, job: int, changes: Optional[Changes]) -> Command:
+    extension = _extension_of(request, job)
+    found = extension["command"] if extension else request["command"]
+    if "lines" in found:
+        found = Command(shell=found["lines"][job - 1])
+    if changes and changes.get("arguments"):
+        found = {**found, "extra": [*found.get("extra", []), *changes["arguments"]]}
+    return found
+
+
+def changed(request: Either, changes: Optional[Changes]) -> Either:
+    """All but the command, which differs from job to job."""
+    if not changes:
+        return request
+    found = cast(Request, {**request, **changes.get("code", {})})
+    if "time_limit" in changes:
+        found["time_limit"] = changes["time_limit"]
+        slurm = found.get("slurm")
+        found["slurm"] = {**slurm, "seconds": changes["time_limit"]} if slurm else None
+    return found
+
+
+def has_diverged(metrics: Values, name: Optional[str]) -> bool:
+    """Whether the metric is NaN or infinite. Where that is not named or not reported, any loss stands for it."""
+    keys = [name] if isinstance(name, str) and name in metrics else [key for key in metrics if _is_loss(key)]
+    for key in keys:
+        try:
+            if not math.isfinite(float(metrics[key])):
+                return True
+        except (TypeError, ValueError, OverflowError):
+            continue
+    return False
+
+
+def _is_loss(name: str) -> bool:
+    """Programs begin with a best loss of infinity."""
+    lower = name.lower()
+    return "loss" in lower and not any(word in lower for word in ("best", "min", "max", "scale", "weight"))
+
+
+def _extension_of(request: Summary, job: int) -> Optional[Extension]:
+    return next((one for one in reversed(request["extensions"]) if one["first"] <= job), None)
