@@ -1,11 +1,41 @@
 """Learning curves, from the hosts that ran the jobs."""
 
 from collections.abc import Iterable
+from typing import TypedDict
 
+from ..host.state.schema import Values
 from ..remote import calls, fanout
 from .repair import session_per_folder
 from .survey import Survey
 from .work import Work
+
+
+class Summarised(TypedDict):
+    last: Values
+    min: Values
+    max: Values
+    summaries: dict[str, str]
+    warnings: list[str]
+
+
+def summaries(survey: Survey, work: Work, numbers: Iterable[int]) -> dict[int, Summarised]:
+    found = {}
+    for number, curves in series(survey, work, numbers, None, 1 << 30).items():
+        low, high = ({name: pick(y for _, y in points) for name, points in curves.items()} for pick in (min, max))
+        last = work.locate(number)[1].get("metrics", {})
+        found[number] = Summarised(last=last, min=low, max=high, summaries={}, warnings=[])
+    return found
+
+
+def series(
+    survey: Survey, work: Work, numbers: Iterable[int], names: list[str] | None, most_points: int
+) -> dict[int, dict[str, list[list[float]]]]:
+    numbers = list(numbers)
+    found: dict[int, dict[str, list[list[float]]]] = {}
+    for name in {key for job in work.jobs(numbers) for key in job.metrics} if names is None else names:
+        for number, points in read(survey, work, numbers, name, most_points).items():
+            found.setdefault(number, {})[name] = points
+    return found
 
 
 def read(
