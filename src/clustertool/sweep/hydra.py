@@ -22,7 +22,8 @@ def doubts(command: Command, parameters: list[Parameter], project: str, by_agent
     template = command["template"]
     macro = next((item for item in template if item in FOR_HYDRA), None)
     is_spelt = bool(macro) and not by_agent
-    if not macro and not ("${args_no_hyphens}" in template and _runs_hydra(command, project)):
+    words = [command["program"] or "" if item == "${program}" else item for item in template]
+    if not macro and not ("${args_no_hyphens}" in template and is_run_by(words, project)):
         return
     is_multirun = overrides.is_multirun(template)
     for parameter in parameters:
@@ -53,8 +54,7 @@ def _has_two_readings(value: Any) -> bool:
     return bool(overrides.SCALAR.fullmatch(value)) or (value.startswith(("[", "{")) and overrides.is_syntax(value))
 
 
-def _runs_hydra(command: Command, project: str) -> bool:
-    words = [command["program"] or "" if item == "${program}" else item for item in command["template"]]
+def is_run_by(words: list[str], project: str) -> bool:
     paths = [word for word in words if word.endswith(".py")]
     for flag, module in pairwise(words):
         stems = [root + module.replace(".", "/") for root in ("", "src/")] if flag == "-m" else []

@@ -2,7 +2,7 @@
 
 import math
 import random
-from typing import Any, Callable, List, Optional
+from typing import Any, Callable, Iterator, List, Optional
 
 from .schema import Parameter, Space, Values
 
@@ -10,6 +10,15 @@ from .schema import Parameter, Space, Values
 def choices(parameter: Parameter) -> Optional[int]:
     """How many values the parameter has, or None for a continuum."""
     return len(parameter["values"]) if "values" in parameter else parameter.get("count")
+
+
+def names(space: Space) -> List[str]:
+    """The parameters' names, with dots in nested ones."""
+    found: List[str] = []
+    for parameter in space["parameters"]:
+        path = parameter["path"]
+        found += [".".join(path)] if path else [name for one in parameter["values"] for name in _flat_names(one)]
+    return list(dict.fromkeys(found))
 
 
 def grid_size(space: Space) -> int:
@@ -41,11 +50,18 @@ def random_point(space: Space, trial: int) -> List[float]:
 def at_point(space: Space, point: List[float]) -> Values:
     result: Values = {}
     for parameter, place in zip(space["parameters"], point):
-        level = result
-        for name in parameter["path"][:-1]:
-            level = level.setdefault(name, {})
-        level[parameter["path"][-1]] = _nth(parameter, int(place)) if choices(parameter) else _rounded(parameter, place)
+        value = _nth(parameter, int(place)) if choices(parameter) else _rounded(parameter, place)
+        level, path = result, parameter["path"]
+        for name in path[:-1]:
+            level[name] = dict(level.get(name, {}))  # It may be the space's own.
+            level = level[name]
+        level.update({path[-1]: value} if path else value)
     return result
+
+
+def _flat_names(mapping: Values, above: str = "") -> Iterator[str]:
+    for name, value in mapping.items():
+        yield from _flat_names(value, f"{above}{name}.") if isinstance(value, dict) and value else [above + name]
 
 
 def _nth(parameter: Parameter, place: int) -> Any:
