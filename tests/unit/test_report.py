@@ -119,17 +119,17 @@ def test_a_trials_run_time_is_a_column_and_a_metric_may_be_called_time():
         trial(1, {}, started_at=10, ended_at=12.5, metrics={"time": 1}),
         trial(2, {}, started_at=10, ended_at=11, metrics={"time": 2}),
     ]
-    assert [row[-1] for row in results._csv_rows(sheet([*ran, trial(3, {})]))[1:]] == [2.5, 1, None]
+    assert [row[-2] for row in results._csv_rows(sheet([*ran, trial(3, {})]))[1:]] == [2.5, 1, None]
     assert [sheet(ran, sort=[name]).trials[0].number for name in ("seconds", "time")] == [2, 1]
 
 
 def test_groups_count_trials_with_no_value_apart_and_rank_unfinished_ones_lower():
     groups = sheet(group_over=["seed"]).groups
     assert [(group.params["lr"], *group.figures().values()) for group in groups] == [
-        (1 / 300, 3, None, 1, 1, 0),
-        (0.1, 5, math.sqrt(2), 2, 0, 0),
-        (1e-5, 1, None, 1, 0, 1),
-        (2e-5, None, None, 0, 1, 0),
+        (1 / 300, 3, None, 1, 1, 0, 0),
+        (0.1, 5, math.sqrt(2), 2, 0, 0, 0),
+        (1e-5, 1, None, 1, 0, 1, 0),
+        (2e-5, None, None, 0, 1, 0, 0),
     ]
     assert sheet(goal="maximize", group_over=["seed"]).groups[0].trials == ["s.2", "s.1"]
     assert [group.params["lr"] for group in sheet(group_over=["seed"], sort=["lr"]).groups] == [

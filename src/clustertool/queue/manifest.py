@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -10,11 +11,13 @@ from typing import Any, NamedTuple
 from ..config import secrets
 from ..errors import FileError, UsageError
 from ..host.files import transfer
+from ..host.state import plan
 from ..host.state.codes import Cause, State
 from ..host.state.schema import FromHost, Git, Values
 from ..host.system import shapes
 from ..host.system.shapes import Annotated, Dict, List, TypedDict
 from . import ranking
+from .curves import Summarised
 from .job import Job
 from .work import Target
 
@@ -61,6 +64,13 @@ class _StoredJob(TypedDict):
     env_names: Annotated[List[str], list]
 
 
+class Extremes(TypedDict):
+    """Of each metric of a job, over all its reports."""
+
+    min: Values
+    max: Values
+
+
 class _Versioned(TypedDict):
     format: int
 
@@ -78,12 +88,16 @@ class _StoredManifest(_Versioned):
     jobs: List[_StoredJob]
     env: Dict[str, str | None]
     curves: Dict[str, Dict[str, List[Any]]]  # There may be millions of points, so those are not checked.
+    summaries: Annotated[Dict[str, str], dict]
+    arguments: Annotated[Dict[str, str], dict]
+    extremes: Annotated[Dict[str, Extremes], dict]
 
 
 class Manifest(NamedTuple):
-    """`total` is how many jobs there are, heard of or not. `curves` are by a job's id.
+    """`total` is how many jobs there are, heard of or not. `env` has only the values that are plain numbers.
 
-    `env` has only the values that are plain numbers.
+    `summaries` are what the program told `define_metric`. By a job's id there are `curves`, the `arguments` that a
+    retry added, and `extremes` once its files have been read.
     """
 
     id: str
@@ -96,13 +110,36 @@ class Manifest(NamedTuple):
     jobs: list[Job]
     env: Mapping[str, str | None] = {}
     curves: Mapping[str, Curves] = {}
+    summaries: Mapping[str, str] = {}
+    arguments: Mapping[str, str] = {}
+    extremes: Mapping[str, Extremes] = {}
 
     @classmethod
     def of(cls, target: Target) -> "Manifest":
         space = target.work.request["space"]
         parameters = [".".join(parameter["path"]) for parameter in space["parameters"]] if space else []
         total = len(target.numbers) if target.numbers else target.work.count
-        return cls(target.id, target.work.id, target.name, total, *target.metric, parameters, target.jobs())
+        jobs = target.jobs()
+        rows = {job.id: target.work.locate(job.number)[1] for job in jobs}
+        added = {key: row.get("changes", {}).get("arguments") for key, row in rows.items()}
+        return cls(target.id, target.work.id, target.name, total, *target.metric, parameters, jobs)._replace(
+            summaries={name: way for row in rows.values() for name, way in row.get("summaries", {}).items()},
+            arguments={key: shlex.join(words) for key, words in added.items() if words},
+        )
+
+    def completed(self, read: Mapping[int, Summarised]) -> "Manifest":
+        """With what the files of some jobs hold, by their numbers. A value that was recorded at a job's end stays."""
+        jobs, summaries, extremes = [], dict(self.summaries), dict(self.extremes)
+        for job in self.jobs:
+            if found := read.get(job.number):
+                metrics = job.metrics | found["last"] | (job.metrics if job.has_ended else {})
+                warnings = list(dict.fromkeys([*job.warnings, *found["warnings"]]))
+                has_diverged = job.has_ended and plan.has_diverged(metrics, self.metric)
+                job = job._replace(metrics=metrics, warnings=warnings, diverged=has_diverged)
+                summaries |= found["summaries"]
+                extremes[job.id] = Extremes(min=found["min"], max=found["max"])
+            jobs.append(job)
+        return self._replace(jobs=jobs, summaries=summaries, extremes=extremes)
 
 
 def is_folder(word: str) -> bool:
@@ -130,17 +167,21 @@ def read(folder: str) -> Manifest:
         cause = "it is no JSON object" if isinstance(error, shapes.Misshapen) and not error.place else error
         raise FileError(path, None, f"it is damaged ({cause}). `ct fetch` writes it anew") from None
     jobs = [Job._make(map(job.get, Job._fields)) for job in stored["jobs"]]
+    jobs = [job._replace(diverged=job.has_ended and plan.has_diverged(job.metrics, stored["metric"])) for job in jobs]
     return Manifest._make(map(stored.get, Manifest._fields))._replace(jobs=jobs)
 
 
 def write(folder: str, manifest: Manifest, known_secrets: list[str]) -> None:
     jobs = [Job(**_map(job._asdict(), lambda key, value: _hidden(key, value, known_secrets))) for job in manifest.jobs]
-    manifest = manifest._replace(jobs=jobs)
+    arguments = {key: secrets.hide(text, known_secrets) for key, text in manifest.arguments.items()}
+    manifest = manifest._replace(jobs=jobs, arguments=arguments)
     head = {"format": FORMAT, **manifest._asdict()}
-    del head["jobs"], head["curves"]
+    del head["jobs"], head["curves"], head["extremes"]
     # One line for each job and each job's curves, for grep and diff.
     lines = [json.dumps(head)[:-1] + ', "jobs": [']
-    lines += [",\n".join(json.dumps(_map(job._asdict(), _as_json)) for job in jobs), '], "curves": {']
+    lines += [",\n".join(json.dumps(_map(job._asdict(), _as_json)) for job in jobs), '], "extremes": {']
+    lines += [",\n".join(json.dumps({key: _map(one, _as_json)})[1:-1] for key, one in manifest.extremes.items())]
+    lines += ['}, "curves": {']
     lines += [",\n".join(json.dumps({key: one})[1:-1] for key, one in manifest.curves.items()), "}}"]
     for name, text in {NAME: lines, TABLE: _table(manifest)}.items():
         drafts, path = transfer.Drafts(), os.path.join(folder, name)

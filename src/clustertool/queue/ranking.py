@@ -1,7 +1,9 @@
 """Order a sweep's trials, best first, and say what could make that order mislead."""
 
+import functools
 import math
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from ..host.state.schema import Values
@@ -9,6 +11,15 @@ from ..sync.mirror import some
 from .job import Job
 
 _FIXED = ("id", "state", "host", "exit_code", "attempt", "seconds")
+_LOWER_IS_BETTER = {
+    *("loss", "losses", "error", "err", "mse", "rmse", "mae", "mape", "nll", "perplexity", "ppl", "bpc", "bpd", "bpb"),
+    *("wer", "cer", "fid", "cost", "regret", "latency"),
+}
+_HIGHER_IS_BETTER = {
+    *("acc", "accuracy", "score", "reward", "return", "auc", "auroc", "f1", "precision", "recall", "bleu", "rouge"),
+    *("iou", "miou", "dice", "psnr", "ssim", "r2"),
+}
+_CHANGE_THE_SENSE = {"neg", "negative", "scale", "weight", "std", "var", "drop", "gap", "time", "step", "epoch"}
 _SHARED = (
     "{paths} was written to meanwhile. It is linked from the project folder on {host}, so all jobs there share it, and "
     '`fetch` does not bring it. To give each job its own, list it in "sync.no_link"'
@@ -34,18 +45,32 @@ def score(job: Job, metric: str | None) -> float | None:
         number = math.nan if value is None else float(value)
     except (ValueError, OverflowError):
         return None
-    return None if math.isnan(number) else number
+    return number if math.isfinite(number) else None
 
 
 def best_first(jobs: list[Job], metric: str | None, goal: str | None) -> list[Job]:
-    """A trial that did not succeed ranks below all that did, however good its last value. No value ranks last."""
+    """However good its value, a trial ranks lower if it did not succeed, and lower still if it diverged.
+
+    Those with no finite value come last.
+    """
     sign = -1 if goal == "maximize" else 1
 
-    def rank(job: Job) -> tuple[bool, bool, float, int]:
+    def rank(job: Job) -> tuple[bool, bool, bool, float]:
         value = score(job, metric)
-        return value is None, job.state != "succeeded", sign * (value or 0), job.number
+        return value is None, bool(job.diverged), job.state != "succeeded", sign * (value or 0)
 
     return sorted(jobs, key=rank)
+
+
+@functools.cache
+def goal_by_name(metric: str) -> str | None:
+    """None unless the name leaves no doubt."""
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", metric) + re.findall(r"[a-zA-Z\d]+", metric)
+    words = {word.lower() for word in pieces}
+    if metric.endswith(("_step", "_epoch")):  # Lightning's two forms of one metric.
+        return goal_by_name(metric.rpartition("_")[0])
+    is_low, is_high = bool(words & _LOWER_IS_BETTER), bool(words & _HIGHER_IS_BETTER)
+    return None if is_low == is_high or words & _CHANGE_THE_SENSE else "minimize" if is_low else "maximize"
 
 
 def direction(metric: str | None, goal: str | None) -> str | None:
@@ -85,13 +110,15 @@ def flat(params: Values, above: str = "") -> Values:
     return found
 
 
-def columns(params: Collection[str], metrics: Iterable[str]) -> dict[str, Column]:
-    """By heading. A name that is taken gets `param.` or `metric.` before it."""
+def columns(params: Collection[str], metrics: Collection[str], jobs: Collection[Job]) -> dict[str, Column]:
+    """By heading. A name that is taken gets `param.`, `metric.` or `job.` before it."""
+    more = ["diverged"] * any(job.metrics for job in jobs) + ["name"] * (len({job.name for job in jobs}) > 1)
     return (
         {key: Column("job", key) for key in _FIXED[:2]}
         | {f"metric.{key}" if key in _FIXED or key in params else key: Column("metric", key) for key in metrics}
         | {f"param.{key}" if key in _FIXED else key: Column("param", key) for key in params}
         | {key: Column("job", key) for key in _FIXED[2:]}
+        | {f"job.{key}" if key in params or key in metrics else key: Column("job", key) for key in more}
     )
 
 
@@ -107,7 +134,7 @@ def metric_names(trials: list[Job], metric: str | None) -> list[str]:
 def rows(trials: list[Job], metric: str | None) -> list[Values]:
     """Every row has every column."""
     params = [flat(job.params) for job in trials]
-    table = columns(dict.fromkeys(key for one in params for key in one), metric_names(trials, metric))
+    table = columns(dict.fromkeys(key for one in params for key in one), metric_names(trials, metric), trials)
     return [
         {heading: column.of(job, values) for heading, column in table.items()}
         for job, values in zip(trials, params, strict=True)

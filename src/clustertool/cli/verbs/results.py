@@ -52,7 +52,7 @@ def run(args: Namespace) -> int:
     if manifest.is_folder(args.id):
         flags.note_unused(args, ("hosts", "slurm"), "a folder")
         record = manifest.read(args.id)
-        sheet = Sheet.of(record, query)
+        sheet = Sheet.of([record], query)
         page = page_of(record, sheet) if args.html else ""
         listing = listing._replace(troubles=_gaps(record))
     else:
@@ -62,7 +62,7 @@ def run(args: Namespace) -> int:
             else:
                 listing = cluster.work.list_jobs([args.id])
         record = Manifest.of(listing.targets[0])
-        sheet = sheet if args.html else Sheet.of(record, query)
+        sheet = sheet if args.html else Sheet.of([record], query)
     if args.html:
         try:
             with open(args.html, "w", encoding="utf-8") as file:
@@ -96,7 +96,7 @@ def _check_destination(path: str) -> None:
 
 def show(listing: Listing, form: str) -> None:
     record = Manifest.of(listing.targets[0])
-    _print(record, Sheet.of(record, Query()), form, listing.unreachable)
+    _print(record, Sheet.of([record], Query()), form, listing.unreachable)
 
 
 def _print(record: Manifest, sheet: Sheet, form: str, unreachable: list[str]) -> None:
@@ -152,7 +152,16 @@ def _print_groups(sheet: Sheet) -> None:
         params = [short(group.params.get(key, ABSENT)) for key in keys]
         rows.append([_number(mean), _number(std), str(count), *params, *(str(number or "") for number in apart)])
     print_table(
-        [f"MEAN({sheet.metric})" if sheet.metric else "MEAN", "STD", "COUNT", *keys, "MISSING", "UNFINISHED"], rows
+        [
+            f"MEAN({sheet.metric})" if sheet.metric else "MEAN",
+            "STD",
+            "COUNT",
+            *keys,
+            "MISSING",
+            "UNFINISHED",
+            "DIVERGED",
+        ],
+        rows,
     )
 
 
