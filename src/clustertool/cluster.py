@@ -1,7 +1,7 @@
 """The public API, which the verbs are built on too. docs/api.md says which names are there to stay."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,7 +18,14 @@ from .sweep import account
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+    from .again.retry import Wishes
     from .direct.copying import HostCopy
+    from .queue.comparison import Diff
+    from .queue.control import Retried
+    from .queue.origin import CheckedOut
+    from .report.query import Choice
+    from .report.sheet import Sheet
+    from .sweep.forms import Form, Grid
 
 Id = str | Receipt | Job
 
@@ -84,15 +91,23 @@ class Cluster:
     @as_errors
     def sweep(
         self,
-        file: str | os.PathLike[str],
+        file: str | os.PathLike[str] | None = None,
         *,
+        grid: "Grid | None" = None,
+        command: str | Sequence[str] | None = None,
+        commands: str | os.PathLike[str] | Iterable[str] | None = None,
+        arguments: Sequence[str] = (),
+        metric: str | None = None,
+        goal: str | None = None,
         seed: int | None = None,
         dry_run: bool = False,
         **options: "Unpack[Options]",
     ) -> Receipt:
-        """`file` is relative to the project."""
-        expect("file", file, str | os.PathLike, "the path of a sweep file")
-        return self.work.queue(self.plan_sweep(file, seed, options), dry_run)
+        """From a `file`, a `grid` and its `command`, or `commands`. Paths are relative to the project."""
+        from .sweep.forms import Form
+
+        form = Form(file, grid, command, commands, arguments, metric, goal)
+        return self.work.queue(self.plan_sweep(form, seed, options), dry_run)
 
     @as_errors
     def jobs(self, *ids: Id, everything: bool = False) -> list[Job]:
@@ -129,19 +144,128 @@ class Cluster:
         return _whole(self.work.halt(list(map(_text, ids)), grace)).jobs() if ids else []
 
     @as_errors
-    def results(self, id: Id | os.PathLike[str]) -> list[Values]:
-        """A flat row for each trial, the best first, with the columns of `ct results --csv`. `id` may be a folder."""
-        from .queue import manifest, ranking
+    def results(
+        self, id: Id | os.PathLike[str], *more: Id | os.PathLike[str], **choice: "Unpack[Choice]"
+    ) -> list[Values]:
+        """A flat row for each trial or group, the best first, as in `ct results --csv`. An id may be a folder."""
+        from .report import rows
 
-        if isinstance(id, os.PathLike) or (isinstance(id, str) and manifest.is_folder(id)):
-            record = manifest.read(os.fspath(id))
-            if len(record.jobs) < record.total:
-                raise Error(f"{id} lacks the trials of a host that `ct fetch` did not hear. Fetch again")
-        else:
-            record = manifest.Manifest.of(_whole(self.work.list_jobs([_text(id)])).targets[0])
-        for text in ranking.cautions(record.jobs):
+        headings, *found = rows.table(self._sheet([id, *more], choice, is_for_paper=False))
+        return [dict(zip(headings, row, strict=True)) for row in found]
+
+    @as_errors
+    def table(
+        self,
+        id: Id | os.PathLike[str],
+        *more: Id | os.PathLike[str],
+        form: str = "markdown",
+        **choice: "Unpack[Choice]",
+    ) -> str:
+        """What `ct results` prints with --markdown or --latex."""
+        from .report import paper
+
+        if form not in paper.FORMS:
+            raise UsageError(f'form must be "markdown" or "latex", not {form!r}')
+        return paper.table(self._sheet([id, *more], choice, is_for_paper=True), form)
+
+    def _sheet(self, ids: list[Id | os.PathLike[str]], choice: "Choice", is_for_paper: bool) -> "Sheet":
+        from .report import gather, paper, query, remarks
+
+        sources = [one if isinstance(one, os.PathLike) else _text(one) for one in ids]
+        sheet, _, _, listing = gather.gather(sources, query.read(choice), (self.fleet, self.work))
+        _whole(listing)
+        metrics = paper.metrics(sheet) if is_for_paper else sheet.shown_metrics(1)
+        is_guess = is_for_paper or sheet.goals.is_guessed(sheet.metric or "")
+        for text in [
+            *remarks.directions(sheet, metrics) * is_guess,
+            *remarks.cautions(sheet),
+            *remarks.hints(sheet, metrics),
+        ]:
             self.fleet.notify(text)
-        return ranking.rows(ranking.best_first(record.jobs, record.metric, record.goal), record.metric)
+        return sheet
+
+    @as_errors
+    def retry(
+        self,
+        id: Id,
+        *,
+        new_code: bool = False,
+        stopped: bool = False,
+        time_limit: float | None = None,
+        arguments: Sequence[str] = (),
+    ) -> list[Job]:
+        """Returns the jobs that were queued again. The `Cluster`'s `hosts` are those to run them on."""
+        from .again.retry import Wishes
+
+        expect("time_limit", time_limit, float | int | None, "a number of seconds")
+        expect("arguments", arguments, list | tuple, "a list of words")
+        retried, listing = self.queue_again(
+            _text(id), Wishes(new_code, stopped, time_limit, tuple(map(str, arguments)))
+        )
+        if retried.errors:
+            raise Error("; ".join(map(str, retried.errors)))
+        again = set(retried.jobs)
+        return [job for job in _whole(listing).jobs() if job.id in again]
+
+    @as_errors
+    def extend(self, id: Id, *, grid: "Grid" = (), count: int | None = None, dry_run: bool = False) -> Receipt:
+        """The receipt's `total` counts the new trials."""
+        return self.plan_and_extend(_text(id), grid, choices.count({"count": count}), dry_run)[0]
+
+    @as_errors
+    def rerun(
+        self, id: Id, *, set: Mapping[str, object] = {}, dry_run: bool = False, **options: "Unpack[Options]"
+    ) -> Receipt:
+        """An option that is left out stays as the job had it."""
+        expect("set", set, Mapping, "a mapping of names to values")
+        return self.plan_and_rerun(_text(id), {name: str(one) for name, one in set.items()}, options, dry_run)[0]
+
+    def queue_again(self, reference: str, wishes: "Wishes", dry_run: bool = False) -> tuple["Retried", Listing]:
+        from .again import earlier, retry
+
+        found = earlier.Earlier(self.fleet, self.folder, reference, dry_run)
+        retried, target = retry.retry(found, wishes, dry_run)
+        return retried, self.work.listing(found.survey, [target])
+
+    def plan_and_extend(
+        self, reference: str, grid: "Grid", count: int | None, dry_run: bool
+    ) -> tuple[Receipt, list[str]]:
+        """With the first of the new commands."""
+        from .again import earlier, extend, trials
+
+        wanted = trials.read(grid)
+        return extend.extend(earlier.Earlier(self.fleet, self.folder, reference, dry_run), wanted, count, dry_run)
+
+    def plan_and_rerun(
+        self, reference: str, settings: Mapping[str, str], options: Options, dry_run: bool
+    ) -> tuple[Receipt, str]:
+        """With the new command."""
+        from .again import earlier, rerun
+
+        if after := options.get("after"):
+            options = options | {"after": _text(after)}
+        found = earlier.Earlier(self.fleet, self.folder, reference, dry_run)
+        spec, fleet, code = rerun.prepare(found, settings, options)
+        return self.work.queue(spec, dry_run, fleet, code), rerun.command_of(spec)
+
+    @as_errors
+    def diff(
+        self, id: Id, other: Id | None = None, *, attempt: int | None = None, other_attempt: int | None = None
+    ) -> "Diff":
+        """As `ct diff --json`. With neither `other` nor `other_attempt`, the other side is the project as it is now."""
+        attempts = _attempt("attempt", attempt), _attempt("other_attempt", other_attempt)
+        diff, troubles = self.work.diff(_text(id), None if other is None else _text(other), *attempts)
+        if troubles:
+            raise Error("; ".join(troubles))
+        return diff
+
+    @as_errors
+    def checkout(
+        self, id: Id, folder: str | os.PathLike[str], *, attempt: int | None = None, dry_run: bool = False
+    ) -> "CheckedOut":
+        """Write the code as it ran to a new or an empty folder."""
+        expect("folder", folder, str | os.PathLike, "the path of a folder")
+        return self.work.checkout(_text(id), os.fspath(folder), _attempt("attempt", attempt), dry_run)
 
     @as_errors
     def run(self, command: str, *, timeout: float | None = None) -> list[Ran]:
@@ -166,25 +290,22 @@ class Cluster:
         spec = self.with_options(Spec({"shell": command} if isinstance(command, str) else {"argv": words}), options)
         return account.equip(spec._replace(total=choices.count(options) or 1), self.config)
 
-    def plan_sweep(self, path: str | os.PathLike[str], seed: int | None, options: Options) -> Spec:
-        from .sweep import file
+    def plan_sweep(self, path: "str | os.PathLike[str] | Form", seed: int | None, options: Options) -> Spec:
+        from .sweep import forms
 
         # A wrong option is named before the file is read.
         expect("seed", seed, Integral | None, "a whole number")
         self.with_options(Spec({}, space=Space(method="grid", parameters=[])), options)
-        is_here = os.path.samefile(self.folder, ".")
-        spec = file.read(
-            os.fspath(path) if is_here else os.path.join(self.folder, path),
-            choices.count(options),
-            None if seed is None else int(seed),
-            self.fleet.notify,
-            self.folder,
-        )
+        form = path if isinstance(path, forms.Form) else forms.Form(path)
+        seed = None if seed is None else int(seed)
+        spec = forms.read(form, choices.count(options), seed, self.fleet.notify, self.folder)
         if spec.space and spec.space["method"] == "bayes":
             from .sync import tools
 
             spec = spec._replace(tools=[tools.installed("optuna")])
-        return account.equip(self.with_options(spec, options), self.config)
+        spec = self.with_options(spec, options)
+        forms.check_variables(spec)
+        return account.equip(spec, self.config)
 
     def with_options(self, spec: Spec, options: Options) -> Spec:
         if self.fleet.uses_slurm and options.get("force_gpus"):
@@ -201,6 +322,13 @@ def _text(reference: Id) -> str:
     if not text:
         raise UsageError("that is no id. A dry run has none")
     return text
+
+
+def _attempt(name: str, value: int | None) -> int | None:
+    expect(name, value, Integral | None, "a whole number")
+    if value is not None and value < 1:
+        raise UsageError(f"{name} counts from 1, so it cannot be {value}")
+    return None if value is None else int(value)
 
 
 def _whole(listing: Listing) -> Listing:

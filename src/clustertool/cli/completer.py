@@ -32,7 +32,7 @@ def offer(before: list[str], word: str) -> Offer:
     positionals, awaiting, has_dashes = _read(parser, others)
     if awaiting:
         return _value(awaiting, word)
-    if parser.takes_command and (has_dashes or len(positionals) > bool(parser.second_word)):
+    if _is_in_command(parser, positionals, others) or (has_dashes and (parser.takes_command or parser.takes_extra)):
         return "files"
     if word.startswith("-") and not has_dashes:
         name, equals, value = word.partition("=")
@@ -59,9 +59,14 @@ def _read(parser: flags.Parser, words: list[str]) -> tuple[list[str], argparse.A
             awaiting = action if action and action.nargs != 0 else None
         else:
             positionals.append(word)
-            if parser.takes_command and len(positionals) > bool(parser.second_word):
+            if _is_in_command(parser, positionals, words[:at]):
                 break
     return positionals, awaiting, False
+
+
+def _is_in_command(parser: flags.Parser, positionals: list[str], words: list[str]) -> bool:
+    takes_one = parser.takes_command or any(word.partition("=")[0] == parser.command_flag for word in words)
+    return takes_one and len(positionals) > bool(parser.second_word)
 
 
 def _positional(parser: flags.Parser, given: list[str], word: str, reads_files: bool) -> Offer:

@@ -43,7 +43,20 @@ _SWITCHES = (
         "--check",
         "--nsight",
     ),
-    *("--live", "-b", "--fold", "--no-stdin", "--no-password", "--csv", "--reverse", *_OLDER_SWITCHES),
+    *(
+        "--live",
+        "-b",
+        "--fold",
+        "--no-stdin",
+        "--no-password",
+        "--csv",
+        "--reverse",
+        "--markdown",
+        "--latex",
+        "--new-code",
+        "--stopped",
+        *_OLDER_SWITCHES,
+    ),
 )
 
 
@@ -65,6 +78,8 @@ class Parser(argparse.ArgumentParser):
             allow_abbrev=False,
         )
         self.takes_command = False
+        self.takes_extra = False  # The words after -- are `extra`, and fill no positional argument.
+        self.command_flag: str | None = None  # After it, the first word that is no flag begins `extra` too.
         self.may_take_id = False  # In place of a command: one word, with no -- before it.
         self.is_older = False  # Whether the older ct had this verb.
         self.second_word: str | None = None  # As in `screen run`.
@@ -89,14 +104,17 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`")
 
     def read(self, words: list[str]) -> argparse.Namespace:
-        ours, rest = self._split(words)
+        ours, among, rest = self._split(words)
         if not self.takes_command:
-            return self._parse(ours, ["--"] * any(word.startswith("-") for word in rest) + rest)
+            among += [] if self.takes_extra else rest
+            args = self._parse(ours, ["--"] * any(word.startswith("-") for word in among) + among)
+            args.extra = rest if self.takes_extra else []
+            return args
         if self.second_word and not {"-h", "--help"} & set(ours):
             if rest[:1] != [self.second_word]:
                 raise UsageError(f"write `{self.prog} {self.second_word} COMMAND`")
             words = words[len(words) - len(rest) + 1 :]
-            more, rest = self._split(words)
+            more, _, rest = self._split(words)
             ours += more
         is_shielded = words[: len(words) - len(rest)][-1:] == ["--"]
         if self.late_flags and not is_shielded and any(word.startswith("-") for word in rest[1:]):
@@ -107,7 +125,7 @@ class Parser(argparse.ArgumentParser):
         is_id = self.may_take_id and not is_shielded and rest and (rest[1:2] or ["-"])[0].startswith("-")
         is_id = is_id and ("--check" in ours or not _A_PROGRAM.search(rest[0]))
         if is_id:
-            more, others = self._split(rest[1:])
+            more, _, others = self._split(rest[1:])
             ours, rest = ours + more, rest[:1] + others
         args = self._parse(ours, [])
         args.command, args.id = rest, rest[0] if is_id and len(rest) == 1 else None
@@ -125,8 +143,8 @@ class Parser(argparse.ArgumentParser):
         args.given = {known[name].dest: name for name in names}
         return args
 
-    def _split(self, words: list[str]) -> tuple[list[str], list[str]]:
-        """Our flags, each joined to its value, and the other words. A command keeps every word from its first on."""
+    def _split(self, words: list[str]) -> tuple[list[str], list[str], list[str]]:
+        """Our flags, each joined to its value; the other words among them; and all from a command's first, or a --."""
         known = self._option_string_actions
         ours: list[str] = []
         rest, at = [], 0
@@ -134,8 +152,8 @@ class Parser(argparse.ArgumentParser):
             word, at = words[at], at + 1
             name = word.partition("=")[0]
             if not word.startswith("-") or word == "-":
-                if self.takes_command:
-                    return ours, words[at - 1 :]
+                if self.takes_command or any(one.startswith(f"{self.command_flag}=") for one in ours):
+                    return ours, rest, words[at - 1 :]
                 rest.append(word)
             elif name in known:
                 has_value = name == word and known[name].nargs != 0 and at < len(words)
@@ -147,8 +165,9 @@ class Parser(argparse.ArgumentParser):
             elif word[:2] in known and word[2:].isdecimal():
                 ours.append(word)
             else:
-                raise UsageError(f"`{self.prog}` has no flag {name}. {suggestion(name, known)}")
-        return ours, rest + words[at + 1 :]
+                hint = " The program's own flags go after --." * bool(self.takes_extra and rest)
+                raise UsageError(f"`{self.prog}` has no flag {name}.{hint} {suggestion(name, known)}")
+        return ours, rest, words[at + 1 :]
 
 
 def note_unused(args: argparse.Namespace, unused: Container[str], on: str) -> None:

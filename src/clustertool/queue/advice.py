@@ -44,8 +44,9 @@ def on_additions(staged: Mapping[str, "Staged"]) -> Iterator[str]:
 def on_scripts(spec: "Spec", words: list[str], project: str, uses_slurm: bool) -> Iterator[str]:
     """What the command, or a shell script that it names, holds for a life without ct."""
     from ..host.gpu.vendor import VENDORS  # `ct run` imports this file, and has no use for them.
+    from ..host.job import command
 
-    texts = {"the command": spec.command.get("shell") or " ".join(spec.command.get("argv") or spec.command["template"])}
+    texts = {"the command": "\n".join(command.outlines(spec.command))}
     for word in words:
         if word.endswith((*SHELL_SCRIPTS, ".py")) or "." not in word[1:]:
             path = os.path.join(project, word)

@@ -79,6 +79,9 @@ def _has(tree: Tree, path: str) -> bool:
 
 def _program_and_script(command: Command) -> tuple[str | None, str | None]:
     """The program to look for on the PATH, and the file that it surely needs."""
+    if "lines" in command:  # Only what all need could stop them all.
+        needs = {_program_and_script({"shell": line}) for line in command["lines"]}
+        return needs.pop() if len(needs) == 1 else (None, None)
     if "shell" in command:
         words = shlex.split(command["shell"]) if _PLAIN_WORDS.fullmatch(command["shell"]) else []
     elif "argv" in command:
@@ -88,11 +91,11 @@ def _program_and_script(command: Command) -> tuple[str | None, str | None]:
     else:
         words = [command["program"] or "" if word == "${program}" else word for word in command["template"]]
         words = words[1:] if words[0] == "${env}" else words
-    if not words or re.search(r"=|\$\{(?!interpreter)", words[0]):
+    if not words or re.search(r"=|\{(?!interpreter)", words[0]):
         return None, None
     if "/" in words[0] and not os.path.isabs(words[0]):
         return None, words[0]
     is_script = (
-        len(words) > 1 and _RUNS_A_SCRIPT.fullmatch(words[0]) and re.fullmatch(r"[^-$~][^$]*\.(py|sh)", words[1])
+        len(words) > 1 and _RUNS_A_SCRIPT.fullmatch(words[0]) and re.fullmatch(r"[^-$~{][^${]*\.(py|sh)", words[1])
     )
     return words[0], words[1] if is_script else None

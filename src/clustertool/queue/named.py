@@ -24,11 +24,13 @@ def words_of(spec: Spec) -> list[str]:
     """Whatever in the command, its variables or a sweep's values could be a path."""
     command = spec.wandb["command"] if spec.wandb else spec.command
     words = [*command.get("argv", []), *command.get("template", []), command.get("program"), *spec.env.values()]
-    for text in [command.get("shell", ""), *(word for word in words if isinstance(word, str) and " " in word)]:
+    words += command.get("extra", [])
+    scripts = [command.get("shell", ""), *command.get("lines", [])[:_MOST_FILES]]
+    for text in [*scripts, *(word for word in words if isinstance(word, str) and " " in word)]:
         with contextlib.suppress(ValueError):
             words += shlex.split(text)
     texts = itertools.islice(_texts([words, spec.space["parameters"] if spec.space else []]), _MOST_WORDS)
-    return _paths_in(texts)
+    return [path for path in _paths_in(texts) if "spelling" not in command or "{" not in path]
 
 
 def implied_by(words: list[str], project: str) -> list[str]:

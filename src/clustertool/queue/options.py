@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from ..errors import UsageError, suggestion
 from ..host.gpu import vendor
 from ..host.gpu.leases import MAX_SHARING
+from ..host.state.schema import Command
 from .job import MOST_JOBS, Job, SlurmOptions, Spec
 
 if TYPE_CHECKING:
@@ -63,13 +64,12 @@ class Options(TypedDict, total=False):
 def apply(spec: Spec, options: Options, is_slurms: bool) -> Spec:
     """`count` is left to the caller, since a sweep's file has a say in it."""
     given: dict[str, Any] = {key: _checked(key, value) for key, value in options.items() if value is not None}
-    slurm = SlurmOptions(**{key: value for key, value in given.items() if key in SlurmOptions._fields})
+    slurm = spec.slurm._replace(**{key: value for key, value in given.items() if key in SlurmOptions._fields})
     env = {**(_DEBUG_DIST if given.get("debug_dist") else {}), **(_DEBUGGABLE if given.get("debuggable") else {})}
     given["env_names"] = list(dict.fromkeys([*spec.env_names, *given.get("env", {})]))
     given.update(slurm=slurm, env={**env, **spec.env, **given.get("env", {})})
     spec = spec._replace(**{key: value for key, value in given.items() if key in Spec._fields})
-    command = spec.command
-    launcher = _LAUNCHER.match(command.get("shell") or " ".join(command.get("argv") or command.get("template", [])))
+    launcher = _launcher(spec.command) if spec.ranks else None
     for is_wrong, problem in [
         (given.get("count", 0) > MOST_JOBS and not spec.space, f"-c is above the limit of {MOST_JOBS:,}"),
         (spec.time_limit == 0, "-t must be above 0. Leave it out for the default"),
@@ -85,8 +85,8 @@ def apply(spec: Spec, options: Options, is_slurms: bool) -> Spec:
         ),
         (spec.ranks and (spec.nodes or 1) > spec.ranks, f"-mgpu is too few ranks for --nodes {spec.nodes}. Raise it"),
         (
-            spec.ranks and launcher,
-            f"{launcher and launcher[1]} starts its own ranks, so -mgpu would start it several times. Use -g N",
+            launcher,
+            f"{launcher} starts its own ranks, so -mgpu would start it several times. Use -g N",
         ),
         (
             slurm != SlurmOptions() and not is_slurms,
@@ -109,6 +109,12 @@ def variable_problem(name: str) -> str | None:
         # The text is not shown, since it may be a secret.
         return "write it as NAME=VALUE, with letters, digits and _ in the name"
     return f"ct sets {name} itself. To choose GPUs, use -m 'HOST{{0;1}}'" if name in _OURS else None
+
+
+def _launcher(line: Command) -> str | None:
+    from ..host.job import command
+
+    return next((match[1] for match in map(_LAUNCHER.match, command.outlines(line)) if match), None)
 
 
 def _checked(key: str, value: Any) -> Any:

@@ -57,17 +57,18 @@ def find(config: Config, project: str | None = None, entity: str | None = None) 
 def equip(spec: Spec, config: Config) -> Spec:
     """For `submit` and `sweep`. A plain job gets only the config's key, since it may have nothing to do with W&B."""
     account = find(config, spec.defaults.get("WANDB_PROJECT"), spec.defaults.get("WANDB_ENTITY"))
+    is_sweep = bool(spec.space) or "lines" in spec.command
     # The client would refuse a shorter one, such as a placeholder, where it can run offline with none.
-    if len(account.key or "") < _SHORTEST_KEY or not (spec.space or account.source == "config"):
+    if len(account.key or "") < _SHORTEST_KEY or not (is_sweep or account.source == "config"):
         account = account._replace(key=None)
-    if not spec.space and not account.key:
+    if not is_sweep and not account.key:
         return spec
     names = {
         "WANDB_ENTITY": account.entity,
         "WANDB_PROJECT": account.project,
         "WANDB_MODE": os.environ.get("WANDB_MODE"),
     }
-    names["WANDB_RUN_GROUP"] = spec.name if spec.space else None
+    names["WANDB_RUN_GROUP"] = spec.name if is_sweep else None
     defaults = {**spec.defaults, **{name: value for name, value in names.items() if value}}
     return spec._replace(env={**account.variables(), **spec.env}, defaults=defaults)
 

@@ -8,25 +8,21 @@ from typing import Final
 from ..errors import FileError, UsageError, suggestion
 from ..host.job import command
 from ..host.state import space
-from ..host.state.schema import Command, Metric, Space, Values
+from ..host.state.schema import Command, Metric, Parameter, Space, Values
 from ..queue.job import MOST_JOBS, Spec
-from . import document, hydra, parameters, stopping
+from ..queue.ranking import goal_by_name
+from . import document, hydra, parameters, ranked, stopping, trials
 from .document import Node
 
 DEFAULT_COMMAND = ["${env}", "${interpreter}", "${program}", "${args}"]
 
 _USED = (
     *("parameters", "program", "method", "command", "metric", "name", "run_cap", "description"),
-    *("early_terminate", "entity", "project"),
+    *("early_terminate", "entity", "project", "trials"),
 )
 _NOT_USED = ("metrics", "scheduler", "controller", "job", "image_uri", "apiVersion", "kind")
 _METHODS: Final = ("grid", "random", "bayes", "custom")
 _METRIC_KEYS = ("name", "goal", "target", "impute", "impute_while_running")
-_LOWER_IS_BETTER = {
-    *("loss", "losses", "error", "err", "mse", "rmse", "mae", "mape", "nll", "perplexity", "ppl", "bpc", "bpd", "bpb"),
-    *("wer", "cer", "fid", "cost", "regret", "latency"),
-}
-_HIGHER_IS_BETTER = {"acc", "accuracy", "score", "reward", "auc", "neg", "negative"}
 
 
 def read(
@@ -35,9 +31,14 @@ def read(
     seed: int | None = None,
     notify: Callable[[str], None] = lambda _: None,
     project: str = ".",
+    metric_name: str | None = None,
+    goal: str | None = None,
 ) -> Spec:
-    """`count` caps the number of trials. `notify` hears of each key that has no effect, and of likely mistakes."""
-    keys, spec = _read(path, notify, project)
+    """`count` caps the number of trials. `notify` hears of each key that has no effect, and of likely mistakes.
+
+    `metric_name` and `goal` win over the file's.
+    """
+    keys, spec = _read(path, notify, project, metric_name, goal)
     assert spec.space
     if spec.space["method"] != "grid":
         spec.space["seed"] = int.from_bytes(os.urandom(4), "big") if seed is None else seed
@@ -82,36 +83,55 @@ def for_server(path: str, notify: Callable[[str], None]) -> Values:
 
 
 def _read(
-    path: str, notify: Callable[[str], None], project: str = ".", by_agent: bool = False
+    path: str,
+    notify: Callable[[str], None],
+    project: str = ".",
+    name: str | None = None,
+    goal: str | None = None,
+    by_agent: bool = False,
 ) -> tuple[dict[str, Node], Spec]:
     keys = document.load(path, notify).keywords(_USED + _NOT_USED, "a sweep file")
-    keys = {key: node for key, node in keys.items() if node.value is not None or key == "parameters"}
-    for key in ("method", "parameters"):
-        if key not in keys:
-            problem = f"it has no `{key}`. A sweep needs `method` (grid, random or bayes) and `parameters`"
-            raise FileError(path, None, problem)
-    method = keys["method"].word(_METHODS, "method")
-    if method == "custom":
-        keys["method"].fail("`method: custom` needs a controller of your own. Use grid, random or bayes")
+    keys = {key: node for key, node in keys.items() if node.value is not None or key in ("parameters", "trials")}
+    if "trials" in keys and by_agent:
+        keys["trials"].fail("W&B's server does not know `trials`. Run this file with `ct sweep`")
     notes: list[str] = []  # Held back, so that a broken file gets its one message alone.
-    found = parameters.read(keys["parameters"], method == "grid", notes.append)
-    search = Space(method="grid" if method == "grid" else "bayes" if method == "bayes" else "random", parameters=found)
-    for key in ["method"] * (method == "bayes") + ["early_terminate"] * ("early_terminate" in keys):
-        if "metric" not in keys:
+    search = _space(path, keys, notes.append)
+    own = _metric(keys, notes.append if not (name or goal) else lambda _: None) if "metric" in keys else None
+    metric = ranked.metric(own, name, goal, notes.append)
+    for key in ["method"] * (search["method"] == "bayes") + ["early_terminate"] * ("early_terminate" in keys):
+        if not metric:
             what = "`method: bayes`" if key == "method" else "`early_terminate`"
             keys[key].fail(f"{what} needs a metric to go by. Add one, such as `metric: {{name: loss}}`")
+    if metric and "early_terminate" in keys:
+        metric["hyperband"] = stopping.read(keys["early_terminate"])
     spec = Spec(
         command=_command(path, project, keys),
         name=keys["name"].string("`name`") if "name" in keys else os.path.splitext(os.path.basename(path))[0],
         space=search,
-        metric=_metric(keys, notes.append) if "metric" in keys else None,
+        metric=metric,
+        description=keys["description"].text.strip() or None if "description" in keys else None,
         defaults={f"WANDB_{key.upper()}": keys[key].string(f"`{key}`") for key in ("entity", "project") if key in keys},
     )
-    notes += [f"{path}: {doubt}" for doubt in _doubts(spec.command["template"], search)]
-    notes += [f"{path}: {doubt}" for doubt in hydra.doubts(spec.command, search["parameters"], project, by_agent)]
+    named = list(trials.by_name(search["parameters"]))
+    notes += [f"{path}: {doubt}" for doubt in _doubts(spec.command["template"], named)]
+    notes += [f"{path}: {doubt}" for doubt in hydra.doubts(spec.command, named, project, by_agent)]
     for note in notes:
         notify(note)
     return keys, spec
+
+
+def _space(path: str, keys: dict[str, Node], notify: Callable[[str], None]) -> Space:
+    for key in () if "trials" in keys else ("method", "parameters"):
+        if key not in keys:
+            problem = f"it has no `{key}`. A sweep needs `method` (grid, random or bayes) and `parameters`, or `trials`"
+            raise FileError(path, None, problem)
+    method = keys["method"].word(_METHODS, "method") if "method" in keys else "grid"
+    if method == "custom":
+        keys["method"].fail("`method: custom` needs a controller of your own. Use grid, random or bayes")
+    found = parameters.read(keys["parameters"], method == "grid", notify) if "parameters" in keys else []
+    if "trials" in keys:
+        found.insert(0, trials.read(keys["trials"], found, notify))
+    return Space(method="grid" if method == "grid" else "bayes" if method == "bayes" else "random", parameters=found)
 
 
 def _metric(keys: dict[str, Node], notify: Callable[[str], None]) -> Metric:
@@ -119,8 +139,7 @@ def _metric(keys: dict[str, Node], notify: Callable[[str], None]) -> Metric:
     if "name" not in metric:
         keys["metric"].fail("`metric` needs a `name`, the one that the program reports")
     name = metric["name"].string("the metric's `name`")
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    if "goal" not in metric and (words & _HIGHER_IS_BETTER or not words & _LOWER_IS_BETTER):
+    if "goal" not in metric and goal_by_name(name) != "minimize":
         notify(
             f'{metric["name"].file}, line {metric["name"].line}: the metric "{name}" has no `goal`, so its lowest '
             "value counts as the best. Add `goal: maximize` if higher is better, or else `goal: minimize`"
@@ -129,16 +148,16 @@ def _metric(keys: dict[str, Node], notify: Callable[[str], None]) -> Metric:
         name=name,
         goal=metric["goal"].word(("minimize", "maximize"), "goal") if "goal" in metric else "minimize",
         target=parameters.number(metric["target"], "`target`") if "target" in metric else None,
-        hyperband=stopping.read(keys["early_terminate"]) if "early_terminate" in keys else None,
+        hyperband=None,
     )
 
 
-def _doubts(template: list[str], search: Space) -> Iterator[str]:
+def _doubts(template: list[str], named: list[Parameter]) -> Iterator[str]:
     """What is valid, but seldom meant."""
     if not any(item.startswith("${args") for item in template):
         yield "`command` has no ${args}, so the program gets the parameters only through wandb.config"
     unknown = set(re.findall(r"\$\{([^${}]*)\}", " ".join(item for item in template if item not in command.MACROS)))
-    for parameter in search["parameters"]:
+    for parameter in named:
         name = ".".join(parameter["path"])
         if name in unknown:
             yield f"${{{name}}} is no macro, and reaches the program as it stands"

@@ -80,6 +80,8 @@ def fill(text: str, values: Mapping[str, str]) -> str:
 def script_in(argv: List[str]) -> Optional[int]:
     """Which word is the text of a `bash -c`."""
     for at, word in enumerate(argv):
+        if re.fullmatch(r"(.*/)?python[\d.]*|.*\.(py|sh)", word):  # The rest is its own.
+            break
         if re.fullmatch(r"(.*/)?(ba|da|z)?sh", word):
             flags = re.match(r"(?:(?:-\w*o \w+|--?[\w-]+) )*?-[a-z]*c[a-z]* ", " ".join(argv[at + 1 :]))
             return min(at + 1 + flags[0].count(" "), len(argv) - 1) if flags else None

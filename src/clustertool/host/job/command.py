@@ -83,6 +83,12 @@ def as_bash(command: Command, params: Values, python: List[str], params_file: st
     return "exec -- " + " ".join(line)
 
 
+def outlines(command: Command) -> List[str]:
+    """Its lines before anything is filled in, to look for what they name."""
+    words = [*command.get("argv", []), *command.get("template", []), *command.get("extra", [])]
+    return command.get("lines") or [" ".join([command["shell"], *words] if "shell" in command else words)]
+
+
 def places(command: Command) -> List[str]:
     """The names in braces, in an `argv` or a `shell`."""
     argv = command.get("argv") or ["bash", "-c", command["shell"]]
