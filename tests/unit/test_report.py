@@ -8,11 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clustertool.cli.verbs import results
 from clustertool.errors import UsageError
 from clustertool.host.calls.curves import thin
 from clustertool.queue.job import Job
-from clustertool.report import page
+from clustertool.report import page, rows
 from clustertool.report.axes import axis
 from clustertool.report.sheet import Query, Sheet
 from clustertool.report.values import ABSENT
@@ -119,7 +118,7 @@ def test_a_trials_run_time_is_a_column_and_a_metric_may_be_called_time():
         trial(1, {}, started_at=10, ended_at=12.5, metrics={"time": 1}),
         trial(2, {}, started_at=10, ended_at=11, metrics={"time": 2}),
     ]
-    assert [row[-2] for row in results._csv_rows(sheet([*ran, trial(3, {})]))[1:]] == [2.5, 1, None]
+    assert [row[-2] for row in rows.table(sheet([*ran, trial(3, {})]))[1:]] == [2.5, 1, None]
     assert [sheet(ran, sort=[name]).trials[0].number for name in ("seconds", "time")] == [2, 1]
 
 
@@ -148,7 +147,7 @@ def test_a_sweep_with_no_metric_is_grouped_by_the_first_that_it_reported():
 
 def test_a_sweep_with_no_rows_has_its_csv_header_and_knows_its_parameters():
     empty = Sheet([], "loss", "minimize", Query(where=["lr<1"]), declared=["lr"])
-    assert list(map(list, results._csv_rows(empty))) == [
+    assert list(map(list, rows.table(empty))) == [
         ["id", "state", "loss", "lr", "host", "exit_code", "attempt", "seconds"]
     ]
 

@@ -45,8 +45,9 @@ def settings(words: Sequence[str]) -> list[Setting]:
     while at < len(words):
         start, at = at, at + 1
         if _INTERPRETER.fullmatch(words[start]):
-            while at < len(words) and re.fullmatch(r"-[a-zA-Z]+", words[at]):
-                at += 1 + words[at].endswith(("c", "m"))
+            while at < len(words) and re.fullmatch(r"-[a-zA-Z]+", words[at]) and words[at][-1] not in "cm":
+                at += 1
+            at += 2 * (at < len(words) and bool(re.fullmatch(r"-[a-zA-Z]+", words[at])))
         elif pair := _PAIR.fullmatch(words[start]):
             found.append(Setting(pair[1], [pair[2]], start, at))
         elif flag := _FLAG.fullmatch(words[start]):

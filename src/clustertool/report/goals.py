@@ -8,9 +8,8 @@ from ..errors import UsageError
 from ..queue import ranking
 from ..queue.job import Job
 from ..queue.manifest import Extremes
+from .query import GOALS
 from .values import finite
-
-SPELLINGS = {"min": "minimize", "max": "maximize", "minimize": "minimize", "maximize": "maximize"}
 
 _NEAREST = 5
 
@@ -26,7 +25,7 @@ class Goals(NamedTuple):
 
     def programs(self, name: str) -> str | None:
         patterns = (way for pattern, way in self.summaries.items() if fnmatchcase(name, pattern))
-        return SPELLINGS.get(self.summaries.get(name) or next(patterns, ""))
+        return GOALS.get(self.summaries.get(name) or next(patterns, ""))
 
     def is_guessed(self, name: str) -> bool:
         return name not in self.stated and not self.programs(name)

@@ -23,12 +23,13 @@ def params(jobs: Sequence[Job]) -> dict[str, Values]:
         return {}
     found = {job.id: _read(job.command) for job in jobs}
     own = {job.id: flat(job.params) for job in jobs}
-    for trials in sweeps.values():
-        # What varies within a sweep follows from its parameters, under whatever name.
-        fixed = _common([found[job.id] for job in trials])
-        for job in trials:
-            taken = {*job.params, *own[job.id]}
-            found[job.id] = {name: value for name, value in fixed.items() if name not in taken}
+    # What varies within a sweep follows from its parameters, under whatever name. So it may where they have one value.
+    fixed = {sweep: _common([found[job.id] for job in trials]) for sweep, trials in sweeps.items()}
+    filled = {name for job in jobs if job.params for name in found[job.id].keys() - fixed[job.sweep].keys()}
+    for job in (job for job in jobs if job.params):
+        same, values = fixed[job.sweep], list(own[job.id].values())
+        taken = {*job.params, *own[job.id], *(name for name in filled & same.keys() if same[name] in values)}
+        found[job.id] = {name: value for name, value in same.items() if name not in taken}
     declared = {name for one in own.values() for name in one}
     names = dict.fromkeys(name for one in found.values() for name in one)
     differing = [

@@ -13,24 +13,14 @@ from ..queue.manifest import Manifest
 from ..queue.ranking import Column
 from ..queue.work import EARLY
 from . import conditions, goals, inference
+from .query import GOALS
+from .query import Query as Query
 from .values import ABSENT, finite, identity, in_order
 
 FIGURES = ("mean", "std", "count", "missing", "unfinished", "diverged")
 
 _STATES = ("queued", "running", *ENDED, EARLY)
 _STATE, _ID, _TIME = Column("job", "state"), Column("job", "id"), Column("job", "seconds")
-
-
-class Query(NamedTuple):
-    """The first of `metrics` ranks. `goals` go with them in turn. `summary` is last or best."""
-
-    where: Sequence[str] = ()
-    sort: Sequence[str] = ()
-    reverse: bool = False
-    group_over: Sequence[str] = ()
-    metrics: Sequence[str] = ()
-    goals: Sequence[str] = ()
-    summary: str | None = None
 
 
 class Group(NamedTuple):
@@ -111,6 +101,9 @@ class Sheet:
     def value(self, job: Job, column: Column, absent: Any = ABSENT) -> Any:
         return column.of(job, self._params[job.id], absent)
 
+    def params_of(self, job: Job) -> Values:
+        return self._params[job.id]
+
     def shown_metrics(self, most: int) -> list[str]:
         """With --metric, those. Otherwise the named and the likeliest, up to `most`. And any asked about."""
         others = [] if self.query.metrics else [*dict.fromkeys([*self.named, *self.likely, *self.metrics])][:most]
@@ -124,6 +117,10 @@ class Sheet:
         values = [float(value) for _, value in found]
         diverged = len([job for job in jobs if job.diverged])
         return Group(params, values, len(jobs) - len(found), unfinished, trials, diverged)
+
+    def further(self, group: Group) -> dict[str, Group]:
+        """The same trials, for each named metric after the first."""
+        return {name: self.group_of(group.trials, name, group.params) for name in self.named[1:]}
 
     def _read_params(self, jobs: list[Job], declared: list[str]) -> None:
         searches = {job.sweep for job in jobs if job.params} or {job.sweep for job in jobs if declared}
@@ -160,7 +157,7 @@ class Sheet:
         names = self.query.metrics or [self.metric or ""]
         if len(self.query.goals) > len(names):
             raise UsageError("--goal stands more often than --metric. Write them in pairs: --metric acc --goal max")
-        given = {name: goals.SPELLINGS[way] for name, way in zip(names, self.query.goals, strict=False)}
+        given = {name: GOALS[way] for name, way in zip(names, self.query.goals, strict=False)}
         found: dict[str, str] = {}
         for name, way in stated:
             if way and found.setdefault(name, way) != way and name in self.named and name not in given:
@@ -265,6 +262,10 @@ class Sheet:
         )
         if column == Column("metric", self.metric or ""):
             self.groups = in_order(self.groups, lambda group: group.figures()["mean"], reverse)
+        elif column.kind == "metric" and column.key in self.named:
+            self.groups = in_order(
+                self.groups, lambda group: self.further(group)[column.key].figures()["mean"], reverse
+            )
         elif column.kind == "param" and column.key not in self.over:
             self.groups = in_order(self.groups, lambda group: group.params.get(column.key), reverse)
         elif self.over:

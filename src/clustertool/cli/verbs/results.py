@@ -3,33 +3,40 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
 from typing import Any
 
 from ...cluster import Cluster
 from ...errors import FileError, UsageError
 from ...jobs import Listing
-from ...queue import manifest
 from ...queue.manifest import Manifest
-from ...queue.ranking import Column, cautions, direction, score
-from ...report.reporter import page_from_hosts, page_of
-from ...report.sheet import FIGURES, Query, Sheet
+from ...queue.ranking import Column
+from ...report import gather, paper, remarks, rows
+from ...report.query import GOALS, SUMMARIES, Query
+from ...report.sheet import Sheet
 from ...report.values import ABSENT, exact, short
 from .. import flags
 from ..console import clear_status, note, print_json
 from ..table import plural, print_table
 from ..views import job_json, report_troubles, run_time, state_text
 
-EXAMPLE = "ct results grid --where 'lr<0.01' --group-over seed"
+EXAMPLE = "ct results grid baseline --metric val_acc --goal max --group-over seed --markdown"
 API = None  # A folder needs neither a config nor a host.
 
+_FORMS = ("json", "csv", *paper.FORMS)
 _METRICS_IN_TABLE = 4
 # What a spreadsheet would run. "-x" and "--flag" only look like it.
 _FORMULA = re.compile(r"[\t\r]|\s*[=@]|\s*[+-].*[(|!]|\s*[+-][\d.]+[-+*/^&]", re.DOTALL)
 
 
 def configure(parser: flags.Parser) -> None:
-    parser.add_argument("id", metavar="ID", help="a sweep, or a folder that `ct fetch` filled, such as ./best")
+    text = "sweeps, single jobs, or folders that `ct fetch` filled, such as ./best"
+    parser.add_argument("ids", metavar="ID", nargs="+", help=text)
+    text = "a column, in place of the sweep's metric; may be repeated, and the first ranks"
+    parser.flag("--metric", action="append", default=[], metavar="NAME", help=text)
+    text = "whether lower or higher is better; further ones go with further metrics"
+    parser.flag("--goal", action="append", default=[], choices=GOALS, metavar="min|max", help=text)
+    text = "take each metric's last value, as by default, or its best"
+    parser.flag("--summary", choices=SUMMARIES, metavar="last|best", help=text)
     text = "only trials that meet it, such as 'lr<0.01' or state=failed; may be repeated"
     parser.flag("--where", action="append", default=[], metavar="CONDITION", help=text)
     text = "order by this parameter or metric, the lowest first; further ones break ties"
@@ -38,52 +45,61 @@ def configure(parser: flags.Parser) -> None:
     text = "the metric's mean and standard deviation over this parameter; may be repeated"
     parser.flag("--group-over", action="append", default=[], metavar="PARAM", help=text)
     parser.switch("--csv", help="print CSV, with every parameter and metric")
+    parser.switch("--markdown", help="print a table for a paper, with the best in bold")
+    parser.switch("--latex", help="print the same in LaTeX")
     parser.flag("--html", metavar="FILE", help="write a page with plots and failures, which works offline")
 
 
 def run(args: Namespace) -> int:
-    if args.csv and args.json:
-        raise UsageError("choose --csv or --json, not both")
-    form = "json" if args.json else "csv" if args.csv else "table"
-    query = Query(args.where, args.sort, args.reverse, args.group_over)
+    form, *others = [one for one in _FORMS if getattr(args, one)] or ["table"]
+    if others:
+        raise UsageError(f"choose --{others[0]} or --{form}, not both")
+    query = Query(args.where, args.sort, args.reverse, args.group_over, args.metric, args.goal, args.summary)
     if args.html is not None:
         _check_destination(args.html)
-    page, listing = "", Listing([], [], [])
-    if manifest.is_folder(args.id):
+    if all(map(gather.is_folder, args.ids)):
         flags.note_unused(args, ("hosts", "slurm"), "a folder")
-        record = manifest.read(args.id)
-        sheet = Sheet.of([record], query)
-        page = page_of(record, sheet) if args.html else ""
-        listing = listing._replace(troubles=_gaps(record))
-    else:
-        with flags.connect(Cluster, args) as cluster:
-            if args.html:
-                page, sheet, listing = page_from_hosts(cluster, args.id, query)
-            else:
-                listing = cluster.work.list_jobs([args.id])
-        record = Manifest.of(listing.targets[0])
-        sheet = sheet if args.html else Sheet.of([record], query)
-    if args.html:
-        try:
-            with open(args.html, "w", encoding="utf-8") as file:
-                file.write(page)
-        except OSError as error:
-            raise FileError(args.html, None, f"cannot be written: {error.strerror}") from None
-        note(f"wrote {args.html}, with {plural(len(sheet.trials), 'trial')}")
-    if form != "table" or not args.html:
-        _print(record, sheet, form, listing.unreachable)
-    failed = sum(job.state == "failed" for job in record.jobs)
-    if failed and form == "table" and listing.targets and not args.html:
-        note(f"{failed:,} failed: `ct why {record.id}` tells why")
+        return _present(gather.gather(args.ids, query, None), form, args.html)
+    with flags.connect(Cluster, args) as cluster:
+        return _present(gather.gather(args.ids, query, (cluster.fleet, cluster.work)), form, args.html)
+
+
+def show(listing: Listing, form: str) -> None:
+    _print(Sheet.of([Manifest.of(listing.targets[0])], Query()), form, listing.unreachable)
+
+
+def _present(found: gather.Gathered, form: str, html: str | None) -> int:
+    sheet, listing = found.sheet, found.listing
+    for record in found.fetched:
+        if going := sum(not job.has_ended for job in record.jobs):
+            note(f"{going:,} had not ended when this was fetched. `ct fetch {record.id}` brings the folder up to date")
+    if html:
+        listing = _write_page(found, html)
+    if form != "table" or not html:
+        _print(sheet, form, listing.unreachable)
+    if form == "table" and not html:
+        for text in remarks.origins(sheet):
+            note(text)
+        for target in listing.targets:
+            if failed := target.counts()["failed"]:
+                note(f"{failed:,} failed: `ct why {target.id}` tells why")
     return report_troubles(listing)
 
 
-def _gaps(record: Manifest) -> list[str]:
-    if going := sum(not job.has_ended for job in record.jobs):
-        note(f"{going:,} had not ended when this was fetched. `ct fetch {record.id}` brings the folder up to date")
-    unheard = record.total - len(record.jobs)
-    verb, hosts = ("is", "its host") if unheard == 1 else ("are", "their hosts")
-    return [f"{unheard:,} of the trials {verb} left out, since `ct fetch` did not hear {hosts}"] if unheard else []
+def _write_page(found: gather.Gathered, path: str) -> Listing:
+    """Returns the listing with the hosts that failed meanwhile."""
+    from ...report import reporter
+
+    sheet, survey, listing = found.sheet, found.survey, found.listing
+    page = reporter.page(sheet, list(sheet.records), survey, listing.targets)
+    try:
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(page)
+    except OSError as error:
+        raise FileError(path, None, f"cannot be written: {error.strerror}") from None
+    note(f"wrote {path}, with {plural(len(sheet.trials), 'trial')}")
+    late = [*map(str, survey.errors.values()), *survey.problems] if survey else []
+    return listing._replace(troubles=list(dict.fromkeys(listing.troubles + late)))
 
 
 def _check_destination(path: str) -> None:
@@ -94,84 +110,79 @@ def _check_destination(path: str) -> None:
         raise UsageError(f"--html would overwrite {path}. Name another file, such as {stem}.html")
 
 
-def show(listing: Listing, form: str) -> None:
-    record = Manifest.of(listing.targets[0])
-    _print(record, Sheet.of([record], Query()), form, listing.unreachable)
-
-
-def _print(record: Manifest, sheet: Sheet, form: str, unreachable: list[str]) -> None:
+def _print(sheet: Sheet, form: str, unreachable: list[str]) -> None:
     clear_status()
-    name, warnings = record.metric, cautions(sheet.ranked)
-    if unfinished := sum(group.unfinished for group in sheet.groups):
-        text = f"the means take in {plural(unfinished, 'trial')} that did not succeed"
-        warnings.append(f"{text}. --where state=succeeded leaves such trials out")
+    warnings, before = remarks.cautions(sheet), remarks.directions(sheet, [])
+    metrics = sheet.shown_metrics(1 if sheet.named or sheet.over else _METRICS_IN_TABLE)
+    if form in paper.FORMS:
+        metrics = paper.metrics(sheet)
+    if form in paper.FORMS or sheet.summary == "best":
+        before = remarks.directions(sheet, metrics)
     if form == "json":
-        groups = [
-            {"params": group.params, "metric": sheet.metric, **group.figures(), "trials": group.trials}
-            for group in sheet.groups
-        ]
-        trials = [job_json(job) for job in sheet.trials]
-        head = {"sweep": record.sweep, "metric": name, "goal": record.goal}
-        print_json({**head, "trials": trials, "groups": groups, "unreachable": unreachable, "warnings": warnings})
+        print_json(_json(sheet) | {"unreachable": unreachable, "warnings": warnings})
+        before = before if sheet.goals.is_guessed(sheet.metric or "") else []
     elif form == "csv":
-        csv.writer(sys.stdout).writerows(map(_cell, row) for row in _csv_rows(sheet))
+        csv.writer(sys.stdout).writerows(map(_cell, row) for row in rows.table(sheet))
+    elif form in paper.FORMS and sheet.trials:
+        sys.stdout.write(paper.table(sheet, form))
+        if "seed" in sheet.varying and not sheet.over:
+            before.append("this has a row for each trial. --group-over seed gives the mean and deviation")
     elif sheet.groups:
         _print_groups(sheet)
     elif sheet.trials:
-        _print_trials(sheet, 1 if name else _METRICS_IN_TABLE)
+        _print_trials(sheet, metrics)
     sys.stdout.flush()
-    if form == "table" and sheet.trials and sheet.constant:
-        note("the same in all: " + ", ".join(f"{key}={short(value)}" for key, value in sheet.constant.items()))
-    if form != "json" and sheet.trials and (way := direction(sheet.metric if sheet.groups else name, record.goal)):
-        note(way)
-    for text in warnings:
+    constants = [] if form in ("json", "csv") else remarks.constants(sheet)
+    for text in [*constants, *(before if sheet.trials else []), *warnings, *remarks.hints(sheet, metrics)]:
         note(text)
-    if sheet.total and not sheet.trials:
-        note(f"no trial meets {' and '.join(sheet.query.where)}")
-    has_succeeded = any(job.state == "succeeded" for job in sheet.trials)
-    if name and has_succeeded and all(score(job, name) is None for job in record.jobs):
-        note(f'no trial reported "{name}". Print {name}=0.25, wandb.log it, or append JSON lines to $CT_METRICS_FILE')
 
 
-def _print_trials(sheet: Sheet, most_metrics: int) -> None:
-    metrics = sheet.shown_metrics(most_metrics)
-    rows = [
-        [job.id, state_text(job), *(_number(job.metrics.get(key)) for key in metrics)]
+def _json(sheet: Sheet) -> dict[str, object]:
+    groups = [
+        {"params": group.params, "metric": sheet.metric, **group.figures(), "trials": group.trials}
+        | {"metrics": {name: one.figures() for name, one in sheet.further(group).items()}}
+        for group in sheet.groups
+    ]
+    works = list(dict.fromkeys(record.sweep for record in sheet.records))
+    is_chosen = sheet.named or sheet.query.goals or sheet.summary == "best"
+    return {
+        "sweep": None if works[1:] else works[0],
+        "ids": [record.id for record in sheet.records],
+        "metric": sheet.metric if is_chosen else None,
+        "goal": sheet.goal if is_chosen else None,
+        "summary": sheet.summary,
+        "diverged": sum(job.diverged for job in sheet.trials),
+        "trials": [job_json(job) for job in sheet.trials],
+        "groups": groups,
+    }
+
+
+def _print_trials(sheet: Sheet, metrics: list[str]) -> None:
+    has_names = Column("job", "name") in sheet.columns.values()
+    lines = [
+        [job.id, job.name * has_names, state_text(job), *(_number(job.metrics.get(key)) for key in metrics)]
         + [short(sheet.value(job, Column("param", key))) for key in sheet.varying]
-        + [job.host or "", run_time(job)]
+        + [job.host or "", run_time(job), "diverged" * job.diverged]
         for job in sheet.trials
     ]
-    print_table(["ID", "STATE", *metrics, *sheet.varying, "HOST", "TIME"], rows)
+    print_table(["ID", "NAME", "STATE", *metrics, *sheet.varying, "HOST", "TIME", "NOTE"], lines)
 
 
 def _print_groups(sheet: Sheet) -> None:
     keys = [key for key in sheet.varying if key not in sheet.over]
-    rows = []
+    lines = []
     for group in sheet.groups:
         mean, std, count, *apart = group.figures().values()
-        params = [short(group.params.get(key, ABSENT)) for key in keys]
-        rows.append([_number(mean), _number(std), str(count), *params, *(str(number or "") for number in apart)])
-    print_table(
-        [
-            f"MEAN({sheet.metric})" if sheet.metric else "MEAN",
-            "STD",
-            "COUNT",
-            *keys,
-            "MISSING",
-            "UNFINISHED",
-            "DIVERGED",
-        ],
-        rows,
-    )
-
-
-def _csv_rows(sheet: Sheet) -> list[Iterable[Any]]:
-    if not sheet.over:
-        rows = ([sheet.value(job, column, None) for column in sheet.columns.values()] for job in sheet.trials)
-        return [sheet.columns, *rows]
-    keys = [key for key in sheet.params if key not in sheet.over]
-    headings = [*FIGURES, *(f"param.{key}" if key in FIGURES else key for key in keys)]
-    return [headings, *([*group.figures().values(), *map(group.params.get, keys)] for group in sheet.groups)]
+        others = [one.figures() for one in sheet.further(group).values()]
+        lines.append(
+            [_number(mean), _number(std), str(count)]
+            + [_number(one[figure]) for one in others for figure in ("mean", "std")]
+            + [short(group.params.get(key, ABSENT)) for key in keys]
+            + [str(number or "") for number in apart]
+        )
+    further = [f"{figure}({name})" for name in sheet.named[1:] for figure in ("MEAN", "STD")]
+    first = f"MEAN({sheet.metric})" if sheet.metric else "MEAN"
+    print_table([first, "STD", "COUNT", *further, *keys, "MISSING", "UNFINISHED", "DIVERGED"], lines)
 
 
 def _number(value: Any) -> str:

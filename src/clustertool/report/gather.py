@@ -1,0 +1,77 @@
+"""Bring together what `results` compares, from the hosts and from folders that `fetch` filled."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..errors import Error, UsageError
+from ..jobs import Jobs, Listing
+from ..queue import curves, lookup, manifest
+from ..queue.fleet import Fleet
+from ..queue.job import Job
+from ..queue.manifest import Manifest
+from ..queue.survey import Survey
+from ..queue.work import Target
+from .query import Query
+from .sheet import Sheet
+
+Source = str | os.PathLike[str]
+
+
+class Gathered(NamedTuple):
+    """The listing's targets are those on hosts. `fetched` are the other records."""
+
+    sheet: Sheet
+    fetched: list[Manifest]
+    survey: Survey | None
+    listing: Listing
+
+
+def is_folder(source: Source) -> bool:
+    return not isinstance(source, str) or manifest.is_folder(source)
+
+
+def gather(sources: Sequence[Source], query: Query, hosts: tuple[Fleet, Jobs] | None) -> Gathered:
+    """Folders need no `hosts`."""
+    found = {source: _from_folder(os.fspath(source), query) for source in sources if is_folder(source)}
+    fetched, survey, listing = list(found.values()), None, Listing([], [], [])
+    references = [str(source) for source in dict.fromkeys(sources) if source not in found]
+    if references and hosts:
+        survey, targets = lookup.find(hosts[0], references)
+        found.update(zip(references, _from_hosts(survey, targets, query), strict=True))
+        listing = hosts[1].listing(survey, targets)
+    gaps = [_gap(record) for record in fetched if len(record.jobs) < record.total]
+    listing = listing._replace(troubles=listing.troubles + gaps)
+    try:
+        return Gathered(Sheet.of([found[one] for one in dict.fromkeys(sources)], query), fetched, survey, listing)
+    except UsageError as error:
+        if listing.troubles:  # The name that nobody knows may be on the host that is away.
+            raise Error("; ".join([*listing.troubles, str(error)])) from None
+        raise
+
+
+def _from_hosts(survey: Survey, targets: list[Target], query: Query) -> list[Manifest]:
+    """A job's row has the last values that were known at its end. Anything more takes a look at its files."""
+    records = []
+    for target in targets:
+        record, work = Manifest.of(target), target.work
+        whole = {job.id for job in record.jobs if work.locate(job.number)[1].get("has_all_metrics")}
+        numbers = [job.number for job in record.jobs if _must_be_read(job, query, job.id in whole)]
+        records.append(record.completed(curves.summaries(survey, work, numbers)) if numbers else record)
+    return records
+
+
+def _from_folder(folder: str, query: Query) -> Manifest:
+    return manifest.read(folder)
+
+
+def _must_be_read(job: Job, query: Query, has_all_metrics: bool) -> bool:
+    return bool(job.started_at or job.metrics) and (
+        query.summary == "best" or bool(query.metrics and not has_all_metrics)
+    )
+
+
+def _gap(record: Manifest) -> str:
+    unheard = record.total - len(record.jobs)
+    verb, hosts = ("is", "its host") if unheard == 1 else ("are", "their hosts")
+    return f"{unheard:,} of the trials {verb} left out, since `ct fetch` did not hear {hosts}. Fetch {record.id} again"
