@@ -7,22 +7,23 @@ from typing import Any, NamedTuple
 from .values import ABSENT, finite, identity, in_order, short
 
 _MOST_TICKS = 12
-_CLOSEST_TICKS = 0.045
+_FEW = 8
+_CLOSEST_TICKS = 0.075  # Room for a finger.
 
 
 class Axis(NamedTuple):
     """`scale` is linear, log or categorical. A trial that has no value has no height."""
 
-    name: str
     scale: str
     heights: list[float | None]
     ticks: list[tuple[float, str]]
 
 
-def axis(name: str, values: list[Any]) -> Axis:
+def axis(values: list[Any], is_setting: bool = False) -> Axis:
+    """A setting with few values has a tick for each, at even distances if they would crowd."""
     present = [value for value in values if value is not ABSENT]
     if not present or any(isinstance(value, str) or finite(value) is None for value in present):
-        return _categorical(name, values, present)
+        return _categorical(values, present)
     distinct = sorted(set(present))
     is_log = _is_logarithmic(distinct)
 
@@ -31,25 +32,27 @@ def axis(name: str, values: list[Any]) -> Axis:
 
     low, high = stretch(distinct[0]), stretch(distinct[-1])
     if low == high:
-        return _categorical(name, values, present)
+        return _categorical(values, present)
 
     def height(value: float) -> float:
         return round((stretch(value) - low) / (high - low), 4)
 
-    marks = distinct if len(distinct) <= 8 else _round_marks(distinct[0], distinct[-1], is_log)
+    marks = distinct if len(distinct) <= _FEW else _round_marks(distinct[0], distinct[-1], is_log)
     ticks = [(0.0, _label(distinct[0]))]
     for mark in marks:
         if ticks[-1][0] + _CLOSEST_TICKS <= height(mark) <= 1 - _CLOSEST_TICKS:
             ticks.append((height(mark), _label(mark)))
+    if is_setting and len(ticks) + 1 < len(distinct) <= _FEW:
+        return _categorical(values, present)
     heights = [None if value is ABSENT else height(value) for value in values]
-    return Axis(name, "log" if is_log else "linear", heights, [*ticks, (1.0, _label(distinct[-1]))])
+    return Axis("log" if is_log else "linear", heights, [*ticks, (1.0, _label(distinct[-1]))])
 
 
-def _categorical(name: str, values: list[Any], present: list[Any]) -> Axis:
+def _categorical(values: list[Any], present: list[Any]) -> Axis:
     kinds = in_order({identity(value): value for value in present}.values(), lambda value: value)
     heights = {identity(value): round((place + 0.5) / len(kinds), 4) for place, value in enumerate(kinds)}
     ticks = [(heights[identity(value)], short(value)) for value in kinds[:: math.ceil(len(kinds) / _MOST_TICKS) or 1]]
-    return Axis(name, "categorical", [heights.get(identity(value)) for value in values], ticks)
+    return Axis("categorical", [heights.get(identity(value)) for value in values], ticks)
 
 
 def _is_logarithmic(distinct: list[float]) -> bool:

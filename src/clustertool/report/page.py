@@ -1,9 +1,8 @@
-"""One HTML file that needs no network. Users' text enters it only as JSON, which page.js shows as text."""
+"""One HTML file that needs no network. Users' text enters it only as JSON, which the scripts in web/ show as text."""
 
 import html
 import json
 import time
-from collections import Counter
 from importlib import resources
 from string import Template
 from typing import Any
@@ -11,101 +10,126 @@ from typing import Any
 from ..errors import Error
 from ..host.why.facts import Why
 from ..queue.job import Job
+from ..queue.manifest import Manifest
 from ..queue.ranking import Column
 from ..queue.work import EARLY
+from . import remarks
 from .axes import axis
-from .sheet import FIGURES, Sheet
+from .packing import Packed
+from .sheet import Sheet
 from .values import ABSENT, finite, short
 
-Curves = dict[int, list[list[float]]]
-
 MOST_DRAWN = 2000
-_MOST_METRICS = 8
+
+_MOST_METRICS, _MOST_VALUES, _METRICS_AT_LEAST = 200, 25_000, 24
+_SCRIPTS = ("text", "model", "conditions", "choice", "tables", "curves", "parallel", "summary", "main")
+_STATE, _SECONDS, _NAME, _DIVERGED = (Column("job", key) for key in ("state", "seconds", "name", "diverged"))
 
 
-def render(name: str, work_id: str, sheet: Sheet, curves: Curves, failures: list[Why], notes: list[str]) -> str:
-    data = {"name": name, "id": work_id, "notes": notes, **content(sheet, curves, failures)}
-    folder = resources.files(__package__)
-    frame, style, script = (folder.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
-    return Template(frame).substitute(
+def render(sheet: Sheet, records: list[Manifest], curves: Packed, failures: list[Why], notes: list[str]) -> str:
+    name = ", ".join(dict.fromkeys(record.name for record in records))
+    runs = [_run(record) for record in records]
+    data = {"name": name, "runs": runs, "failures": failures, "notes": notes + _limits(sheet), **curves}
+    folder = resources.files(__package__) / "web"
+    return Template((folder / "page.html").read_text("utf-8")).substitute(
         title=html.escape("".join(filter(str.isprintable, name))),
-        style=style,
+        style=(folder / "page.css").read_text("utf-8"),
         # With no "<", nothing in it can end the script element, or start a comment.
-        data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        data=json.dumps(data | _trials(sheet), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
         plotly=_plotly(),
-        script=script,
+        script="\n".join((folder / f"{part}.js").read_text("utf-8") for part in _SCRIPTS),
     )
 
 
-def content(sheet: Sheet, curves: Curves, failures: list[Why]) -> dict[str, object]:
+def metrics_of(sheet: Sheet) -> list[str]:
+    """Those that the page has room for: the one that ranks, those asked about, and the likeliest of the others."""
+    names = [*filter(None, [sheet.metric]), *sheet.shown_metrics(0), *sheet.likely, *sheet.metrics]
+    most = max(_METRICS_AT_LEAST, min(_MOST_METRICS, _MOST_VALUES // max(1, len(sheet.trials))))
+    return list(dict.fromkeys(names))[:most]
+
+
+def _limits(sheet: Sheet) -> list[str]:
+    notes = [f"The plots show the best {MOST_DRAWN:,} trials"] if len(sheet.ranked) > MOST_DRAWN else []
+    if (kept := len(metrics_of(sheet))) < len(sheet.metrics):
+        notes.append(f"The page has {kept} of the {len(sheet.metrics):,} metrics. `--metric NAME` brings in another")
+    return notes
+
+
+def _run(record: Manifest) -> dict[str, object]:
+    facts = [{"project": job.project, "description": job.description, "env": job.env_names} for job in record.jobs[:1]]
+    return {"id": record.id, "name": record.name, **(facts[0] if facts else {})}
+
+
+def _trials(sheet: Sheet) -> dict[str, object]:
     """A cell is its text, or its text and the number to sort it by."""
-    metric = Column("metric", sheet.metric or "")
-    metrics = dict.fromkeys([*filter(None, [sheet.metric]), *sheet.shown_metrics(_MOST_METRICS)])
-    columns = [*(Column("metric", key) for key in metrics), *(Column("param", key) for key in sheet.varying)]
-    headings = {column: heading for heading, column in sheet.columns.items()}
-    scored = [job for job in sheet.ranked if finite(sheet.value(job, metric)) is not None]
-    if sheet.goal is None:
-        scored.sort(key=lambda job: finite(sheet.value(job, metric)) or 0)
-    ties: dict[tuple[bool, Any], int] = {}
-    places = {
-        job.number: ties.setdefault((job.state == "succeeded", sheet.value(job, metric)), place)
-        for place, job in enumerate(scored, 1)
-    }
-    drawn = [job for job in sheet.ranked if job.number in places or job.has_ended][:MOST_DRAWN]
-    axes = [axis(key, [sheet.value(job, Column("param", key)) for job in drawn]) for key in sheet.varying]
-    if scored:
-        scores = [finite(sheet.value(job, metric)) for job in drawn]
-        axes.append(axis(metric.key, [ABSENT if value is None else value for value in scores]))
-    rows = {job.number: row for row, job in enumerate(sheet.trials)}
+    metrics = [Column("metric", key) for key in metrics_of(sheet)]
+    params = [Column("param", key) for key in sheet.varying]
+    headings = {_DIVERGED: "diverged"} | {column: heading for heading, column in sheet.columns.items()}
+    columns = [*metrics, *params, *(column for column in headings if column.kind == "job")]
+    places = _places(sheet)
+    drawn = [job for job in sheet.ranked if job.id in places or job.has_ended][:MOST_DRAWN]
+    axes = {column: _axis(sheet, column, drawn) for column in (*metrics, *params, _NAME) if drawn}
+    rows = {job.id: row for row, job in enumerate(sheet.trials)}
     return {
         "made": time.strftime("%Y-%m-%d %H:%M %Z"),
         "metric": sheet.metric,
         "goal": sheet.goal,
+        "direction": remarks.directions(sheet, []),
+        "summary": sheet.summary,
         "where": list(sheet.query.where),
+        "is_sorted": bool(sheet.query.sort or sheet.query.reverse),
         "total": sheet.total,
-        "states": list(Counter(map(_state, sheet.ranked)).items()),
         "constant": [[key, short(value)] for key, value in sheet.constant.items()],
-        "headings": ["id", "state", *(headings[column] for column in columns), "host", "seconds"],
-        "param_columns": list(range(2 + len(metrics), 2 + len(columns))),
+        "columns": [{"name": headings[one], **one._asdict(), "axis": axes.get(one)} for one in columns],
         "trials": [
-            {
-                "id": job.id,
-                "place": places.get(job.number),
-                "cells": [
-                    [job.id, job.number],
-                    _state(job),
-                    *(_cell(sheet.value(job, column)) for column in columns),
-                    job.host or "-",
-                    _cell(ABSENT if job.seconds is None else round(job.seconds)),
-                ],
-                "curve": [[step, float(f"{value:.6g}")] for step, value in curves.get(job.number, [])],
-            }
+            {"id": job.id, "place": places.get(job.id), "cells": [_cell(sheet, job, column) for column in columns]}
             for job in sheet.trials
         ],
-        "drawn": [rows[job.number] for job in drawn],
-        "axes": [one._asdict() for one in axes] if drawn else [],
-        "groups": _groups(sheet) if sheet.over else None,
-        "failures": failures,
+        "ranked": [rows[job.id] for job in sheet.ranked],
+        "drawn": [rows[job.id] for job in drawn],
+        "over": sheet.over,
+        "groups": _groups(sheet, rows),
     }
 
 
-def _groups(sheet: Sheet) -> dict[str, object]:
-    keys = [key for key in sheet.varying if key not in sheet.over]
-    rows = [
-        [_cell(group.params.get(key, ABSENT)) for key in keys]
-        + [_cell(ABSENT if value is None else value) for value in group.figures().values()]
+def _groups(sheet: Sheet, rows: dict[str, int]) -> list[dict[str, object]]:
+    """`diverged` also counts the trials that --where left out."""
+    settings = sheet.alike(sheet.jobs.values(), [key for key in sheet.params if key not in sheet.over])
+    diverged: dict[str, int] = {}
+    for jobs in settings:
+        diverged |= dict.fromkeys((job.id for job in jobs), len([job for job in jobs if job.diverged]))
+    return [
+        {"rows": [rows[job_id] for job_id in group.trials], "diverged": diverged[group.trials[0]]}
         for group in sheet.groups
     ]
-    return {"over": sheet.over, "headings": [*keys, *FIGURES], "rows": rows}
 
 
-def _state(job: Job) -> str:
-    return EARLY if job.stopped_early else job.state
+def _places(sheet: Sheet) -> dict[str, int]:
+    """From 1, and the same for ties. A trial that diverged or has no value has none."""
+    values = {job.id: finite(job.metrics.get(sheet.metric or "")) for job in sheet.ranked}
+    scored = [job for job in sheet.ranked if values[job.id] is not None and not job.diverged]
+    if sheet.goal is None:
+        scored.sort(key=lambda job: values[job.id] or 0)
+    ties: dict[tuple[bool, float | None], int] = {}
+    return {
+        job.id: ties.setdefault((job.state == "succeeded", values[job.id]), place)
+        for place, job in enumerate(scored, 1)
+    }
 
 
-def _cell(value: Any) -> Any:
-    found = finite(value)
-    return short(value) if found is None else [short(value), found]
+def _axis(sheet: Sheet, column: Column, jobs: list[Job]) -> dict[str, object]:
+    values = [sheet.value(job, column) for job in jobs]
+    if column.kind == "metric":
+        values = [ABSENT if value is None else value for value in map(finite, values)]
+    return axis(values, is_setting=column.kind != "metric")._asdict()
+
+
+def _cell(sheet: Sheet, job: Job, column: Column) -> Any:
+    value = EARLY if column == _STATE and job.stopped_early else sheet.value(job, column)
+    found = None if column.kind == "job" and isinstance(value, str) else finite(value)  # An id may look like a number.
+    if found is None:
+        return short(value)
+    return [f"{found:.3g}" if column == _SECONDS and found < 100 else short(value), found]
 
 
 def _plotly() -> str:

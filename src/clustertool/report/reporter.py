@@ -1,74 +1,65 @@
-"""Gather what `ct results` shows, from the hosts or from a folder that `fetch` filled."""
+"""Gather the curves and failures that the page shows, from the hosts or from folders that `fetch` filled."""
 
-from ..cluster import Cluster
 from ..errors import Error
 from ..host.state.codes import Cause
 from ..host.why.facts import Why
-from ..jobs import Listing
-from ..queue import curves, insight, lookup, ranking
+from ..queue import curves, insight
 from ..queue.job import Job
-from ..queue.manifest import Manifest, left_out
+from ..queue.manifest import Curves, Manifest, left_out
 from ..queue.survey import Survey
 from ..queue.work import Target
-from .sheet import Query, Sheet
-
-_POINTS_IN_ALL = 120_000
-_POINTS_IN_ONE = 500
-
-
-def page_from_hosts(cluster: Cluster, reference: str, query: Query) -> tuple[str, Sheet, Listing]:
-    survey, [target] = lookup.find(cluster.fleet, [reference])
-    record, listing = Manifest.of(target), cluster.work.listing(survey, [target])
-    sheet = Sheet.of(record, query)
-    numbers, points = _drawn(sheet)
-    found = curves.read(survey, target.work, numbers, sheet.metric, points) if sheet.metric else {}
-    notes = list(listing.troubles)
-    try:
-        failures = _explained(survey, target, _failed(sheet))
-    except Error as error:
-        cluster.fleet.notify(str(error))
-        failures, notes = _as_recorded(_failed(sheet)), [*notes, str(error)]
-    return _render(record, sheet, found, failures, notes), sheet, listing
+from . import packing, remarks
+from .page import MOST_DRAWN, metrics_of, render
+from .sheet import Sheet
 
 
-def page_of(record: Manifest, sheet: Sheet) -> str:
-    numbers, points = _drawn(sheet)
-    every = {job.number: record.curves.get(job.id, {}).get(sheet.metric or "") for job in record.jobs}
-    found = {number: curve[::-1][:: -(-len(curve) // points)][::-1] for number in numbers if (curve := every[number])}
-    return _render(record, sheet, found, _as_recorded(_failed(sheet)), [])
-
-
-def _drawn(sheet: Sheet) -> tuple[list[int], int]:
-    """The trials that get a curve, and how many points each."""
-    from . import page
-
-    numbers = [job.number for job in sheet.ranked if job.started_at or job.attempt > 1][: page.MOST_DRAWN]
-    return numbers, min(_POINTS_IN_ONE, _POINTS_IN_ALL // max(1, len(numbers)))
-
-
-def _render(
-    record: Manifest, sheet: Sheet, found: dict[int, list[list[float]]], failures: list[Why], notes: list[str]
-) -> str:
-    from . import page
-
-    if unknown := record.total - len(record.jobs):
+def page(sheet: Sheet, records: list[Manifest], survey: Survey | None, targets: list[Target]) -> str:
+    """`records` has one for every ID given, and `targets` only those that are on hosts."""
+    started = [job for job in sheet.ranked if job.started_at or job.attempt > 1][:MOST_DRAWN]
+    points = packing.points(metrics_of(sheet), len(started))
+    stored = {job_id: one for record in records for job_id, one in record.curves.items()}
+    found = {job.id: stored[job.id] for job in started if job.id in stored}
+    failed = {job.id: job for job in sheet.ranked if job.state in ("failed", "lost")}
+    failures: list[Why] = []
+    notes: list[str] = []
+    if survey:
+        found |= _curves(survey, targets, started, points)
+        for target in targets:
+            try:
+                failures += _explained(survey, target, failed)
+            except Error as error:
+                survey.fleet.notify(str(error))
+                notes.append(str(error))
+        notes += [*map(str, survey.errors.values()), *survey.problems]
+    if unknown := sum(record.total - len(record.jobs) for record in records):
         notes.append(left_out(unknown))
-    if len(sheet.ranked) > page.MOST_DRAWN:
-        notes.append(f"The plots show the best {page.MOST_DRAWN:,} trials")
-    return page.render(record.name, record.id, sheet, found, failures, notes + ranking.cautions(sheet.ranked))
+    failures += _as_recorded(list(failed.values()))
+    notes += remarks.cautions(sheet) + remarks.hints(sheet, sheet.shown_metrics(1))
+    return render(sheet, records, packing.pack(found, points), failures, notes)
 
 
-def _failed(sheet: Sheet) -> list[Job]:
-    return [job for job in sheet.ranked if job.state in ("failed", "lost")]
+def _curves(survey: Survey, targets: list[Target], jobs: list[Job], points: dict[str, int]) -> dict[str, Curves]:
+    found: dict[str, Curves] = {}
+    for work in {target.work.id: target.work for target in targets}.values():
+        numbers = [job.number for job in jobs if job.id == work.job_id(job.number)]
+        for most in set(points.values()):
+            names = [name for name in points if points[name] == most]
+            for number, some in curves.series(survey, work, numbers, names, most).items():
+                found.setdefault(work.job_id(number), {}).update(some)
+    return found
 
 
-def _explained(survey: Survey, target: Target, failed: list[Job]) -> list[Why]:
-    if not failed or any(target.work.locate(job.number)[0] in target.work.gone for job in target.jobs()):
-        return _as_recorded(failed)
-    verdict, ids = insight.why(survey, target), {job.id for job in failed}
+def _explained(survey: Survey, target: Target, failed: dict[str, Job]) -> list[Why]:
+    """Takes the jobs that it explains out of `failed`."""
+    jobs = target.jobs()
+    if not any(job.id in failed for job in jobs):
+        return []
+    if any(target.work.locate(job.number)[0] in target.work.gone for job in jobs):
+        return []
+    verdict = insight.why(survey, target)
     groups = verdict.get("groups", [verdict])
     for group in groups:
-        group["jobs"] = [one for one in group.get("jobs", [target.id]) if one in ids]
+        group["jobs"] = [one for one in group.get("jobs", [target.id]) if failed.pop(one, None)]
     return [group for group in groups if group["jobs"]]
 
 

@@ -1,0 +1,67 @@
+// What was run, how it went, and why trials failed.
+
+function showHeader() {
+  byId("name").textContent = cut(data.name, 120);
+  const part = data.where.length ? `${digits(trials.length)} of ` : "";
+  const where = data.where.length ? `, where ${data.where.join(" and ")}` : "";
+  const facts = [part + count(data.total, "trial") + where, ...data.direction, `${data.summary} values`, data.made];
+  byId("about").textContent = plain(facts.join(" \u00b7 "));
+  const alike = new Map();
+  for (const { id, name, ...origin } of data.runs) {
+    const key = JSON.stringify(origin);
+    alike.set(key, [...(alike.get(key) ?? []), data.runs.length > 1 ? `${name} (${id})` : id]);
+  }
+  for (const [key, names] of alike) {
+    const line = add(byId("runs"), "p", "", "run"), { description, project, env } = JSON.parse(key);
+    add(line, "b", cut(names.join(", "), 200));
+    if (description) add(line, "span", description);
+    if (project) add(line, "span", `project ${project}`, "quiet");
+    if (env?.length) add(line, "span", `--env ${env.join(", ")}`, "quiet");
+  }
+  for (const note of data.notes) add(byId("notes"), "div", note, "note");
+  const constant = data.constant.map(([name, value]) => `${name} = ${value}`).join(", ");
+  byId("constant").textContent = plain(constant && `The same in all: ${constant}`);
+}
+
+function addTile(kind, value, text) {
+  const box = add(byId("tiles"), "div", "", `tile ${kind}`);
+  add(box, "b", value);
+  add(box, "span", text);
+  return box;
+}
+
+function addBest() {
+  const best = `best ${view.conditions.length ? "chosen " : ""}`;
+  if (!settings.length) {
+    const trial = ranked.find((one) => one.place && isChosen(one));
+    return trial && add(addTile("best", textOf(trial, ranking), `${best}${ranking.name}, by ${trial.id}`), "p", cut(trial.name, 120));
+  }
+  const setting = bestSettings().find((one) => !one.diverged), found = setting && figures(setting, ranking);
+  if (!found?.count) return settings.some((one) => one.diverged) && addTile("best", "-", `no ${best}setting: each has diverged or has no value`);
+  const text = `${best}setting: mean ${ranking.name} of ${count(found.count, "trial")}`;
+  add(addTile("best", meanText(found), text + (found.unfinished ? `, ${found.unfinished} unfinished` : "")), "p", cut(setting.name, 120));
+}
+
+function showTiles() {
+  byId("tiles").replaceChildren();
+  if (data.goal && ranking) addBest();
+  const states = ranked.map(stateOf), diverged = trials.filter((trial) => trial.diverged).length;
+  for (const state of new Set(states)) addTile(state, digits(states.filter((one) => one === state).length), state);
+  if (diverged) addTile("diverged", digits(diverged), "diverged");
+}
+
+function showFailures() {
+  if (!data.failures.length) add(byId("failures"), "p", `${nobody()} has failed.`, "quiet");
+  for (const failure of data.failures) {
+    const box = add(byId("failures"), "div", "", "failure");
+    add(box, "h3", `${failure.cause ?? "unknown"} \u00b7 ${count(failure.jobs.length, "trial")}`);
+    add(box, "p", failure.summary);
+    const place = (one) => (one.line === null ? one.source : `${one.source}:${one.line}`);
+    const lines = failure.evidence.map((one) => plain(`${place(one)}: ${one.text}`));
+    if (lines.length) add(box, "pre").textContent = lines.join("\n");
+    if (failure.fix) add(box, "p", `Fix: ${failure.fix}`);
+    const details = add(box, "details");
+    add(details, "summary", "Which trials");
+    add(details, "p", failure.jobs.join(", "));
+  }
+}
