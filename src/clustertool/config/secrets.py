@@ -25,6 +25,7 @@ _SHAPES = (
     r"|\b(?:Bearer|Basic) ([\w.~+/=-]{16,})"
 )
 _SHORTEST = 8
+_DOUBTFUL_VARIABLE = r"([A-Z\d_]*_)?(KEY|PASS(PHRASE)?|PW|CRED(ENTIAL)?|AUTH|COOKIE|PAT|DSN|WEBHOOK(_URL)?)S?"
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -33,6 +34,14 @@ def is_secret(name: str, value: str) -> bool:
     return bool(
         re.fullmatch(_NAME, name) or (re.search(r"(?i)token(?!iz)|[_.-]key$", name) and re.fullmatch(_RANDOM, value))
     )
+
+
+def may_be_secret(name: str, value: str) -> bool:
+    """For showing a value, where doubt is reason enough not to."""
+    if re.fullmatch(_HARMLESS_NAME, name) or re.fullmatch(_HARMLESS_VALUE, value) or not value:
+        return False
+    is_random = name.isupper() and re.fullmatch(_RANDOM, value) and re.search(r"[A-Za-z\d]{20}", value)
+    return bool(is_random or re.fullmatch(_DOUBTFUL_VARIABLE, name)) or is_secret(name, value)
 
 
 def in_text(text: str) -> list[str]:
@@ -54,6 +63,19 @@ def hide(text: str, known: Iterable[str]) -> str:
     """A known secret that is very short may be an ordinary word here."""
     for start, end in sorted(_spans(text), reverse=True):
         text = text[:start] + HIDDEN + text[end:]
+    return _without(text, known)
+
+
+def hide_in_file(line: str, known: Iterable[str], is_python: bool) -> str:
+    """Files also have `name = value` and `name: value`. In Python, a value outside quotes is just a name."""
+    joined = re.sub(r"""["']?\]?( {0,40}=(?!=) *|: +)""", "=", line)
+    for found in sorted({*in_text(line), *in_text(joined)}, key=len, reverse=True):
+        if not is_python or re.search(r"""#|["']""", line.partition(found)[0]):
+            line = line.replace(found, HIDDEN)
+    return _without(line, known)
+
+
+def _without(text: str, known: Iterable[str]) -> str:
     for secret in known:
         text = text.replace(secret, HIDDEN) if len(secret) >= _SHORTEST else text
     return text

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 
 from ..errors import HostError
 from ..host.files import store
+from ..host.files.patterns import folders_above
 from ..host.files.transfer import DRAFT
 from ..remote import calls
 from ..remote.session import Session
@@ -18,8 +19,11 @@ from .download import Pull, Wanted
 def record(session: Session, name: str) -> store.Snapshot:
     snapshot = session.call(calls.origin.snapshot, name=name)
     paths = [*snapshot["folders"], *store.contents(snapshot)]
-    if any({"", ".", ".."} & set(path.split("/")) or "\0" in path for path in paths) or not all(
-        re.fullmatch(r"[0-9a-f]+x?", file[1]) for file in snapshot["files"]
+    links = {path for path, _ in snapshot["links"]}
+    if (
+        any({"", ".", ".."} & set(path.split("/")) or "\0" in path for path in paths)
+        or not links.isdisjoint(folders_above(paths))
+        or not all(re.fullmatch(r"[0-9a-f]+x?", file[1]) for file in snapshot["files"])
     ):
         raise HostError(session.host.name, f"its snapshots/{name}.json is damaged. Submit the job again")
     return snapshot
@@ -38,10 +42,29 @@ def write(session: Session, snapshot: store.Snapshot, folder: str, keys: Collect
             uses[key] -= 1
             if uses[key]:
                 source = shutil.copyfile(source, os.path.join(stage, "copy"))
-            os.chmod(source, mode)
+            os.chmod(source, mode & 0o777)
             os.utime(source, ns=(mtime, mtime))
             os.makedirs(os.path.dirname(target), exist_ok=True)
             os.rename(source, target)
+
+
+def unpack(session: Session, snapshot: store.Snapshot, folder: str) -> None:
+    """All of it, with links and empty folders, into a new or an empty folder. A failure leaves nothing there."""
+    is_new = not os.path.exists(folder)
+    os.makedirs(folder, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=folder) as stage:
+            for path in snapshot["folders"]:
+                os.makedirs(os.path.join(stage, path), exist_ok=True)
+            write(session, snapshot, stage)
+            for path, target in snapshot["links"]:
+                os.symlink(target, os.path.join(stage, path))
+            for name in os.listdir(stage):
+                os.rename(os.path.join(stage, name), os.path.join(folder, name))
+    except BaseException:
+        if is_new and not os.listdir(folder):
+            os.rmdir(folder)
+        raise
 
 
 def bring(session: Session, files: Mapping[str, tuple[str, int]], folder: str) -> None:

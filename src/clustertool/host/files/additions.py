@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import stat
-from typing import Container, Dict, Iterator, Optional, Tuple
+from typing import Container, Dict, Iterator, Optional, Set, Tuple
 
 from ..state.schema import Member
 from ..system.shapes import List, TypedDict
@@ -85,9 +85,13 @@ def tree_of(top: str, most: int) -> Optional[List[Tuple[str, bool]]]:
     return found
 
 
+def sent(member: Member, snapshot: Snapshot) -> Set[str]:
+    """The paths that a job gets from the frozen code."""
+    return {*snapshot["folders"], *store.contents(snapshot)} - set(linked_whole(member, snapshot))
+
+
 def surprises(member: Member, snapshot: Snapshot) -> Surprises:
-    sent = {*snapshot["folders"], *store.contents(snapshot)}
-    chosen = choose(member, snapshot, sent - set(linked_whole(member, snapshot)))
+    chosen = choose(member, snapshot, sent(member, snapshot))
     linked = (path for path in chosen if chosen[path] != COPY)
     return {
         "shared": sorted(path for path in linked if _WEIGHTS.fullmatch(path) or OUTPUT_FOLDER.fullmatch(path)),

@@ -12,6 +12,7 @@ from .command import as_bash
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 CODE = os.path.dirname(_PACKAGE)
+PROBE = os.path.join(_PACKAGE, "probe")
 
 # The project's own modules must not stand in for those that the sampler imports.
 _SAMPLER = (
@@ -60,7 +61,7 @@ def script(login: Login, work: str, roots: List[str], variables: Dict[str, str])
 
 
 def probe() -> str:
-    return '[ "$CT_PROBE" = 0 ] || ' + _put_first(os.path.join(_PACKAGE, "probe"))
+    return '[ "$CT_PROBE" = 0 ] || ' + _put_first(PROBE)
 
 
 def command_line(

@@ -34,6 +34,7 @@ def install() -> None:
     except Exception:
         pass
     _run_other_sitecustomize()
+    _note_packages()
     if "CT_DEBUG" in os.environ:
         _debugging("at_start")
 
@@ -53,6 +54,14 @@ def _check_devices() -> None:
         held, now = (set(os.environ[name].split(",")) for name in ("CT_HELD_GPUS", "CUDA_VISIBLE_DEVICES"))
         if any(one.strip().isdecimal() and one.strip() not in held for one in now):
             tell("devices", 1)
+    except Exception:
+        pass
+
+
+def _note_packages() -> None:
+    try:
+        path = os.environ["CT_PACKAGES_FILE"]
+        __import__(__name__ + ".packages", fromlist=["note"]).note(path)
     except Exception:
         pass
 
