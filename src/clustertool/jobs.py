@@ -6,14 +6,14 @@ Each method imports what only it needs, since imports are a third of what a warm
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import Error, HostError, UsageError, Vacant
+from .host.job.brief import Brief
 from .hosts import Hosts, Progress
 from .queue import lookup
 from .queue.fleet import Fleet
-from .queue.gangs import Starter
 from .queue.job import Job, Receipt, Spec
 from .queue.survey import Survey
 from .queue.work import Target
@@ -26,17 +26,23 @@ if TYPE_CHECKING:
     from .host.debug.stacks import Stack
     from .host.why.facts import Why
     from .queue.cleaning import Cleaned
-    from .queue.control import Retried
+    from .queue.comparison import Diff
     from .queue.fetching import Fetched
+    from .queue.origin import CheckedOut
+    from .queue.parcel import Parcel
     from .queue.screens import Screens
 
 
 class Listing(NamedTuple):
-    """What the hosts said. `troubles` are messages about those that did not answer, and unreadable records."""
+    """What the hosts said. `troubles` are messages about those that did not answer, and unreadable records.
+
+    A listing without details may have `briefs` in place of the targets of ended jobs.
+    """
 
     targets: list[Target]
     unreachable: list[str]
     troubles: list[str]
+    briefs: Sequence[Brief] = ()
 
     def jobs(self) -> list[Job]:
         return list({job.id: job for target in self.targets for job in target.jobs()}.values())
@@ -52,8 +58,10 @@ class Jobs:
     def __init__(self, hosts: Hosts) -> None:
         self._hosts, self._fleet = hosts, hosts.fleet
 
-    def queue(self, spec: Spec, dry_run: bool = False, within: Fleet | None = None) -> Receipt:
-        """Returns once the hosts have stored the work. `within` is a part of the fleet."""
+    def queue(
+        self, spec: Spec, dry_run: bool = False, within: Fleet | None = None, frozen: "Parcel | None" = None
+    ) -> Receipt:
+        """Returns once the hosts have stored the work. `within` is a part of the fleet, and `frozen` earlier code."""
         parent, chosen = None, within or self._fleet
         if spec.after:
             fleet = self._fleet.widened()
@@ -69,7 +77,7 @@ class Jobs:
             from .slurm.submission import SlurmSubmission
 
             kind = SlurmSubmission
-        submission = kind(chosen, spec, self._hosts.folder, parent)
+        submission = kind(chosen, spec, frozen.project if frozen else self._hosts.folder, parent, frozen)
         receipt = submission.preview() if dry_run else submission.send()
         if receipt.id and receipt.nodes > 1 and not chosen.uses_slurm:
             self._start_gang(receipt.id, spec)
@@ -139,7 +147,7 @@ class Jobs:
         ids: list[str],
         everything: bool = False,
         details: bool = True,
-        early: Callable[[list[Target]], None] | None = None,
+        early: Callable[[Listing], None] | None = None,
     ) -> Listing:
         """With no ids: waiting, running and recent work. Without `details`, a sweep's jobs are only counted.
 
@@ -151,13 +159,13 @@ class Jobs:
 
         def show_early(survey: Survey) -> None:
             if early:
-                early(targets(survey))
+                early(Listing(targets(survey), [], [], survey.briefs()))
 
         if ids:
             return self.listing(*lookup.find(self._fleet, ids))
         select: Select = {"scope": "all" if everything else "recent"}
-        survey = lookup.look(self._fleet, select, rows=details, early=show_early)
-        return self.listing(survey, targets(survey))
+        survey = lookup.look(self._fleet, select, rows=details, early=show_early, briefly=not details)
+        return self.listing(survey, targets(survey))._replace(briefs=survey.briefs())
 
     def await_ends(
         self, ids: list[str], timeout: float | None = None, progress: Callable[[list[Target]], None] = lambda _: None
@@ -218,22 +226,21 @@ class Jobs:
         control.stop(survey, alive if self._fleet.is_narrowed else found, grace)
         return self.listing(survey, lookup.look_again(survey, alive))
 
-    def retry(self, reference: str, dry_run: bool = False) -> tuple["Retried", Listing]:
-        """Queue the failed and lost jobs again, and release the hosts that were held back."""
-        from .queue import control, drift
+    def diff(
+        self, reference: str, other: str | None, attempt: int | None, other_attempt: int | None
+    ) -> tuple["Diff", list[str]]:
+        """Also returns the failures that kept something from being compared."""
+        from .queue import comparison
 
-        survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
-        failed = [job.id for job in target.jobs() if job.state in ("failed", "lost")]
-        if failed and not target.is_in_place and (text := drift.describe(survey, target.work, self._hosts.folder)):
-            self._fleet.notify(text)
-        if dry_run:
-            return control.Retried(failed, list(target.work.holds()), []), self.listing(survey, [target])
-        retried = control.retry(survey, target)
-        # This also wakes the other hosts that share a state folder.
-        targets = lookup.look_again(survey, [target])
-        if Starter().advance([targets[0].work], survey.answered()):
-            targets = lookup.look_again(survey, targets)
-        return retried, self.listing(survey, targets)
+        references = [reference, other or reference] if other or other_attempt else [reference]
+        survey, targets = lookup.find(self._fleet, references, revive=False, mend=False)
+        return comparison.of(survey, list(zip(targets, [attempt, other_attempt], strict=False)), self._hosts.folder)
+
+    def checkout(self, reference: str, folder: str, attempt: int | None, dry_run: bool) -> "CheckedOut":
+        from .queue import origin
+
+        survey, [target] = lookup.find(self._fleet, [reference], revive=False, mend=False)
+        return origin.check_out(survey, target, attempt, folder, dry_run)
 
     def fetch(self, reference: str, folder: str | None = None, dry_run: bool = False) -> tuple["Fetched", Listing]:
         from .queue.fetching import fetch

@@ -4,9 +4,10 @@ import functools
 import time
 from collections import Counter
 
+from ..host.job.brief import Brief
 from ..jobs import Listing
 from ..queue.job import Job
-from ..queue.work import EARLY
+from ..queue.work import EARLY, Target
 from .console import note, print_json
 from .table import span
 
@@ -35,11 +36,17 @@ def tally(counts: Counter[str]) -> str:
     return ", ".join(f"{counts[state]:,} {state}" for state in _STATES if counts[state])
 
 
+def counts_text(target: Target) -> str:
+    """A diverged job is among the others too."""
+    diverged = target.diverged()
+    return tally(target.details()) + f" ({diverged:,} diverged)" * bool(diverged)
+
+
 def state_text(job: Job) -> str:
     return EARLY if job.stopped_early else job.state
 
 
-def run_time(job: Job) -> str:
+def run_time(job: Job | Brief) -> str:
     return "" if job.seconds is None else span(job.seconds)
 
 

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ..errors import Error, HostError, UsageError
+from ..host.state.schema import Changes
 from ..remote import calls, fanout
 from ..remote.session import Session
 from .repair import session_per_folder
@@ -75,19 +76,28 @@ def stop(survey: Survey, targets: list[Target], grace: float) -> None:
         targets = watch.poll()
 
 
-def retry(survey: Survey, target: Target) -> Retried:
+def retry(
+    survey: Survey,
+    target: Target,
+    stopped: bool = False,
+    changes: Changes | None = None,
+    leaving: Mapping[str, list[str]] = {},
+) -> Retried:
+    """`leaving` has the state folders whose jobs are to move, each with those that take them."""
     work = target.work
     after = work.request["after"]
     if after and not all(view["parent_succeeded"] for view in work.views.values()):
         survey.ask([*survey.answered(), *survey.fleet.likely([after["batch"]])], {"ids": [after["batch"]]})
         if after["batch"] not in survey.works() and not survey.errors:
             raise UsageError(f"{work.id} waits for {after['id']}, which has been cleaned. Submit it again")
-    by_folder = session_per_folder(work, survey.answered())
     done, errors = fanout.each(
-        by_folder.values(), lambda one: one.call(calls.control.retry, batch_id=work.id, jobs=target.numbers)
+        session_per_folder(work, survey.answered()).values(),
+        lambda one: one.call(
+            calls.retrying.retry, work.id, target.numbers, stopped, changes or {}, leaving.get(one.folder, [])
+        ),
     )
-    if len(work.views) > 1 and any("unused_slots" in view for view in work.views.values()):
-        # The jobs may be where no -r slot is any more, and only the laptop can mend that.
+    if leaving or (len(work.views) > 1 and any("unused_slots" in view for view in work.views.values())):
+        # The jobs may be on their way, or where no -r slot is any more, and only the laptop can mend that.
         watch = Watch(survey, [target])
         for _ in range(_ROUNDS_TO_BALANCE):
             watch.poll()

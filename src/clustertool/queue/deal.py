@@ -62,16 +62,16 @@ def deal(count: int, max_running: int | None, offers: Mapping[str, Offer]) -> tu
             working = [folder for folder in offers if weights[folder]]
             weights = {min(working, key=lambda folder: (offers[folder].backlog + 1) / weights[folder]): 1}
     if max_running is None or max_running >= count:
-        return _as_ranges(apportion(count, weights)), None
+        return as_ranges(apportion(count, weights)), None
     slots = apportion(max_running, weights)
-    return _as_ranges(apportion(count, slots)), _as_ranges(slots)
+    return as_ranges(apportion(count, slots)), as_ranges(slots)
 
 
 def deal_fixed(folders: Sequence[str], max_running: int | None) -> tuple[Ranges, Ranges | None]:
     """For jobs that each belong in one folder. Those of a folder must be neighbours."""
     counts = Counter(folders)
     is_limited = max_running is not None and max_running < len(folders)
-    return _as_ranges(counts), _as_ranges(apportion(max_running or 0, counts)) if is_limited else None
+    return as_ranges(counts), as_ranges(apportion(max_running or 0, counts)) if is_limited else None
 
 
 def apportion(total: int, weights: Mapping[str, int]) -> dict[str, int]:
@@ -122,8 +122,8 @@ def _jobs_to_move(taker: Queue, giver: Queue) -> int:
     return min(surplus, max(taker.startable - taker.waiting, min(fair, _LARGEST_MOVE)))
 
 
-def _as_ranges(shares: Mapping[str, int]) -> Ranges:
-    ranges, start = {}, 1
+def as_ranges(shares: Mapping[str, int], start: int = 1) -> Ranges:
+    ranges = {}
     for name, share in shares.items():
         if share:
             ranges[name] = (start, start + share)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from ..config.load import Config, Host
-from ..config.selection import select
+from ..config.selection import Selection, Targets, select
 from ..errors import UsageError
 from ..host.state.records import FORMAT
 from ..host.system import shapes
@@ -63,6 +63,7 @@ class Fleet:
     ) -> None:
         """`hosts` is the text of -m. With it, no others are to be asked. `uses_slurm` is -s."""
         self.config, self.uses_slurm, self.is_narrowed = config, uses_slurm, hosts is not None
+        self._choice = hosts
         self.selection, self.targets = select(config, hosts)
         if uses_slurm and not config.slurm:
             raise UsageError(
@@ -98,8 +99,24 @@ class Fleet:
 
         wider = copy.copy(self)
         wider.selection, wider.targets = select(self.config, None)
+        wider.selection |= dict.fromkeys(self.selection)
         wider.is_narrowed = wider._names_targets = False
         return wider
+
+    def aimed(self, selection: Selection, targets: Targets) -> "Fleet":
+        """The same sessions, with these SSH hosts chosen, or else these Slurm targets."""
+        import copy
+
+        part = copy.copy(self)
+        part.selection, part.targets = selection, targets
+        part.uses_slurm = part._names_targets = bool(targets)
+        return part
+
+    def under(self, config: Config) -> "Fleet":
+        """The same sessions and the same -m, with another project's config."""
+        other = Fleet(config, self._choice, self.uses_slurm, self._notify, self.trace)
+        other._sessions, other._said = self._sessions, self._said
+        return other
 
     def places(self) -> list[str | None]:
         """The chosen Slurm targets, and None if SSH hosts are chosen."""
@@ -107,13 +124,7 @@ class Fleet:
 
     def only(self, place: str | None) -> "Fleet":
         """The same sessions, with only one of `places` chosen."""
-        import copy
-
-        part = copy.copy(self)
-        part.uses_slurm = part._names_targets = place is not None
-        part.targets = {place: self.targets[place]} if place else {}
-        part.selection = {name: gpus for name, gpus in self.selection.items() if not place}
-        return part
+        return self.aimed({}, {place: self.targets[place]}) if place else self.aimed(dict(self.selection), {})
 
     def named(self) -> list[Host]:
         """The SSH hosts, and the Slurm targets that -s or -m asks for. Of two with one name, the target."""

@@ -59,6 +59,7 @@ class Spec(NamedTuple):
     tools: Sequence["Tool"] = ()
     description: str | None = None
     env_names: Sequence[str] = ()
+    is_one_trial: bool = False  # Its space has one point, and it is no sweep.
 
 
 class SlurmReceipt(TypedDict, total=False):

@@ -27,12 +27,13 @@ def look(
     rows: bool = False,
     deadline: float = math.inf,
     early: Callable[[Survey], None] | None = None,
+    briefly: bool = False,
 ) -> Survey:
-    """Without `revive`, no job is set going. Without `mend`, nothing at all is changed."""
+    """Without `revive`, no job is set going. Without `mend`, nothing at all is changed. `briefly` allows `Brief`s."""
     survey = Survey(fleet, early)
 
     def ask(sessions: list[Session], select: "Select") -> None:
-        survey.ask(sessions, select, deadline=deadline, rows=rows, revive=revive and mend)
+        survey.ask(sessions, select, deadline=deadline, rows=rows, revive=revive and mend, briefly=briefly)
 
     references = select.get("references")
     sessions = fleet.likely(references) if references else fleet.everywhere()
@@ -52,7 +53,7 @@ def look(
         ask(others, select)
     waiting = [work.request["after"] for work in survey.works().values() if work.counts()["queued"]]
     parents = sorted({after["batch"] for after in waiting if after and not after["is_here"]})
-    if references and parents:
+    if parents and (references or survey.briefs()):
         ask([*fleet.likely(parents), *fleet.watched()], {"ids": parents})
     if mend and repair(survey.works(), survey.answered(), start=revive):
         ask(survey.answered(), {"ids": list(survey.works())})

@@ -23,10 +23,21 @@ def repair(works: dict[str, Work], reachable: list[Session], start: bool = True)
                 if work.deal and not view["deal"] and folder in work.folders():
                     session.call(calls.intake.commit, batch_id=work.id, deal=work.deal, start=start)
                     changed = True
+                elif view["deal"] and (
+                    view["request"]["count"] < work.count or view["deal"]["members"] != work.members
+                ):
+                    catch_up(work, session, start)
+                    changed = True
                 changed |= deliver(work, session, view["undelivered"], by_folder, start)
                 if start and view.get("parent_succeeded") is False and view["counts"].get("queued"):
                     changed |= _pass_on_verdict(work, session, works)
     return changed
+
+
+def catch_up(work: Work, session: Session, start: bool) -> None:
+    """Tell a folder of the work's extensions, and of the hosts that have joined it."""
+    extensions, members = work.request["extensions"], list(work.members.values())
+    session.call(calls.amending.catch_up, batch_id=work.id, extensions=extensions, members=members, start=start)
 
 
 def session_per_folder(work: Work, reachable: list[Session]) -> dict[str, Session]:

@@ -1,15 +1,16 @@
 """The two records that describe new work: the request, and the deal that says who has which jobs."""
 
 import os
+import re
 import time
 from collections.abc import Iterable
 
-from ..host.state.schema import Address, Command, Deal, Git, Need, Request, Tool
+from ..host.state.schema import Address, Command, Deal, Git, Need, Request, SlurmRequest, Tool
 from ..remote import bootstrap
 from ..remote.session import Session
 from ..sync.snapshot import Snapshot
 from .deal import Ranges
-from .job import Spec
+from .job import SlurmOptions, Spec
 
 # No letters that look like digits, and none first that could make an id look like a number.
 _LETTERS = "abcdfghjkmnpqrstuvwxyz"
@@ -30,11 +31,12 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
     """`need` is kept, not copied, so the caller may still settle it."""
     files = snapshot.record["files"] if snapshot else []
     random = os.urandom(8)
+    has_trials = (spec.space and not spec.is_one_trial) or spec.wandb or "lines" in spec.command
     return Request(
         id=_LETTERS[random[0] % len(_LETTERS)] + "".join(SYMBOLS[byte % len(SYMBOLS)] for byte in random[1:]),
         name=spec.name or _default_name(spec.command),
         count=spec.total,
-        is_sweep=spec.space is not None or spec.wandb is not None or "lines" in spec.command or spec.total > 1,
+        is_sweep=bool(has_trials) or spec.total > 1,
         submitted_at=time.time(),
         code=bootstrap.bundle()[0],
         snapshot=snapshot.name if snapshot else None,
@@ -54,7 +56,7 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
         retries=spec.retries,
         env=dict(spec.env),
         defaults=dict(spec.defaults),
-        tools={tool.name.partition("-")[0]: Tool(name=tool.name, python=list(tool.python)) for tool in spec.tools},
+        tools=tools_of(spec),
         wandb=spec.wandb,
         debug=spec.debug,
         console=spec.console,
@@ -64,6 +66,52 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
         screen=None,
         ranks=None,
         slurm=None,
+    )
+
+
+def tools_of(spec: Spec) -> dict[str, Tool]:
+    return {tool.name.partition("-")[0]: Tool(name=tool.name, python=list(tool.python)) for tool in spec.tools}
+
+
+def spec_of(request: Request) -> Spec:
+    """What would ask for one such job again."""
+    need, ranks = request["need"], request["ranks"]
+    count = ranks["count"] if ranks else None
+    return Spec(
+        command=request["command"],
+        name=request["name"],
+        description=request["description"],
+        space=request["space"],
+        metric=request["metric"],
+        gpus=min(1, need["gpus"]) if count else need["gpus"],
+        per_gpu=need["per_gpu"],
+        force_gpus=need["force_gpus"],
+        gpu_memory_gb=need["gpu_memory_gb"],
+        gpu_types=need["gpu_types"],
+        ranks=count,
+        nodes=ranks["nodes"] if ranks and ranks["is_even"] else None,
+        time_limit=request["time_limit"],
+        retries=request["retries"],
+        env=request["env"],
+        env_names=request["env_names"],
+        defaults=request["defaults"],
+        wandb=request["wandb"],
+        slurm=_slurm_options(request["slurm"], need["gpus"]) if request["slurm"] else SlurmOptions(),
+    )
+
+
+def _slurm_options(slurm: SlurmRequest, gpus: int) -> SlurmOptions:
+    """From sbatch's flags, as slurm/plan.py wrote them."""
+    flags = dict(word.partition("=")[::2] for word in slurm["flags"])
+    tasks = int(flags["--ntasks-per-node"])
+    share, cpus, memory = max(tasks, gpus), flags.get("--cpus-per-task", ""), flags.get("--mem", "")
+    return SlurmOptions(
+        partitions=flags["--partition"].split(",") if flags.get("--partition") else (),
+        excluded=re.findall(r"(?:[^,\[]|\[[^\]]*\])+", flags.get("--exclude", "")),
+        cpus_per_gpu=-(-int(cpus) * tasks // share) if cpus.isdecimal() else None,
+        memory_gb=int(memory[:-1]) / 1024 / share if re.fullmatch(r"[1-9]\d*M", memory) else None,
+        signal=(slurm["signal"][0], slurm["signal"][1]) if slurm["signal"] else None,
+        requeues=slurm["requeues"],
     )
 
 

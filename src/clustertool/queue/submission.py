@@ -2,58 +2,52 @@
 
 import contextlib
 import os
-import threading
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..errors import Error, HostError, UsageError
 from ..host.state.schema import After, Deal, Request
+from ..host.system.settings import Settings
 from ..remote import calls, fanout
 from ..remote.session import Session
-from ..sync import mirror, snapshot, tree, upload
-from ..sync.git import state_of
-from ..sync.origins import Origins
+from ..sync import tree
 from . import advice, named, requests
 from .deal import Offer, deal, deal_fixed
 from .fleet import Fleet
 from .job import Receipt, Spec
+from .parcel import Parcel
 from .placement import Candidate, Placement
 from .work import Target
 
 if TYPE_CHECKING:
-    from ..host.calls.intake import NewMember, Staged
+    from ..host.calls.intake import Staged
+    from ..sync.tools import Tool
 
 
 class Submission:
     placement_type = Placement
 
-    def __init__(self, fleet: Fleet, spec: Spec, project: str, parent: Target | None) -> None:
-        tree.check_not_home(project)
+    def __init__(
+        self, fleet: Fleet, spec: Spec, project: str, parent: Target | None, frozen: Parcel | None = None
+    ) -> None:
+        """`frozen` is an earlier job's code, in place of the project as it is now."""
         self._fleet, self._spec, self._project = fleet, spec, project
         sessions = self._sessions()
         self._after = self._dependency(parent) if parent else None
         if parent and self._after:
             sessions = self._near_parent(sessions, parent, self._after)
-        has_nothing_to_send = spec.in_place and all(session.host.is_local for session in sessions)
-        words, sync = named.words_of(spec), fleet.config.sync
-        implied = named.implied_by(words, project)
-        self._tree = (
-            None
-            if has_nothing_to_send
-            else tree.scan(project, sync, has_limits=True, named=None if spec.in_place else words + implied)
-        )
-        self._named = named.Named(words, implied, self._tree, spec.in_place, sync.extra) if self._tree else None
+        is_all_local = all(session.host.is_local for session in sessions)
+        words = named.words_of(spec)
+        self._named: named.Named | None = None
+        self._parcel = parcel = frozen or self._scan(words, is_all_local)
+        self._tree = parcel.tree
         self._places = {one: one.host.place_of(project) for one in sessions}
         self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
-        self._snapshot = None if spec.in_place or not self._tree else snapshot.take(self._tree, fleet.config.sync)
-        self._deleted = self._tree.once_tracked() if self._tree and self._snapshot else []
-        git = self._tree.git_state() if self._tree else state_of(project)
-        self._request = requests.new(spec, self._placement.need, project, self._snapshot, git)
+        parcel.pack(fleet.config.sync, spec.in_place, is_all_local)
+        git = parcel.git
+        self._request = requests.new(spec, self._placement.need, project, parcel.snapshot, git)
         self._request["after"] = self._after
         self._name = self._request["name"]
-        is_all_local = all(session.host.is_local for session in sessions)
-        self._copies = [] if is_all_local else mirror.extras(project, fleet.config.sync, fleet.notify)
-        if self._tree and spec.in_place:
-            self._copies.append(mirror.Source(self._tree, deletes=True, gathered=Origins(project)))
         self._candidates = self._placement.candidates()
         self._request["ranks"] = self._placement.ranks
         differing = {path for found in list(self._placement.differing.values()) for path in found}
@@ -63,11 +57,18 @@ class Submission:
             offers = [candidate.offer for candidate in self._candidates]
             total = sum(offer.spare for offer in offers) or sum(offer.capacity for offer in offers) or 1
             self._spec, self._request["count"] = spec._replace(total=total), total
-        for text in self._tree.remarks(not is_all_local) if self._tree else []:
-            fleet.notify(text)
         for text in advice.on_scripts(spec, words, project, fleet.uses_slurm):
             fleet.notify(text)
-        self._locks = {candidate.session.folder: threading.Lock() for candidate in self._candidates}
+
+    def _scan(self, words: list[str], is_all_local: bool) -> Parcel:
+        project, in_place, sync = self._project, self._spec.in_place, self._fleet.config.sync
+        tree.check_not_home(project)
+        if in_place and is_all_local:
+            return Parcel(self._fleet, project, None)
+        implied = named.implied_by(words, project)
+        files = tree.scan(project, sync, has_limits=True, named=None if in_place else words + implied)
+        self._named = named.Named(words, implied, files, in_place, sync.extra)
+        return Parcel(self._fleet, project, files)
 
     def preview(self) -> Receipt:
         chosen = self._worth_staging(self._candidates)
@@ -161,29 +162,7 @@ class Submission:
         raise Error("; ".join(map(str, failures)) + ". Nothing was started")
 
     def _stage(self, session: Session, request: Request) -> "Staged":
-        host, deleted = session.host, self._deleted
-        carrier = self._fleet.session(self._fleet.config.carrier(host))
-        with self._locks[session.folder]:  # Of the hosts that share a home, the first gets the files.
-            if self._snapshot and self._tree:
-                deleted = deleted + self._tree.gone(
-                    upload.freeze(session, carrier, self._snapshot, self._places[session])
-                )
-            for tool in self._spec.tools:
-                tool.bring(session)
-            for source in [] if host.is_local else self._copies:
-                copied = source.update(carrier, host.place_of(source.tree.root))
-                for remark in copied.remarks():
-                    self._fleet.notify(f"{host.name}: {remark}")
-                if problem := copied.problem():
-                    raise HostError(host.name, problem)
-        member: NewMember = {
-            "name": host.name,
-            "project": self._places[session],
-            "is_laptop": host.is_local,
-            "settings": self._placement.settings(session),
-            "deleted": sorted(set(deleted)),
-        }
-        return session.call(calls.intake.stage, request=request, member=member)
+        return stage(session, request, self._parcel, self._placement.settings(session), self._spec.tools)
 
     def _deal(self, candidates: list[Candidate]) -> Deal:
         spec, sessions = self._spec, [candidate.session for candidate in candidates]
@@ -225,7 +204,7 @@ class Submission:
         absent = {}
         for session, _, _, paths in candidates:
             settings = self._placement.settings(session)
-            covered = {os.path.relpath(source.tree.root, self._project) + "/" for source in self._copies}
+            covered = {os.path.relpath(source.tree.root, self._project) + "/" for source in self._parcel.copies}
             covered |= (
                 {".venv/"}
                 if settings["prepare"] or settings["python"] or settings["prefix_command"] or settings["modules"]
@@ -238,6 +217,22 @@ class Submission:
             for candidate in candidates:
                 if candidate.shortage and candidate.session.folder in dealt["jobs"]:
                     self._fleet.notify(f"{candidate.session.host.name}: {candidate.shortage}")
+
+
+def stage(session: Session, request: Request, parcel: Parcel, settings: Settings, tools: "Sequence[Tool]") -> "Staged":
+    host, place = session.host, session.host.place_of(parcel.project)
+    deleted = parcel.send(session, place, [tool.bring for tool in tools])
+    return session.call(
+        calls.intake.stage,
+        request=request,
+        member={
+            "name": host.name,
+            "project": place,
+            "is_laptop": host.is_local,
+            "settings": settings,
+            "deleted": deleted,
+        },
+    )
 
 
 def _offers(candidates: list[Candidate]) -> dict[str, Offer]:

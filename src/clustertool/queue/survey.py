@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypedDict
 
 from ..errors import Error, HostError, Unreachable, UsageError, Vacant
+from ..host.job.brief import Brief
 from ..host.state.schema import Address, View
 from ..remote import calls
 from ..remote.fanout import Tasks
@@ -30,6 +31,7 @@ class Asking(TypedDict, total=False):
     rows: bool | dict[str, list[int]]
     room: list[str] | None
     revive: bool
+    briefly: bool
 
 
 class Survey:
@@ -43,6 +45,7 @@ class Survey:
         self.problems: list[str] = []
         # None stands for a batch that the host was asked for by id, and lacks.
         self._views: dict[Session, dict[str, View | None]] = {}
+        self._briefs: dict[str, Brief] = {}
         self._works: dict[tuple[object, ...], dict[str, Work]] = {}
 
     def ask(
@@ -104,7 +107,10 @@ class Survey:
         if bug := reply.get("bug"):
             self.fleet.notify(f"{session.host.name}: {bug}")
         for view in [*reply["batches"], *json.loads(reply.get("payload", b"[]"))]:
-            views[view.get("unreadable") or view["request"]["id"]] = view
+            if isinstance(view, list):
+                self._briefs[view[0]] = Brief(*view)
+            else:
+                views[view.get("unreadable") or view["request"]["id"]] = view
         self.problems += [f"{session.host.name}: {problem}" for problem in reply["problems"]]
         self.problems = list(dict.fromkeys(self.problems))
 
@@ -123,6 +129,11 @@ class Survey:
         if key not in self._works:
             self._works[key] = self._piece_together(staged)
         return self._works[key]
+
+    def briefs(self) -> list[Brief]:
+        """Of the jobs that are not among `works`."""
+        works = self.works()
+        return [brief for brief in self._briefs.values() if brief.id not in works]
 
     def _piece_together(self, staged: bool) -> dict[str, Work]:
         seen = [(session, view) for session, views in self._views.items() for view in views.values() if view]

@@ -44,7 +44,7 @@ class Watch:
         for target in targets:
             self._rows.setdefault(target.work.id, []).extend(target.numbers or ([] if target.is_sweep else [1]))
             if (after := target.work.request["after"]) and after["batch"] in self.works:
-                self._rows.setdefault(after["batch"], []).append(after["jobs"][0])
+                self._rows.setdefault(after["batch"], [])
         self._sessions = list(dict.fromkeys(one for key in self._rows for one in survey.members(self.works[key])))
         self._tasks: Tasks[Session, Status] = Tasks()
         self._not_before: dict[Session, float] = {}
@@ -100,7 +100,11 @@ class Watch:
         return target.work.id not in self.survey.works()
 
     def _question(self, room: list[str]) -> Callable[[Session], "Status"]:
-        ids, rows, revive = list(self._rows), self._rows, self._steer
+        ids, rows, revive = list(self._rows), dict(self._rows), self._steer
+        for after in filter(None, (target.work.request["after"] for target in self.targets)):
+            awaited = range(*after["jobs"])
+            if after["batch"] in rows and len(awaited) < self.works[after["batch"]].count:  # Else its counts tell.
+                rows[after["batch"]] = [*rows[after["batch"]], *awaited]
         return lambda session: session.call(calls.report.status, {"ids": ids}, rows=rows, room=room, revive=revive)
 
     def _take_in(self, session: Session, reply: "Status | HostError") -> None:

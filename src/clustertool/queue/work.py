@@ -136,7 +136,8 @@ class Work:
             bare = Row(job=number, turn=0, state="queued", attempt=row["attempt"], retries=0)
             return row["to"], {**bare, "changes": row.get("changes", {})}
         folder = next((name for name, (low, end) in self._shares if low <= number < end), "")
-        return folder, Row(job=number, turn=0, state="queued", attempt=1, retries=0)
+        changes = plan.first_changes(self.request, number)
+        return folder, Row(job=number, turn=0, state="queued", attempt=1, retries=0, changes=changes)
 
     def request_of(self, number: int) -> Summary:
         """With the job's own command, and what `retry` has changed."""

@@ -24,10 +24,10 @@ class Sent(NamedTuple):
     growing: list[str]
 
 
-def freeze(session: Session, carrier: Session, snapshot: "Snapshot", project: str) -> list[str]:
-    """Store the snapshot in the session's state folder. The files that it lacks travel through `carrier`.
+def offer(session: Session, carrier: Session, snapshot: "Snapshot", project: str) -> tuple[set[str], list[str]]:
+    """Store the snapshot's record in the session's state folder. The files that it lacks go through `carrier`.
 
-    Returns the other files that ct once copied to the host's project folder.
+    Returns their keys, and the other files that ct once copied to the host's project folder.
     """
     reply = session.call(calls.intake.offer, name=snapshot.name, snapshot=snapshot.record, project=project)
     missing = set(reply["missing"])
@@ -38,11 +38,14 @@ def freeze(session: Session, carrier: Session, snapshot: "Snapshot", project: st
                 f'its data transfer node {carrier.host.name} does not see the same "state_dir". Choose one that does'
             )
             raise HostError(session.host.name, problem)
-    wanted = {key: (path, size) for path, key, size, _, _ in snapshot.record["files"] if key in missing}
+    return missing, reply["copied"]
+
+
+def freeze(carrier: Session, snapshot: "Snapshot", keys: set[str]) -> None:
+    wanted = {key: (path, size) for path, key, size, _, _ in snapshot.record["files"] if key in keys}
     files = [(path, size, Destination(key=key, name=path)) for key, (path, size) in wanted.items()]
     for path, problem in send(carrier, snapshot.root, files, None).missed.items():
         raise UsageError(f"cannot read {path}: {problem}. Mend that, or list it in .gitignore")
-    return reply["copied"]
 
 
 def send(session: Session, root: str, files: list[tuple[str, int, Destination]], progress: Progress | None) -> Sent:

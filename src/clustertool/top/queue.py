@@ -136,7 +136,8 @@ class Queue(Lines):
 
 
 def tally(target: Target) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in sorted(target.details().items(), key=_order) if count)
+    counts = (f"{count:,} {state}" for state, count in sorted(target.details().items(), key=_order) if count)
+    return ", ".join(counts) + f" ({target.diverged():,} diverged)" * bool(target.diverged())
 
 
 def _order(item: tuple[str, int]) -> int:
@@ -150,14 +151,14 @@ def _cell(text: str, width: int) -> str:
 
 def _detail(target: Target, job: Job) -> str:
     """For a trial, the parameters that vary, and the sweep's metric."""
-    space = target.work.request["space"]
-    parameters = space["parameters"] if space else []
+    request = target.work.request
+    parameters = request["space"]["parameters"] if request["space"] and not request["extensions"] else []
     fixed = tuple(".".join(one["path"]) + "." for one in parameters if choices(one) == 1)
     pairs = [(name, value) for name, value in flat(job.params).items() if not f"{name}.".startswith(fixed)]
     metric, _ = target.metric
     pairs += [(metric, job.metrics[metric])] if metric in job.metrics else []
     what = " ".join(f"{name}={short(value)}" for name, value in pairs) or job.command
-    return f"(attempt {job.attempt}) " * (job.attempt > 1) + what
+    return f"(attempt {job.attempt}) " * (job.attempt > 1) + "(diverged) " * job.diverged + what
 
 
 def _roughly(seconds: float) -> str:

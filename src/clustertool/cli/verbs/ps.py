@@ -1,21 +1,26 @@
+import functools
 import gc
+import os
 import sys
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 from ...cluster import Cluster
+from ...host.job.brief import Brief
+from ...jobs import Listing
 from ...queue.job import Job
 from ...queue.work import Target, Work
 from .. import flags
 from ..console import note, plain
 from ..table import plural, print_table, span
-from ..views import print_jobs_json, report_troubles, run_time, state_text, tally
+from ..views import counts_text, print_jobs_json, report_troubles, run_time, state_text
 
 EXAMPLE = "ct ps grid"
 
-_HEADINGS = ("ID", "NAME", "STATE", "HOST", "GPUS", "AGE", "TIME", "COMMAND")
+_HEADINGS = ("ID", "NAME", "STATE", "HOST", "GPUS", "AGE", "TIME", "PROJECT", "COMMAND")
 _ENDED_SHOWN = 20
 _MOST_TELLING = ("running", "queued", "unknown", "failed", "lost", "stopped", "succeeded")
 
@@ -36,16 +41,22 @@ def run(args: Namespace, cluster: Cluster) -> int:
         else:
             works = {target.work.id: target.work for target in listing.targets}
             held = {job.reason for job in jobs if len(works[job.sweep or job.id].holds()) > 1 and job.state == "queued"}
-            _print(
-                [_job_row(job) for job in jobs],
-                [(job.id, _remark(works[job.sweep or job.id], job)) for job in jobs],
-                held,
-            )
-    elif listing.targets:
-        folded.print(listing.targets)
+            lines = [_job_line(job, _remark(works[job.sweep or job.id], job)) for job in jobs]
+            _print(lines, held)
+    elif listing.targets or listing.briefs:
+        folded.print(listing)
     elif not listing.troubles:
         note("there are no jobs" if args.all else "there are no recent jobs. `ct ps -a` lists older ones")
     return report_troubles(listing)
+
+
+class _Line(NamedTuple):
+    """Notes are long, and often the same for many jobs, so they stand below the table."""
+
+    cells: list[str]
+    submitted_at: float
+    reason: str | None
+    about: tuple[str, str] | None  # The work's id, and its description and variables.
 
 
 class _Folded:
@@ -53,39 +64,37 @@ class _Folded:
 
     def __init__(self, everything: bool) -> None:
         self._everything = everything
-        self._shown: dict[str, Counter[str]] = {}
+        self._shown: dict[str, Counter[str] | None] = {}
 
-    def print(self, targets: list[Target]) -> None:
-        ended = [] if self._everything else [target for target in targets if target.has_ended()]
+    def print(self, listing: Listing) -> None:
+        ended = [] if self._everything else [target for target in listing.targets if target.has_ended()]
         hidden = {target.id for target in sorted(ended, key=lambda target: target.times[1])[:-_ENDED_SHOWN]}
-        rows, reasons, held = [], [], set[str | None]()
-        for target in targets:
-            if target.id not in hidden and self._shown.get(target.id) != target.counts():
+        lines, held = (
+            [_job_line(one, one.reason) for one in listing.briefs if one.id not in self._shown],
+            set[str | None](),
+        )
+        self._shown |= dict.fromkeys(line.cells[0] for line in lines)
+        for target in listing.targets:
+            if target.id not in hidden and self._shown.get(target.id, Counter()) not in (None, target.counts()):
                 self._shown[target.id] = target.counts()
                 jobs = [] if target.is_sweep else target.jobs()
-                rows.append(_job_row(jobs[0]) if jobs else _folded_row(target))
-                reasons.append((target.id, _remark(target.work, jobs[0]) if jobs else target.waiting_reason()))
-                held.update([reasons[-1][1]] if len(target.work.holds()) > 1 else [])
-        if rows:
-            _print(rows, reasons, held)
+                lines.append(_job_line(jobs[0], _remark(target.work, jobs[0])) if jobs else _folded_line(target))
+                held.update([lines[-1].reason] if len(target.work.holds()) > 1 else [])
+        if lines:
+            _print(sorted(lines, key=lambda line: line.submitted_at), held)
             sys.stdout.flush()
-        if rows and hidden:
+        if lines and hidden:
             note(f"{len(hidden)} older ones are not shown. `ct ps -a` lists all")
 
 
-def _job_row(job: Job) -> list[str]:
-    state = state_text(job) + f" (attempt {job.attempt})" * (job.attempt > 1)
-    gpus = ",".join(map(str, job.gpus))
-    return [
-        job.id,
-        job.name,
-        state,
-        f"{job.host}:" * bool(job.node) + ("+".join(job.hosts[:3]) + "+..." * (len(job.hosts) > 3) or job.host or ""),
-        gpus,
-        span(time.time() - job.submitted_at),
-        run_time(job),
-        job.command,
-    ]
+def _job_line(job: Job | Brief, reason: str | None) -> _Line:
+    state, work_id = (state_text(job), job.sweep or job.id) if isinstance(job, Job) else (job.state, job.id)
+    state += ", diverged" * job.diverged + f" (attempt {job.attempt})" * (job.attempt > 1)
+    hosts = "+".join(job.hosts[:3]) + "+..." * (len(job.hosts) > 3) or job.host or ""
+    place = [f"{job.host}:" * bool(job.node) + hosts, ",".join(map(str, job.gpus))]
+    times = [span(time.time() - job.submitted_at), run_time(job)]
+    cells = [job.id, job.name, state, *place, *times, _project(job.project), job.command]
+    return _Line(cells, job.submitted_at, reason, _about(work_id, job.description, job.env_names))
 
 
 def _remark(work: Work, job: Job) -> str | None:
@@ -93,27 +102,37 @@ def _remark(work: Work, job: Job) -> str | None:
     return None if work.ending(job.number) in ("requested", "behind") else job.reason
 
 
-def _folded_row(target: Target) -> list[str]:
-    counts = target.details()
-    state = next(state for state in _MOST_TELLING if state in target.outcomes())
+def _folded_line(target: Target) -> _Line:
+    request, state = target.work.request, next(state for state in _MOST_TELLING if state in target.outcomes())
     hosts = ",".join(target.hosts) if len(target.hosts) <= 3 else plural(len(target.hosts), "host")
-    summary = f"{plural(counts.total(), target.noun)}: {tally(counts)}" if target.is_sweep else ""
-    return [target.id, target.name, state, hosts, "", span(time.time() - target.times[0]), "", summary]
+    summary = f"{plural(target.work.count, target.noun)}: {counts_text(target)}" if target.is_sweep else ""
+    age, project = span(time.time() - target.times[0]), _project(request["project"])
+    about = _about(target.id, request["description"], request["env_names"])
+    cells = [target.id, target.name, state, hosts, "", age, "", project, summary]
+    return _Line(cells, target.times[0], target.waiting_reason(), about)
 
 
-def _print(rows: list[list[str]], reasons: list[tuple[str, str | None]], held: Container[str | None]) -> None:
-    """Reasons are long, and often the same for many jobs, so they stand below the table.
+@functools.cache
+def _project(path: str | None) -> str:
+    return os.path.basename(path or "")
 
-    Those in `held` tell of several hosts that are held back, and get a line for each.
-    """
-    print_table(_HEADINGS, rows)
-    by_reason: dict[str, list[str]] = {}
-    for job_id, reason in reasons:
-        if reason:
-            by_reason.setdefault(reason, []).append(job_id)
-    if by_reason:
+
+def _about(work_id: str, description: str | None, env_names: Sequence[str]) -> tuple[str, str] | None:
+    if not description and not env_names:
+        return None
+    return work_id, "; ".join(filter(None, [description, f"--env {', '.join(env_names)}" if env_names else None]))
+
+
+def _print(lines: list[_Line], held: Container[str | None]) -> None:
+    """The reasons in `held` tell of several hosts that are held back, and get a line for each."""
+    print_table(_HEADINGS, [line.cells for line in lines])
+    abouts = dict.fromkeys(line.about for line in lines if line.about)
+    by_text: dict[str, list[str]] = {}
+    for job_id, text in [*abouts, *((line.cells[0], line.reason) for line in lines if line.reason)]:
+        by_text.setdefault(text, []).append(job_id)
+    if by_text:
         print()
-    for reason, ids in by_reason.items():
+    for text, ids in by_text.items():
         more = f" and {len(ids) - 3:,} more" if len(ids) > 3 else ""
-        for part in reason.split("; ") if reason in held else [reason]:
+        for part in text.split("; ") if text in held else [text]:
             print(plain(f"{', '.join(ids[:3])}{more}: {part}"))

@@ -1,6 +1,7 @@
 from argparse import Namespace
 
 from ...cluster import Cluster
+from ...queue.job import Receipt
 from .. import flags, starting
 
 EXAMPLE = "ct submit -n baseline -t 4h -- python train.py --lr 3e-4"
@@ -18,6 +19,10 @@ def run(args: Namespace, cluster: Cluster) -> int:
     flags.note_unused(args, ["seed"], "`ct submit`: it chooses a sweep's trials. To seed the program, pass that to it")
     receipt = cluster.submit(starting.command(args), dry_run=args.dry_run, **starting.options(args))
     starting.announce(receipt, args, "job")
+    return follow(cluster, receipt, args)
+
+
+def follow(cluster: Cluster, receipt: Receipt, args: Namespace) -> int:
     if not args.wait or receipt.id is None:
         return 0
     from . import logs, wait

@@ -10,7 +10,7 @@ from ...queue.ranking import cautions
 from ...queue.work import Target
 from .. import console, flags
 from ..console import note
-from ..views import print_jobs_json, report_troubles, tally
+from ..views import counts_text, print_jobs_json, report_troubles, tally
 
 EXAMPLE = "ct wait grid --timeout 2h"
 
@@ -51,7 +51,9 @@ def conclude(listing: Listing, warns: bool = True) -> int:
         for text in cautions(target.jobs()) if warns else []:
             note(text)
         if target.is_sweep:
-            note(f"{target.id}: {tally(target.details())}")
+            note(f"{target.id}: {counts_text(target)}")
+        elif target.diverged():
+            note(f"{target.id} diverged: its metric ended as NaN or infinite")
     return 0 if all(target.outcomes() == {"succeeded"} for target in listing.targets) else 1
 
 

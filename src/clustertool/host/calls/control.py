@@ -1,4 +1,4 @@
-"""Stop jobs, and queue them again."""
+"""Stop jobs, and tell them how their parent ended."""
 
 import contextlib
 import time
@@ -10,15 +10,10 @@ from ..job import scheduler
 from ..job.attempt import beacon_name, guests
 from ..state import records
 from ..state.batch import Batch, Gone
-from ..state.schema import Moment, Stop, Ticket
-from ..system import beacons, heartbeat, machine
+from ..state.schema import Stop
+from ..system import beacons, machine
 from ..system.shapes import TypedDict
 from .context import Context
-
-
-class Retried(TypedDict):
-    jobs: List[int]
-    released: List[str]  # The hosts that were held back.
 
 
 class FrozenFiles(TypedDict):
@@ -53,24 +48,6 @@ def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float
         if member and not batch.ledger.waiting():
             frozen.drop_spares(batch, member)
         batch.retire()
-
-
-def retry(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Retried:
-    batch = context.batch(batch_id)
-    ledger = batch.ledger
-    released = [member["name"] for member in batch.members() if admission.hold(batch, member["name"])]
-    rows = [row for job, row in sorted(ledger.rows.items()) if jobs is None or job in jobs]
-    rows = [row for row in rows if row["state"] in ("failed", "lost")]
-    if rows or released:
-        batch.activate()
-        ledger.publish(f"release.{ledger.releases + 1}", Moment(at=time.time()))
-        for row in rows:
-            heartbeat.beat()
-            ticket = Ticket(attempt=row["attempt"] + ("host" in row), retries=batch.request["retries"])
-            ledger.publish(f"{row['job']}.{row['turn'] + 1}.ticket", ticket)
-        records.sync(ledger.folder)
-        context.wake(batch)
-    return {"jobs": [row["job"] for row in rows], "released": released}
 
 
 def frozen_files(context: Context, batch_id: str) -> FrozenFiles:

@@ -138,6 +138,8 @@ def reserve(context: Context, batch_id: str, since: float, count: int, job: int,
 def start(context: Context, batch_id: str, row: Row, gang: Gang, number: int, params: Values) -> bool:
     batch = context.batch(batch_id)
     member, held = _member(context, batch), _held
+    if row["job"] > batch.request["count"]:  # An extension that has not come here yet.
+        return False
     # What is left of its last attempt would write to the same folder.
     if not held or any(one["job"] == row["job"] and one["turn"] < row["turn"] for one in guests(batch)):
         return False

@@ -11,9 +11,11 @@ from typing import List, Tuple
 from ..daemon import admission
 from ..state import records, slots
 from ..state.batch import Batch
+from ..state.records import Refusal
 from ..state.schema import Handover, Moment, MoveClaim, Row, Ticket
 from ..system import heartbeat
 from ..system.shapes import TypedDict
+from . import amending
 from .context import Context
 
 
@@ -50,6 +52,11 @@ def ticket(row: Row) -> Ticket:
 
 def deliver(context: Context, batch_id: str, handovers: List[Handover], start: bool) -> None:
     batch = context.batch(batch_id)
+    jobs = [int(one["name"].partition(".")[0]) for one in handovers if one["is_job"]]
+    if max(jobs, default=0) > batch.request["count"]:
+        raise Refusal(f"{batch_id} has been extended, and this host does not know yet")
+    if any("changes" in one["record"] for one in handovers):
+        amending.take_over(batch)
     batch.activate()
     for handover in handovers:
         heartbeat.beat()

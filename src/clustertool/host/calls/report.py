@@ -8,7 +8,7 @@ from typing import Dict, List, Optional, Union
 
 from ..daemon import admission
 from ..gpu import gpus, leases, vendor
-from ..job import metrics
+from ..job import brief, metrics
 from ..job.attempt import guests
 from ..job.scheduler import Soon
 from ..state import bugs, plan, records, slots, trial
@@ -36,7 +36,7 @@ class Select(TypedDict, total=False):
 
 
 class Status(TypedDict):
-    """`payload` is a JSON list of further views, of batches that have ended."""
+    """`payload` is a JSON list of further views of batches that have ended, or if asked `briefly`, `Brief`s."""
 
     batches: List[View]
     problems: List[str]
@@ -58,6 +58,7 @@ def status(
     rows: Union[bool, Dict[str, List[int]]] = False,
     room: Optional[List[str]] = None,
     revive: bool = True,
+    briefly: bool = False,
 ) -> Status:
     """`rows` asks for all of a sweep's rows, or for some by batch. `room` names the batches to measure the room for."""
     found = Status(batches=[], problems=[], bug=bugs.latest(context.folder, _RECENT_SECONDS))
@@ -65,7 +66,7 @@ def status(
         for batch in context.active():
             context.revive(batch)
     chosen = _choose(context, select, found["problems"])
-    ended = EndedViews(context.folder, context.me["name"], chosen) if select.get("scope") == "all" else None
+    ended = EndedViews(context.folder, context.me["name"], chosen, briefly) if select.get("scope") == "all" else None
     patience = time.monotonic() + 0.5 if revive and not isinstance(rows, dict) else 0.0
     for batch_id in ended.others(needs_rows=bool(rows)) if ended else chosen:
         heartbeat.beat()
@@ -91,7 +92,7 @@ def status(
             view = View(unreadable=batch_id)
         else:
             if ended and batch.deal and batch.ledger.is_over():
-                ended.keep(view)
+                ended.keep(view, brief.of(view) if briefly else None)
         found["batches"].append(view)
     if ended:
         found["payload"] = ended.finish()

@@ -16,6 +16,7 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 from ..daemon import admission
 from ..state import plan, records
 from ..state.batch import Batch
+from ..state.codes import ENDED
 from ..state.schema import Request, Row
 from ..system import shapes
 from ..system.shapes import NotRequired, TypedDict
@@ -185,7 +186,7 @@ def withdraw(batch: Batch, stopped: List[int]) -> None:
     for order in every(batch):
         slurm_id, shares = order.slurm_id(), order.shares()
         idle = [
-            index for index, share in enumerate(shares) if gone.intersection(share) and not _is_needed(batch, share)
+            index for index, share in enumerate(shares) if gone.intersection(share) and not _is_needed(order, share)
         ]
         if slurm_id and idle:
             ids += [slurm_id] if len(idle) == len(shares) else [order.task_id(slurm_id, f"[{_ranges(idle)}]")]
@@ -194,8 +195,9 @@ def withdraw(batch: Batch, stopped: List[int]) -> None:
             clients.call(batch.members()[0]["settings"], ["scancel", "--quiet", *ids])
 
 
-def _is_needed(batch: Batch, share: List[int]) -> bool:
-    return any(job in batch.ledger.fresh or job in batch.ledger.open_jobs for job in share)
+def _is_needed(order: Order, share: List[int]) -> bool:
+    rows = (row for row in map(order.batch.ledger.row, share) if row and row["state"] not in ENDED)
+    return any(changed_time(row) == order.record.get("time_limit") for row in rows)
 
 
 def _ranges(indices: List[int]) -> str:

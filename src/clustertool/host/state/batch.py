@@ -133,13 +133,12 @@ class Batch:
                 self.ledger = Ledger(self.path(), self.request["retries"], plan.first_count(self.request), self.only)
                 self.ledger.add(share)
                 self._members = []
+        self._follow_amendments()  # Ahead of the records too, since a job's first turn takes its extension's changes.
         try:
             self.ledger.refresh(in_haste)
         except FileNotFoundError:
             raise Gone(f"{self.id} has been cleaned") from None
-        self._read_extensions()
-        if self.deal:
-            self._follow_amendments(self.deal)
+        self._follow_amendments()
 
     def _read_extensions(self) -> None:
         request = self.request
@@ -153,9 +152,13 @@ class Batch:
             request["extensions"].append(extension)
             request["count"] += plan.size(extension["picks"])
 
-    def _follow_amendments(self, deal: Deal) -> None:
+    def _follow_amendments(self) -> None:
+        self._read_extensions()
+        deal = self.deal
+        if deal is None:
+            return
         for extension in self.request["extensions"][self._shares_taken :]:
-            self.ledger.add(range(*extension["jobs"].get(self.folder.id, (0, 0))))
+            self.ledger.add(range(*extension["jobs"].get(self.folder.id, (0, 0))), extension["changes"])
             deal["slots"] = deal["slots"] or extension["slots"]
         self._shares_taken = len(self.request["extensions"])
         for name in self.ledger.joined:
@@ -180,7 +183,7 @@ class Batch:
         run = Run(
             attempt=row["attempt"], retries=row["retries"], parts=[part], params=params, gang=gang, past=row["past"]
         )
-        if "changes" in row:
+        if row.get("changes"):
             run["changes"] = row["changes"]
         claim = RunClaim(
             **run, kind="run", at=time.time(), releases=self.ledger.releases, is_probe=row.get("is_probe", False)
@@ -190,7 +193,7 @@ class Batch:
     def admit_guest(self, row: Row, part: Part, params: Values, gang: Gang) -> int:
         """A guest's records decide nothing, and lie apart. Returns their serial number."""
         run = Run(attempt=row["attempt"], retries=0, parts=[part], params=params, gang=gang, past=row["past"])
-        if "changes" in row:
+        if row.get("changes"):
             run["changes"] = row["changes"]
         claim = GuestClaim(**run, job=row["job"], turn=row["turn"], serial=int(records.token()[:12], 16))
         os.makedirs(self.path("guests"), exist_ok=True)

@@ -51,6 +51,11 @@ def is_early(ending: Optional[Ending]) -> bool:
     return ending in ("behind", "needless")
 
 
+def is_retried(state: State, ending: Optional[Ending], stopped_too: bool) -> bool:
+    """A trial that its sweep has stopped would only be stopped again."""
+    return state in ("failed", "lost") or (stopped_too and state == "stopped" and not is_early(ending))
+
+
 def as_awaited(state: State, ending: Optional[Ending]) -> State:
     """`wait` and `--after` take an early stop for a success."""
     return "succeeded" if state == "stopped" and is_early(ending) else state

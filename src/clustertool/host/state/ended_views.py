@@ -17,8 +17,9 @@ _WORTH_CACHING = 200
 
 
 class EndedViews:
-    def __init__(self, folder: StateFolder, host: str, batch_ids: List[str]) -> None:
-        self._path, self._ids = folder.path(f"ended-views.{file_name(host)}.json"), batch_ids
+    def __init__(self, folder: StateFolder, host: str, batch_ids: List[str], briefly: bool) -> None:
+        self._path = folder.path(f"ended-{'briefs' if briefly else 'views'}.{file_name(host)}.json")
+        self._ids = batch_ids
         self._stamps: Dict[str, str] = {}
         root, settled = folder.path("batches"), (time.time() - records.SETTLED_SECONDS) * 1e9
         for batch_id in batch_ids if len(batch_ids) >= _WORTH_CACHING else []:
@@ -39,7 +40,8 @@ class EndedViews:
         self._served = {key: text for key, _, has_rows, text in self._views.values() if has_rows or not needs_rows}
         return [batch_id for batch_id in self._ids if batch_id not in self._served]
 
-    def keep(self, view: View) -> None:
+    def keep(self, view: View, brief: object) -> None:
+        """If there is a brief, that is served in the view's place."""
         batch_id, is_sweep = view["request"]["id"], view["request"]["is_sweep"]
         # A guest ends with no new record, and a sweep's rows would make the cache as large as the records.
         if batch_id in self._stamps and not view.get("guests") and not (is_sweep and "rows" in view):
@@ -47,7 +49,7 @@ class EndedViews:
                 batch_id,
                 self._stamps[batch_id],
                 "" if is_sweep else "rows",
-                json.dumps(view, separators=(",", ":")),
+                json.dumps(brief or view, separators=(",", ":")),
             ]
             self._has_changed = True
 

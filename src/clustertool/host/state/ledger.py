@@ -12,7 +12,7 @@ and neither does the turn after an outcome that says `again`. The highest turn t
 import json
 import os
 import time
-from typing import TYPE_CHECKING, Dict, Iterator, List, Optional, Set
+from typing import TYPE_CHECKING, Dict, Iterator, List, Optional, Set, Tuple
 
 from .. import VERSION
 from ..system import heartbeat
@@ -20,7 +20,7 @@ from ..system.shapes import Shaped
 from . import records
 from .codes import ENDED, State
 from .records import Stored
-from .schema import Claim, End, Past, Row, RunClaim, Start, Ticket
+from .schema import Changes, Claim, End, Past, Row, RunClaim, Start, Ticket
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -49,10 +49,12 @@ class Ledger:
         self.latest_ends: Dict[str, List[Row]] = {}  # By host, the newest first. Stopped jobs are not among them.
         self.hosts_with_a_success: Set[str] = set()
         self._top: Dict[int, int] = {}
+        self._changed: List[Tuple[range, Changes]] = []
         self._next_listing = 0.0
 
-    def add(self, share: range) -> None:
-        """Jobs that are dealt to this folder."""
+    def add(self, share: range, changes: Optional[Changes] = None) -> None:
+        """Jobs that are dealt to this folder, and the changes that they begin with."""
+        self._changed += [(share, changes)] if changes else []
         own = (job for job in map(int, self._only) if job in share) if self._only else share
         self.fresh.update(set(own) - self.rows.keys())
 
@@ -155,7 +157,10 @@ class Ledger:
             self.hosts_with_a_success.add(row["host"])
 
     def _queued(self, job: int, turn: int, ticket: Optional[Ticket], automatic: bool = False) -> Row:
-        ticket = ticket or {"attempt": 1, "retries": self._retries}
+        if ticket is None:
+            ticket = {"attempt": 1, "retries": self._retries}
+            for changes in (changes for share, changes in self._changed if job in share):
+                ticket["changes"] = changes
         row = Row(job=job, turn=turn, state="queued", attempt=ticket["attempt"], retries=ticket["retries"])
         row.update({"automatic": automatic, "past": ticket.get("past") or Past(ending=None)})
         if "changes" in ticket:

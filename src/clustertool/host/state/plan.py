@@ -37,6 +37,11 @@ def every_value(request: Summary) -> Iterator[Values]:
         yield from (space.values(search, trial) if search else {} for span in picks for trial in range(*span))
 
 
+def first_changes(request: Summary, job: int) -> Changes:
+    extension = _extension_of(request, job)
+    return extension["changes"] if extension else {}
+
+
 def command(request: Summary, job: int, changes: Optional[Changes]) -> Command:
     extension = _extension_of(request, job)
     found = extension["command"] if extension else request["command"]

@@ -153,18 +153,6 @@ class Console(TypedDict, total=False):
     project: str  # The host adds it.
 
 
-class Extension(TypedDict):
-    """Further jobs, numbered from `first`. `picks` are their numbers in `space`. The rest is as in a `Deal`."""
-
-    token: str
-    first: int
-    space: Optional[Space]
-    picks: List[Span]
-    command: Command
-    jobs: Dict[str, Span]
-    slots: Optional[Dict[str, Span]]  # Only if -r is a limit from now on.
-
-
 class Code(TypedDict):
     """These fields take the request's place."""
 
@@ -182,6 +170,19 @@ class Changes(TypedDict, total=False):
     time_limit: float
     arguments: List[str]
     hosts: List[str]  # No other may run it.
+
+
+class Extension(TypedDict):
+    """Further jobs, numbered from `first`. `picks` are their numbers in `space`. The rest is as in a `Deal`."""
+
+    token: str
+    first: int
+    space: Optional[Space]
+    picks: List[Span]
+    command: Command
+    jobs: Dict[str, Span]
+    slots: Optional[Dict[str, Span]]  # Only if -r is a limit from now on.
+    changes: Changes  # Those that its jobs begin with.
 
 
 def _env_names(record: Any) -> List[str]:

@@ -1,0 +1,1 @@
+"""New runs from work that is there already: `retry`, `extend` and `rerun`."""

@@ -1,0 +1,62 @@
+"""Find the earlier work, with all that its hosts keep of it. Here -m says where to run, and not where to look."""
+
+import functools
+import os
+from typing import TYPE_CHECKING
+
+from ..config.load import load
+from ..errors import Error
+from ..queue import lookup
+from ..queue.fleet import Fleet
+from ..queue.parcel import Frozen
+from ..queue.repair import session_per_folder
+from ..remote import calls
+from ..remote.session import Session
+
+if TYPE_CHECKING:
+    from ..host.calls.amending import Described
+
+
+class Earlier:
+    def __init__(self, fleet: Fleet, here: str, reference: str, dry_run: bool) -> None:
+        self._fleet, self.here = fleet, here
+        self.survey, [self.target] = lookup.find(
+            fleet.widened() if fleet.is_narrowed else fleet, [reference], mend=not dry_run
+        )
+        self.work = self.target.work
+        self.project = self.work.request["project"] or here
+        self.is_on_slurm = any(member["target_dir"] for member in self.work.members.values())
+        self._described: dict[str, Described] = {}
+
+    @property
+    def sessions(self) -> dict[str, Session]:
+        """By state folder."""
+        return session_per_folder(self.work, self.survey.answered())
+
+    @functools.cached_property
+    def fleet(self) -> Fleet:
+        """With the config of the work's own project, wherever ct was called."""
+        is_elsewhere = self.project != self.here and os.path.isdir(self.project)
+        return self._fleet.under(load(self.project)) if is_elsewhere else self._fleet
+
+    def session(self, folder: str) -> Session:
+        if folder not in self.sessions:
+            hosts = ", ".join(self.work.hosts_of(folder))
+            if folder in self.work.gone:
+                raise Error(f"this needs the records of {self.work.id} on {hosts}, which are gone. Submit it afresh")
+            causes = "".join(f"{error}. " for error in self.survey.errors.values())
+            raise Error(f"{causes}This needs {hosts}, which keeps part of {self.work.id}. Nothing was changed")
+        return self.sessions[folder]
+
+    def described(self, folder: str) -> "Described":
+        if folder not in self._described:
+            self._described[folder] = self.session(folder).call(calls.amending.describe, self.work.id)
+        return self._described[folder]
+
+    def code_of(self, number: int | None, folder: str) -> Frozen:
+        """That job's, or with None the code as it was submitted. `folder` is one that has it."""
+        request = self.work.request_of(number) if number else self.work.request
+        changes = self.work.locate(number)[1].get("changes", {}) if number else {}
+        deleted = self.described(folder)["deleted"] + changes.get("deleted", [])
+        assert request["snapshot"]
+        return Frozen(self.fleet, self.project, self.session(folder), request["snapshot"], request["git"], deleted)

@@ -1,0 +1,63 @@
+"""Let further SSH hosts take part in work that is there already."""
+
+from ..errors import UsageError
+from ..host.state.schema import Request
+from ..queue import requests
+from ..queue.placement import Placement
+from ..queue.repair import catch_up
+from ..queue.submission import stage
+from ..remote import bootstrap, calls
+from ..remote.session import Session
+from ..sync import tools
+from .earlier import Earlier
+
+
+def join(earlier: Earlier, sessions: list[Session], dry_run: bool) -> list[Session]:
+    """Returns those that can run it. They get the code of all its jobs, since any that waits may move to them."""
+    work, fleet, home = earlier.work, earlier.fleet, next(iter(earlier.sessions))
+    assert work.deal
+    _refuse_the_unfit(earlier, sessions[0].host.name)
+    stored = earlier.described(home)["request"]
+    spec, code = requests.spec_of(stored), earlier.code_of(None, home)
+    spec = spec._replace(total=2, tools=[tools.installed(name) for name in stored["tools"]])  # No host is passed over.
+    places = {one: one.host.place_of(earlier.project) for one in sessions}
+    placement = Placement(fleet, spec, code.tree, None, places)
+    fit = [candidate.session for candidate in placement.candidates()]
+    if placement.is_gang:
+        raise UsageError(f"{fit[0].host.name} has too few GPUs for a job of {work.id}. Choose another host")
+    if dry_run:
+        return fit
+    code.pack(fleet.config.sync, False, all(one.host.is_local for one in fit))
+    request: Request = {**stored, "code": bootstrap.bundle()[0], "after": None, "tools": requests.tools_of(spec)}
+    mended = {job.code: job.number for job in work.jobs() if job.code != stored["snapshot"]}
+    for session in fit:
+        stage(session, request, code, placement.settings(session), spec.tools)
+        for name, number in mended.items():
+            earlier.code_of(number, work.locate(number)[0]).send(session, places[session])
+            session.call(calls.amending.keep, work.id, str(name), [])
+    fleet.remember(work.id, work.request["name"], [*earlier.survey.members(work), *fit])
+    # Once one folder knows of them, any later ct call finishes this.
+    work.members.update(requests.deal({}, None, fit)["members"])
+    for session in earlier.sessions.values():
+        catch_up(work, session, start=False)
+    for session in fit:
+        session.call(calls.intake.commit, work.id, {**work.deal, "members": work.members}, start=False)
+        catch_up(work, session, start=False)
+    return fit
+
+
+def _refuse_the_unfit(earlier: Earlier, host: str) -> None:
+    work = earlier.work
+    stored = earlier.described(next(iter(earlier.sessions)))["request"]
+    for is_so, what in [
+        (work.deal and work.deal["is_gang"], "spans several hosts"),
+        (earlier.target.is_in_place, "runs in place"),
+        (stored["debug"] or stored["console"], "runs under a debugger"),
+        (
+            stored["after"] and not any(view.get("parent_succeeded") for view in work.views.values()),
+            "waits for --after",
+        ),
+    ]:
+        if is_so:
+            hosts = ", ".join(work.members)
+            raise UsageError(f"{work.id} {what}, so {host} cannot join it. Choose among {hosts}, or submit it afresh")

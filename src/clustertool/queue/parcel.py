@@ -1,0 +1,94 @@
+"""What goes to a host before work can run there: the project's files, frozen, and what is only copied."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+
+from ..config.load import Sync
+from ..errors import HostError
+from ..host.files.patterns import Matcher
+from ..host.state.schema import Git
+from ..remote.session import Session
+from ..sync import mirror, snapshot, tree, upload
+from ..sync.git import state_of
+from ..sync.origins import Origins
+from .fleet import Fleet
+
+
+class Parcel:
+    """The project as it is now. Work that runs in place has no snapshot, and on this machine alone no tree either."""
+
+    def __init__(self, fleet: Fleet, project: str, files: tree.Tree | None) -> None:
+        self._fleet, self.project, self.tree = fleet, project, files
+        self.snapshot: snapshot.Snapshot | None = None
+        self.git: Git | None = None
+        self.copies: list[mirror.Source] = []
+        self._deleted: list[str] = []
+        self._locks: dict[str, threading.Lock] = {}
+
+    def pack(self, settings: Sync, in_place: bool, is_all_local: bool) -> None:
+        """This takes time, in which the hosts can answer."""
+        self._add_extras(settings, is_all_local)
+        self.git = self.tree.git_state() if self.tree else state_of(self.project)
+        if self.tree and in_place:
+            self.copies.append(mirror.Source(self.tree, deletes=True, gathered=Origins(self.project)))
+        elif self.tree:
+            self.snapshot, self._deleted = snapshot.take(self.tree, settings), self.tree.once_tracked()
+        for text in self.tree.remarks(not is_all_local) if self.tree else []:
+            self._fleet.notify(text)
+
+    def send(self, session: Session, place: str, tools: Sequence[Callable[[Session], None]] = ()) -> list[str]:
+        """Returns the files that the host's project folder may have, though the project has deleted them."""
+        host, deleted = session.host, self._deleted
+        carrier = self._fleet.session(self._fleet.config.carrier(host))
+        # Of the hosts that share a home, the first gets the files.
+        with self._locks.setdefault(session.folder, threading.Lock()):
+            if self.snapshot and self.tree:
+                missing, copied = upload.offer(session, carrier, self.snapshot, place)
+                self._freeze(carrier, self.snapshot, missing)
+                deleted = deleted + self.tree.gone(copied)
+            for bring in tools:
+                bring(session)
+            for source in [] if host.is_local else self.copies:
+                updated = source.update(carrier, host.place_of(source.tree.root))
+                for remark in updated.remarks():
+                    self._fleet.notify(f"{host.name}: {remark}")
+                if problem := updated.problem():
+                    raise HostError(host.name, problem)
+        return sorted(set(deleted))
+
+    def _add_extras(self, settings: Sync, is_all_local: bool) -> None:
+        self.copies = [] if is_all_local else mirror.extras(self.project, settings, self._fleet.notify)
+
+    def _freeze(self, carrier: Session, frozen: snapshot.Snapshot, keys: set[str]) -> None:
+        upload.freeze(carrier, frozen, keys)
+
+
+class Frozen(Parcel):
+    """Code as an earlier job had it. What another host lacks of it comes from `source`, through this machine."""
+
+    def __init__(
+        self, fleet: Fleet, project: str, source: Session, name: str, git: Git | None, deleted: list[str]
+    ) -> None:
+        from ..sync import thaw
+
+        record, files = thaw.record(source, name), tree.Tree(project)
+        files.folders, files.links = record["folders"], dict(record["links"])
+        files.own_rules = Matcher(record["excluded"])
+        for path, _, size, mode, _ in record["files"]:
+            files.files[path] = os.stat_result((mode, 0, 0, 0, 0, 0, size, 0, 0, 0))
+        super().__init__(fleet, project, files)
+        self.snapshot, self.git, self._deleted = snapshot.Snapshot(name, record, project), git, deleted
+        self._source, self._thawing = source, threading.Lock()
+
+    def pack(self, settings: Sync, in_place: bool, is_all_local: bool) -> None:
+        self._add_extras(settings, is_all_local)
+
+    def _freeze(self, carrier: Session, frozen: snapshot.Snapshot, keys: set[str]) -> None:
+        from ..sync import thaw
+
+        with tempfile.TemporaryDirectory() as folder:
+            with self._thawing:
+                thaw.write(self._source, frozen.record, folder, keys)
+            upload.freeze(carrier, frozen._replace(root=folder), keys)
