@@ -93,3 +93,14 @@ def test_on_slurm_a_retry_takes_new_code_and_a_longer_time(user, equip):
     user.release()
     user.ct("wait", sweep)
     assert user.said(f"{sweep}.1") == "--n=1 --more - first"
+
+
+def test_a_job_on_two_hosts_gets_the_new_code_on_both(alice):
+    alice.write("part.sh", "exit 1")
+    job = alice.submit("--nodes", "2", "-m", "gpu1,gpu2", "bash", "part.sh")
+    alice.ct("wait", job, code=1)
+    assert "cannot leave" in alice.ct("retry", job, "-m", "gpu3", code=2).stderr
+    alice.write("part.sh", "echo mended $1")
+    alice.ct("retry", job, "--new-code", "--", "too")
+    alice.ct("wait", job)
+    assert [alice.ct("logs", job, "--rank", rank).stdout for rank in (0, 1)] == ["mended too\n"] * 2

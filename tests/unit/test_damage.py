@@ -119,3 +119,17 @@ def test_a_misspelt_key_in_a_lasting_process_reaches_ps_and_doctor(local, tmp_pa
     for pid in local.daemons("ct-dispatcher"):
         local.kill(pid)
     shutil.rmtree(local.state / "active")
+
+
+def test_a_brief_says_what_the_whole_view_does(state, monkeypatch):
+    jobs = {job.id: job for batch in listed(state)[0].values() for job in batch}
+    monkeypatch.setattr(ended_views, "_WORTH_CACHING", 1)
+    for _ in range(2):
+        context, survey = Context(str(state), "gpu1"), Survey(None)
+        reply = report.status(context, {"scope": "all"}, revive=False, briefly=True)
+        survey.record(Heard(context), reply, [])
+    briefs = survey.briefs()
+    assert briefs and {*survey.works(), *(one.id for one in briefs)} == listed(state)[0].keys()
+    for brief in briefs:
+        job = jobs[brief.id]
+        assert brief._replace(seconds=round(brief.seconds, 3)) == tuple(getattr(job, key) for key in brief._fields)

@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 class Earlier:
     def __init__(self, fleet: Fleet, here: str, reference: str, dry_run: bool) -> None:
         self._fleet, self.here = fleet, here
-        self.survey, [self.target] = lookup.find(
-            fleet.widened() if fleet.is_narrowed else fleet, [reference], mend=not dry_run
-        )
-        self.work = self.target.work
+        self._reference, self._mends = reference, not dry_run
+        self.look(fleet.widened() if fleet.is_narrowed else fleet)
         self.project = self.work.request["project"] or here
         self.is_on_slurm = any(member["target_dir"] for member in self.work.members.values())
         self._described: dict[str, Described] = {}
+
+    def look(self, fleet: Fleet) -> None:
+        self.survey, [self.target] = lookup.find(fleet, [self._reference], mend=self._mends)
+        self.work = self.target.work
 
     @property
     def sessions(self) -> dict[str, Session]:

@@ -50,7 +50,6 @@ def _refuse_the_unfit(earlier: Earlier, host: str) -> None:
     work = earlier.work
     stored = earlier.described(next(iter(earlier.sessions)))["request"]
     for is_so, what in [
-        (work.deal and work.deal["is_gang"], "spans several hosts"),
         (earlier.target.is_in_place, "runs in place"),
         (stored["debug"] or stored["console"], "runs under a debugger"),
         (

@@ -9,7 +9,7 @@ from ..host.state.codes import is_retried
 from ..host.state.schema import Changes, Code
 from ..queue import control, drift, lookup
 from ..queue.control import Retried
-from ..queue.gangs import Starter
+from ..queue.gangs import Starter, is_gang
 from ..queue.job import Job
 from ..queue.parcel import Parcel
 from ..queue.work import Target
@@ -33,6 +33,8 @@ class Wishes(NamedTuple):
 
 def retry(earlier: Earlier, wishes: Wishes, dry_run: bool) -> tuple[Retried, Target]:
     """Also releases the hosts that were held back. Returns the target as it then stands."""
+    if earlier.fleet.is_narrowed and not _chooses_hosts(earlier):
+        _narrow(earlier)
     survey, target, work = earlier.survey, earlier.target, earlier.work
     jobs, notify = target.jobs(), survey.fleet.notify
     ended = [job for job in jobs if is_retried(job.state, work.ending(job.number), wishes.stopped)]
@@ -72,8 +74,9 @@ def _changes(earlier: Earlier, wishes: Wishes, jobs: list[Job], dry_run: bool) -
     if parcel:
         changes["code"], changes["deleted"], reached = _send(earlier, parcel)
         hosts = [name for name in hosts or work.members if work.members[name]["folder"] in reached]
-        if not hosts:
-            raise Error("the new code reached none of the chosen hosts. Nothing was changed")
+        if not hosts or (is_gang(work) and len(hosts) < len(work.members)):
+            absent = ", ".join(name for name in work.members if work.members[name]["folder"] not in reached)
+            raise Error(f"the new code did not reach {absent}. Nothing was changed")
         if len(hosts) == len(work.members) and not _chooses_hosts(earlier):
             hosts = None
     if hosts is None:
@@ -139,8 +142,19 @@ def _send(earlier: Earlier, parcel: Parcel) -> tuple[Code, list[str], set[str]]:
 
 
 def _chooses_hosts(earlier: Earlier) -> bool:
-    """Slurm chooses the nodes itself, and a resumed W&B run needs its checkpoint's host."""
-    return earlier.fleet.is_narrowed and not earlier.is_on_slurm and "homes" not in (earlier.work.deal or {})
+    """Not on Slurm, nor for a job on several hosts, nor for one that is tied to its host, as a screen is."""
+    is_placed = earlier.is_on_slurm or is_gang(earlier.work) or "homes" in (earlier.work.deal or {})
+    return earlier.fleet.is_narrowed and not is_placed
+
+
+def _narrow(earlier: Earlier) -> None:
+    """Here -m can only leave hosts out, with their jobs."""
+    work, fleet = earlier.work, earlier.fleet
+    if work.members.keys().isdisjoint([*fleet.selection, *fleet.targets]):
+        raise UsageError(f"{work.id} cannot leave {', '.join(work.members)}. `ct rerun` with -m starts a job elsewhere")
+    if any(fleet.targets.values()):
+        fleet.notify(f"{work.id} keeps the choice of nodes that it was submitted with. `ct rerun` takes another")
+    earlier.look(fleet)
 
 
 def _hosts(earlier: Earlier, jobs: list[Job], dry_run: bool) -> list[str]:
