@@ -25,6 +25,11 @@ def test_a_sweep_from_submit_to_clean_through_a_jump_host(user):
     assert [trial["params"]["x"] for trial in trials] == [2, 1, 4]
     assert (trials[0]["host"], trials[0]["slurm_id"], len(trials[0]["gpus"])) == ("login", "1_1", 1)
     assert user.ct("logs", f"{sweep}.2").stdout == "loss=0.0 /opt/cuda\n" and user.lab.calls("sbatch") == 1
+    diff = user.json("diff", f"{sweep}.1", f"{sweep}.3")
+    assert (diff["parameters"][0]["b"], diff["packages"], diff["unknown"]) == (4, [], [])
+    assert user.json("diff", f"{sweep}.1")["same"]
+    user.ct("checkout", sweep, "../copy")
+    assert (user.home / "copy/train.py").read_text() == TRAIN
     user.ct("fetch", sweep, "got")
     assert (user.project / "got/3/work/model").read_text() == "4.0" and len(list(user.scratch.glob("alice/out/*"))) == 3
     user.ct("clean", sweep)
@@ -280,3 +285,11 @@ def test_bayes_and_a_target_need_no_laptop(user):
     until(lambda: not user.queue())
     assert user.states(sweep) == {"succeeded": 5, "stopped": 11}
     assert sum('"tpe"' in path.read_text() for path in user.scratch.glob("alice/.clustertool/**/trial.json")) == 1
+
+
+def test_a_grid_and_a_list_of_commands(user):
+    grid = user.ct("sweep", "-s", "--grid", "x=1e-3,a b", "printf '<%s>' {x}").stdout.strip()
+    lines = user.ct("sweep", "-s", "--pack", "2", "--commands", "-", stdin=b"echo a\necho b\n").stdout.strip()
+    user.ct("wait", grid, lines)
+    logs = [user.ct("logs", f"{sweep}.{number}").stdout for sweep in (grid, lines) for number in (1, 2)]
+    assert logs == ["<1e-3>", "<a b>", "a\n", "b\n"]
