@@ -53,6 +53,10 @@ def heir(alice, release):
 
 def test_an_ssh_hosts_folder_gives_the_same_answers_and_its_queue_goes_on(heir):
     assert_same_answers(heir, heir.answers)
+    diff = heir.json("diff", "grid.1", "grid.2")
+    assert (diff["parameters"][0]["b"], diff["code"], diff["packages"]) == (2, [], None)
+    assert "An older ct ran it" in diff["unknown"][0]["reason"]
+    assert heir.json("checkout", "broken", "../copy")["attempt"] == 2 and (heir.home / "copy/grid.yaml").exists()
     heir.ct("wait", "waiting")
     assert heir.json("results", "waiting")["trials"][0]["params"] == {"x": 1} and heir.job("running")["state"] == "lost"
     heir.release()

@@ -15,7 +15,7 @@ FAULTS = {
     "a misspelt key on the laptop": ("queue/work.py", '["submitted_at"]', '["submited_at"]', 'no key "submited_at"'),
     "an unknown call": ("queue/repair.py", "calls.moves.confirm", "calls.moves.confrim", 'no attribute "confrim"'),
     "a wrong argument's name": ("queue/control.py", "grace=grace", "graze=grace", 'keyword argument "graze"'),
-    "a wrong argument's type": ("queue/drift.py", "batch_id=work.id", "batch_id=work.count", 'incompatible type "int"'),
+    "a wrong argument's type": ("queue/facts.py", "batch_id=work.id", "batch_id=work.count", 'incompatible type "int"'),
     "a wrong result field": ("queue/cleaning.py", '["unfetched"]', '["unfetchd"]', '"unfetchd" is not a'),
     "an unknown state": (
         "host/daemon/admission.py",

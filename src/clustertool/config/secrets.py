@@ -67,11 +67,11 @@ def hide(text: str, known: Iterable[str]) -> str:
 
 
 def hide_in_file(line: str, known: Iterable[str], is_python: bool) -> str:
-    """Files also have `name = value` and `name: value`. In Python, a value outside quotes is just a name."""
-    joined = re.sub(r"""["']?\]?( {0,40}=(?!=) *|: +)""", "=", line)
+    """Files also have `name = value` and `name: value`. In Python, only a string or a comment can hold one."""
+    joined = re.sub(r"""["']?\]?((: str)? {0,40}=(?!=) *|: +)""", "=", line)
+    literal = "\n".join(re.findall(r""""[^"]*"?|'[^']*'?|#.*""", line)) if is_python else line
     for found in sorted({*in_text(line), *in_text(joined)}, key=len, reverse=True):
-        if not is_python or re.search(r"""#|["']""", line.partition(found)[0]):
-            line = line.replace(found, HIDDEN)
+        line = line.replace(found, HIDDEN) if found in literal else line
     return _without(line, known)
 
 

@@ -74,7 +74,8 @@ def sampled_line(login: Login, work: str, arguments: List[str]) -> str:
     """Bash that has sampler.py draw the values, and keeps the command line that comes back."""
     template = ["${interpreter}", "-c", _SAMPLER, CODE, *arguments]
     sampler = command_line(login, work, Command(template=template, program=None))
-    return f"ct_line=$(export {vendor.hiding_in_bash()} OMP_NUM_THREADS=1; {sampler} 3>&1 >&2) || exit"
+    alone = f"unset CT_PACKAGES_FILE; export {vendor.hiding_in_bash()} OMP_NUM_THREADS=1"
+    return f"ct_line=$({alone}; {sampler} 3>&1 >&2) || exit"
 
 
 def _commands(login: Login, work: str) -> Dict[str, str]:
