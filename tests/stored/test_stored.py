@@ -69,6 +69,19 @@ def test_an_ssh_hosts_folder_gives_the_same_answers_and_its_queue_goes_on(heir):
     assert (heir.state / "errors.log").read_text() == ""
 
 
+def test_stored_work_can_be_extended_repeated_and_mended(heir):
+    heir.ct("wait", "waiting")
+    before = heir.jobs("waiting")
+    heir.ct("extend", "waiting", "--grid", "x=3,9", "--wait")
+    assert heir.jobs("waiting")[:3] == before and heir.job("waiting.4")["metrics"] == {"loss": 9 + 1 / 3}
+    again = heir.ct("rerun", "grid.1", "--set", "x=5", "-m", "gpu1", "--wait").stdout.split()[0]
+    assert heir.job(again)["metrics"] == {"loss": 5 + 1 / 3}
+    heir.write("absent.py", "")
+    heir.ct("retry", "broken", "--new-code")
+    heir.ct("wait", "broken")
+    assert (heir.state / "errors.log").read_text() == ""
+
+
 def test_a_slurm_targets_folder_gives_the_same_answers(user, release):
     assert_same_answers(user, unpack(release / "slurm.tar.gz", user, user.lab["login"], "/scratch/alice/.clustertool"))
     user.ct("retry", "broken")

@@ -24,6 +24,7 @@ SWEEP = "program: train.py\nmetric: {name: loss}\nmethod: %s\nrun_cap: 3\nparame
 
 
 def what_ends(user, *flags):
+    user.write("new.py", "exit(1)")
     user.write("train.py", TRAIN)
     user.ct("sweep", user.write("grid.yaml", SWEEP % ("grid", "{values: [1, 2, 3]}")).name, "--wait", *flags)
     user.ct("sweep", user.write("random.yaml", SWEEP % ("random", "{min: 0.0, max: 1.0}")).name, "--wait", *flags)
@@ -32,12 +33,18 @@ def what_ends(user, *flags):
     user.hold("-n", "stopped", *flags)
     user.started()
     user.ct("stop", "stopped")
+    user.ct("sweep", "-n", "grown", "--description", "mended", "--grid", "x=1e-1", *flags, "python3", "new.py")
+    user.ct("wait", "grown", code=1)
+    user.write("new.py", TRAIN)
+    user.ct("retry", "grown", "--new-code", "-t", "9m", "--", "--more")
+    user.ct("extend", "grown", "--grid", "x=2", "--wait")
     user.ct("fetch", "grid", user.home / "fetched")
 
 
 def answers(user):
-    names = ["grid", "random", "broken", "ranks", "stopped"]
+    names = ["grid", "random", "broken", "ranks", "stopped", "grown"]
     asked = [["ps", *names], ["results", "grid"], ["results", "random"], ["why", "broken"]]
+    asked += [["results", "grown"], ["curves", "grown.2"], ["diff", "grown.1", "grid.1"]]
     logs = [["logs", "grid"], ["logs", "broken"], ["logs", "ranks", "--rank", "1"]]
     return [[words, user.json(*words)] for words in asked] + [[words, user.ct(*words).stdout] for words in logs]
 

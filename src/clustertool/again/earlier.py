@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ..config.load import load
-from ..errors import Error
+from ..errors import Error, UsageError
 from ..queue import lookup
 from ..queue.fleet import Fleet
 from ..queue.parcel import Frozen
@@ -61,4 +61,8 @@ class Earlier:
         changes = self.work.locate(number)[1].get("changes", {}) if number else {}
         deleted = self.described(folder)["deleted"] + changes.get("deleted", [])
         assert request["snapshot"]
-        return Frozen(self.fleet, self.project, self.session(folder), request["snapshot"], request["git"], deleted)
+        code = Frozen(self.fleet, self.project, self.session(folder), request["snapshot"], request["git"], deleted)
+        paths = code.tree.files if code.tree and not request["project"] else {}
+        if paths and not any(os.path.exists(os.path.join(self.here, path)) for path in paths):
+            raise UsageError(f"an earlier ct stored {self.work.id} without its project's path. Run this in that folder")
+        return code

@@ -10,42 +10,55 @@ from .. import __version__
 from ..errors import Error, UsageError, from_system, suggestion
 from .console import note
 
-VERBS = {
-    "submit": "queue a command on free GPUs",
-    "sweep": "queue a grid, a list of commands, or a W&B sweep file",
-    "gpus": "show every GPU, and who uses it",
-    "ps": "list waiting, running and recent jobs",
-    "logs": "print a job's output",
-    "wait": "wait for jobs to end",
-    "stacks": "show where each rank of a running job is",
-    "stop": "end jobs, with all their processes",
-    "why": "tell why a job died",
-    "retry": "run failed and lost jobs again",
-    "results": "compare trials and jobs in one table",
-    "curves": "draw a job's metrics over its steps",
-    "extend": "add trials to a sweep",
-    "rerun": "start a new job from an old one's code and settings",
-    "diff": "show how two runs differ",
-    "checkout": "write a job's code, as it ran, to a folder",
-    "fetch": "bring logs and files to this machine",
-    "clean": "free the hosts' disks",
-    "wandb": "run sweeps on Weights & Biases, resume their runs, and tidy up",
-    "top": "watch GPUs, the queue and logs on one screen",
-    "debug": "attach a debugger to any rank of a job",
-    "shell": "open a shell that holds GPUs",
-    "run": "run a command on every host",
-    "sudo": "run a command on every host as root",
-    "screen": "copy, then run a command in a GNU screen on every host",
-    "copy": "mirror the project folder to the hosts",
-    "gather": "merge a folder of every host into the local one",
-    "info": "print each host's version of torch",
-    "list_phantom": "list leftover processes that hold a GPU",
-    "kill_phantom": "end leftover processes that hold a GPU",
-    "init": "write a first config",
-    "setup": "install your key on the hosts, and run the config's setup list",
-    "completion": "print the script that completes ct in bash, zsh or fish",
-    "doctor": "check the config and the hosts",
+_GROUPS = {
+    "Start work": {
+        "submit": "queue a command on free GPUs",
+        "sweep": "queue a grid, a list of commands, or a W&B sweep file",
+        "extend": "add trials to a sweep",
+        "rerun": "start a new job from an old one's code and settings",
+        "retry": "run failed jobs again, as they were or mended",
+    },
+    "Follow it": {
+        "ps": "list waiting, running and recent jobs",
+        "logs": "print a job's output",
+        "wait": "wait for jobs to end",
+        "stop": "end jobs, with all their processes",
+        "top": "watch GPUs, the queue and logs on one screen",
+        "gpus": "show every GPU, and who uses it",
+    },
+    "Use the results": {
+        "results": "compare trials and jobs in one table",
+        "curves": "draw a job's metrics over its steps",
+        "diff": "show how two runs differ",
+        "fetch": "bring logs and files to this machine",
+        "checkout": "write a job's code, as it ran, to a folder",
+        "clean": "free the hosts' disks",
+        "wandb": "run sweeps on Weights & Biases, resume their runs, and tidy up",
+    },
+    "Find a fault": {
+        "why": "tell why a job died",
+        "stacks": "show where each rank of a running job is",
+        "debug": "attach a debugger to any rank of a job",
+        "shell": "open a shell that holds GPUs",
+    },
+    "Act on the hosts": {
+        "run": "run a command on every host",
+        "sudo": "run a command on every host as root",
+        "screen": "copy, then run a command in a GNU screen on every host",
+        "copy": "mirror the project folder to the hosts",
+        "gather": "merge a folder of every host into the local one",
+        "info": "print each host's version of torch",
+        "list_phantom": "list leftover processes that hold a GPU",
+        "kill_phantom": "end leftover processes that hold a GPU",
+    },
+    "Set up": {
+        "init": "write a first config",
+        "setup": "install your key on the hosts, and run the config's setup list",
+        "doctor": "check the config and the hosts",
+        "completion": "print the script that completes ct in bash, zsh or fish",
+    },
 }
+VERBS = {verb: text for group in _GROUPS.values() for verb, text in group.items()}
 
 
 def main() -> NoReturn:
@@ -113,7 +126,10 @@ def _run(words: list[str]) -> int:
 
 
 def _overview() -> str:
-    verbs = "".join(f"  {verb:<14}{text}\n" for verb, text in VERBS.items())
+    verbs = "".join(
+        f"{heading}\n" + "".join(f"  {verb:<14}{text}\n" for verb, text in group.items())
+        for heading, group in _GROUPS.items()
+    )
     return (
         "usage: ct VERB [flags]\n\nRun training jobs on the free GPUs of your SSH hosts, and on Slurm.\n\n"
         f"{verbs}\n`ct VERB --help` shows a verb's flags. `ct init` lists your hosts in ~/.cluster.json."

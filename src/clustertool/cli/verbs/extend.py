@@ -21,7 +21,7 @@ def configure(parser: flags.Parser) -> None:
 def run(args: Namespace, cluster: Cluster) -> int:
     receipt, commands = cluster.plan_and_extend(args.id, args.grid, args.count, args.dry_run)
     if receipt.total or args.json:
-        starting.announce(receipt, args, "trial", [] if receipt.id else commands)
+        starting.announce(receipt, args, "more trial", [] if receipt.id else commands)
     if not receipt.total:
         note("the sweep has all those combinations already, so nothing was added. `ct retry` runs failed ones again")
     if not args.wait or receipt.id is None:
