@@ -57,6 +57,8 @@ def test_a_file_that_is_not_shown_is_still_named(tmp_path, data, remark):
     "line, is_python, shown",
     [
         ("HF_TOKEN=hunter2\n", False, "HF_TOKEN=[secret]\n"),
+        ("SERVICE_KEY=hunter2", False, "SERVICE_KEY=[secret]"),
+        ('SORT_KEY = "loss"', True, None),
         ("  api_key: hunter2", False, "  api_key: [secret]"),
         ('{"password": "hunter2"}', False, '{"password": "[secret]"}'),
         ("os.environ['WANDB_API_KEY'] = 'hunter2'", True, "os.environ['WANDB_API_KEY'] = '[secret]'"),

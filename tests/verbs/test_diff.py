@@ -164,6 +164,7 @@ def test_the_api_compares_trials_sweeps_and_jobs_that_wait(local, monkeypatch):
         assert pairs(cluster.diff(trials[0], trials[1])["parameters"]) == {"n": (0, 1)}
         diff = cluster.diff(two, three)
         assert pairs(diff["parameters"]) == {"n": ([0, 1], [0, 1, 2])} and diff["code"][0]["name"] == "grid.yaml"
+        assert cluster.diff(two, two)["same"] is None
         parent = cluster.submit(["./job.sh"], gpus=0, env={"HOLD": "go"})
         waiting = cluster.submit(["true"], gpus=0, after=parent)
         diff = cluster.diff(waiting, parent)

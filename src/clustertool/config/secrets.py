@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 HIDDEN = "[secret]"
 
@@ -41,12 +41,14 @@ def may_be_secret(name: str, value: str) -> bool:
     if re.fullmatch(_HARMLESS_NAME, name) or re.fullmatch(_HARMLESS_VALUE, value) or not value:
         return False
     is_random = name.isupper() and re.fullmatch(_RANDOM, value) and re.search(r"[A-Za-z\d]{20}", value)
-    return bool(is_random or re.fullmatch(_DOUBTFUL_VARIABLE, name)) or is_secret(name, value)
+    return bool(is_random or "PRIVATE KEY-----" in value or re.fullmatch(_DOUBTFUL_VARIABLE, name)) or is_secret(
+        name, value
+    )
 
 
-def in_text(text: str) -> list[str]:
+def in_text(text: str, judge: Callable[[str, str], bool] = is_secret) -> list[str]:
     """The secrets in bash, in JSON or on a command line."""
-    return [text[start:end] for start, end in _spans(text)]
+    return [text[start:end] for start, end in _spans(text, judge)]
 
 
 def in_file(path: str) -> list[str]:
@@ -70,7 +72,8 @@ def hide_in_file(line: str, known: Iterable[str], is_python: bool) -> str:
     """Files also have `name = value` and `name: value`. In Python, only a string or a comment can hold one."""
     joined = re.sub(r"""["']?\]?((: str)? {0,40}=(?!=) *|: +)""", "=", line)
     literal = "\n".join(re.findall(r""""[^"]*"?|'[^']*'?|#.*""", line)) if is_python else line
-    for found in sorted({*in_text(line), *in_text(joined)}, key=len, reverse=True):
+    judge = is_secret if is_python else may_be_secret
+    for found in sorted({*in_text(line, judge), *in_text(joined, judge)}, key=len, reverse=True):
         line = line.replace(found, HIDDEN) if found in literal else line
     return _without(line, known)
 
@@ -81,10 +84,10 @@ def _without(text: str, known: Iterable[str]) -> str:
     return text
 
 
-def _spans(text: str) -> Iterator[tuple[int, int]]:
+def _spans(text: str, judge: Callable[[str, str], bool] = is_secret) -> Iterator[tuple[int, int]]:
     spans = [match.span(match.lastindex or 0) for match in re.finditer(_SHAPES, text)]
     for match in re.finditer(_SETTING, text):
-        if match.lastgroup and is_secret(match["name"] or match["flag"], match[match.lastgroup]):
+        if match.lastgroup and judge(match["name"] or match["flag"], match[match.lastgroup]):
             spans.append(match.span(match.lastgroup))
     reached = 0
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):

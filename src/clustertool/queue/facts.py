@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Part = Literal["command", "parameters", "variables", "settings", "packages", "from_host", "code"]
 
+_FROM_A_HOST: list[Part] = ["variables", "settings", "packages", "from_host"]
 _OF_THE_CONFIG = ("python", "prepare", "prefix_command", "modules", "commands", "path")
 # They say which terminal, login or machine it was, and nothing of the run.
 _OF_A_SESSION = re.compile(
@@ -82,7 +83,8 @@ class Facts:
     def secrets(self) -> list[str]:
         pairs = [*self.variables.items(), *(self.environment or {}).items(), *(self.parameters or {}).items()]
         found = [value for name, value in pairs if isinstance(value, str) and secrets.may_be_secret(name, value)]
-        return found + secrets.in_text(f"{self.command} {' '.join(map(str, (self.config or {}).values()))}")
+        texts = map(str, [self.command, *(self.config or {}).values()])
+        return found + [one for text in texts for one in secrets.in_text(text, secrets.may_be_secret)]
 
 
 def of_run(origin: Origin) -> Facts:
@@ -107,8 +109,9 @@ def of_run(origin: Origin) -> Facts:
         else:
             facts.unknown.append(("parameters", f"{job.id} has not been given its values"))
     if not ran:
-        parts: list[Part] = ["variables", "settings", "packages", "from_host"]
-        facts.unknown += [(part, f"{target.id} has not started, so no host has had its say") for part in parts]
+        facts.unknown += [
+            (part, f"{target.id} has not started, so nothing is known of its host") for part in _FROM_A_HOST
+        ]
         return facts
     facts.take_from_host(request, ran["member"]["settings"], ran)
     unstarted = None if ran["has_started"] else f"the command of {job.id} has not started"
@@ -117,9 +120,16 @@ def of_run(origin: Origin) -> Facts:
     if facts.added is None:
         how = "An older ct ran it" if request["snapshot"] else "It had all of the host's project folder"
         facts.unknown.append(("from_host", unstarted or f"{job.id} has no record of what {host} added. {how}"))
-    hosts = {name for one in target.jobs() for name in (one.hosts if one.ranks > 1 or not one.node else [])}
-    if len(hosts) > 1:
-        facts.unknown.append(("packages", f"{target.id} ran on {some(sorted(hosts))}, and was compared on one alone"))
+    if target.is_sweep and target.work.count > 1:
+        facts.unknown += [
+            (part, f"of the sweep {target.id}, only {job.id} was compared") for part in ("packages", "from_host")
+        ]
+    if (
+        len(hosts := {name for one in target.jobs() for name in (one.hosts if one.ranks > 1 else [one.host]) if name})
+        > 1
+    ):
+        why = f"{target.id} ran on {some(sorted(hosts))}, and was compared on one alone"
+        facts.unknown += [(part, why) for part in _FROM_A_HOST]
     for python in (python for python in ran["pythons"] if python["changed"]):
         facts.remarks.append(f"{some(python['changed'])} changed while {job.id} ran. Its last Python's packages count")
     if attempt and job.code != request["snapshot"]:
@@ -149,8 +159,7 @@ def of_project(survey: Survey, origin: Origin, then: Facts, here: str) -> Facts:
             raise HostError(host, "it was not heard")
         found = session.call(calls.origin.now, batch_id=work.id, host=host, changes=origin.changes, then=lasting)
     except HostError as error:
-        parts: list[Part] = ["variables", "settings", "packages", "from_host"]
-        facts.unknown += [(part, str(error)) for part in parts]
+        facts.unknown += [(part, str(error)) for part in _FROM_A_HOST]
         facts.troubles.append(str(error))
         return facts
     config = load(project)
@@ -187,8 +196,6 @@ def _take_sweep(facts: Facts, origin: Origin, served: Command | None) -> None:
     facts.settings["jobs"] = work.count
     if any(values or work.request["space"] for job in jobs if not job.params):
         facts.unknown.append(("parameters", f"some trials of {work.id} have not been given their values"))
-    if origin.ran:
-        facts.remarks.append(f"{origin.job.id} stands for its sweep in the packages, and in what came from its host")
 
 
 def _settings(request: Request) -> Values:

@@ -12,13 +12,7 @@ from ..state import records
 from ..state.batch import Batch, Gone
 from ..state.schema import Stop
 from ..system import beacons, machine
-from ..system.shapes import TypedDict
 from .context import Context
-
-
-class FrozenFiles(TypedDict):
-    files: Dict[str, str]  # Each file's key, and each link's target.
-    project: Optional[str]  # The laptop's folder, if the release noted it.
 
 
 def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float) -> None:
@@ -48,14 +42,6 @@ def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float
         if member and not batch.ledger.waiting():
             frozen.drop_spares(batch, member)
         batch.retire()
-
-
-def frozen_files(context: Context, batch_id: str) -> FrozenFiles:
-    batch = Batch(context.folder, batch_id)
-    snapshot = frozen.snapshot_of(batch)
-    files = {entry[0]: entry[1] for entry in snapshot["files"]}
-    files.update({entry[0]: entry[1] for entry in snapshot["links"]})
-    return {"files": files, "project": batch.request["project"]}
 
 
 def settle_parent(context: Context, batch_id: str, succeeded: bool) -> None:
