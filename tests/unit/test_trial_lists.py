@@ -66,6 +66,7 @@ def test_a_list_gives_the_same_trials_however_it_was_saved(read, encoding, end):
         ("run \\\n", "no line follows"),
         ("run # why \\\nrun", "a comment hides"),
         ("# nothing\n", "no command"),
+        (TRIALS, "line 1: this looks like YAML"),
         pytest.param("run\n" * 10_001, "the limit is 10,000", id="many"),
         pytest.param("run " * 6000, "limit of 20,000 characters", id="long"),
         pytest.param("#" * 2_000_001, "limit of 2,000 kB", id="large"),
@@ -153,6 +154,8 @@ def test_trials_get_the_checks_that_parameters_get(read):
         file.for_server("s", notes.append)
     with pytest.raises(UsageError, match="use `run_cap`"):
         read("program: t.py\ntrials: 20", "file")
+    with pytest.raises(UsageError, match="takes --commands"):
+        read("python t.py 1\npython t.py 2", "file")
 
 
 def test_flags_change_a_files_metric(read):

@@ -93,6 +93,8 @@ def _problem(line: str, pipe: str) -> str | None:
             'Remove it, or put it and && before each command. --env sets a variable, and "prefix_command" in the '
             "config runs before every job"
         )
+    if re.match(r"\w+:(\s|$)", line):
+        return "this looks like YAML, not like a command. Run a sweep file with no --commands"
     if re.match(r"--?[A-Za-z]", line):
         return "it starts with a flag. To go on with the line before, end that in \\"
     return None

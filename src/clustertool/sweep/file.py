@@ -90,7 +90,10 @@ def _read(
     goal: str | None = None,
     by_agent: bool = False,
 ) -> tuple[dict[str, Node], Spec]:
-    keys = document.load(path, notify).keywords(_USED + _NOT_USED, "a sweep file")
+    root = document.load(path, notify)
+    if isinstance(root.value, str):
+        root.fail("a sweep file must be a mapping with keys such as `parameters:`. A list of commands takes --commands")
+    keys = root.keywords(_USED + _NOT_USED, "a sweep file")
     keys = {key: node for key, node in keys.items() if node.value is not None or key in ("parameters", "trials")}
     if "trials" in keys and by_agent:
         keys["trials"].fail("W&B's server does not know `trials`. Run this file with `ct sweep`")

@@ -10,7 +10,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from ..errors import UsageError, expect
-from ..host.job import bash, command
+from ..host.job import bash, grid_words
 from ..host.state.schema import Command, Parameter
 from ..queue.job import MOST_JOBS
 from . import hydra
@@ -81,7 +81,7 @@ def check(line: Command, names: Sequence[str]) -> None:
     if words and (match := re.match(rf"({bash.NAME})=", words[0])):
         fix = f"Give each name a --grid of its own, and commas between its values: --grid {match[1]}=V1,V2"
         raise UsageError(f"the command starts with {words[0][:60]}. {fix}. To set a variable, put `env` before it")
-    places = command.places(line)
+    places = grid_words.places(line)
     appended = [name for name in names if name not in places]
     script = line.get("shell") or (words[-1] if bash.script_in(words) == len(words) - 1 else None)
     if appended and script and (why := cannot_append(script)):
@@ -91,7 +91,7 @@ def check(line: Command, names: Sequence[str]) -> None:
 
 def doubts(line: Command, names: Sequence[str], project: str) -> Iterator[str]:
     """What is valid, but seldom meant."""
-    words, places = line.get("argv") or [line["shell"]], command.places(line)
+    words, places = line.get("argv") or [line["shell"]], grid_words.places(line)
     appended = [name for name in names if name not in places]
     for place in (place for place in places if place not in names and place not in ("print", "next", "exit")):
         if near := difflib.get_close_matches(place.lower(), names, n=1) or appended:

@@ -3,15 +3,13 @@
 import json
 import re
 from shlex import quote
-from typing import Any, Callable, Dict, List, Tuple
+from typing import Any, Callable, Dict, List
 
 from ..state.schema import Command, Values
-from . import bash
 
 ENV = "/usr/bin/env"
 ENVVAR = re.compile(r"\$\{envvar:([A-Za-z_][A-Za-z0-9_]*)\}")
 
-_PLACE = re.compile(rf"(?<!\$)\{{{bash.NAME}\}}")
 _PER_VALUE: Dict[str, Callable[[str, Any], List[str]]] = {
     "${args}": lambda name, value: [f"--{name}={value}"],
     "${args_no_equals}": lambda name, value: [f"--{name}", f"{value}"],
@@ -89,43 +87,18 @@ def outlines(command: Command) -> List[str]:
     return command.get("lines") or [" ".join([command["shell"], *words] if "shell" in command else words)]
 
 
-def places(command: Command) -> List[str]:
-    """The names in braces, in an `argv` or a `shell`."""
-    argv = command.get("argv") or ["bash", "-c", command["shell"]]
-    script = bash.script_in(argv)
-    found: List[str] = []
-    for at, word in enumerate(argv):
-        found += [token.text for token in bash.tokens(word)] if at == script else _PLACE.findall(word)
-    return list(dict.fromkeys(text[1:-1] for text in found if _PLACE.fullmatch(text)))
-
-
 def _argv(command: Command, params: Values) -> List[str]:
     if "spelling" not in command:
         return command["argv"]
-    typed, added = _typed(command, params)
-    script = bash.script_in(command["argv"])
-    argv = [
-        bash.fill(word, typed) if at == script else _PLACE.sub(lambda match: typed.get(match[0], match[0]), word)
-        for at, word in enumerate(command["argv"])
-    ]
-    # After the text of a `bash -c`, a word would only be its $0.
-    return [*argv[:-1], _followed(argv[-1], added)] if script == len(argv) - 1 else argv + added
+    from . import grid_words
+
+    return grid_words.argv(command, params)
 
 
 def _shell_text(command: Command, params: Values) -> str:
-    if "spelling" not in command:
-        return _followed(command["shell"], command.get("extra", []))
-    typed, added = _typed(command, params)
-    return _followed(bash.fill(command["shell"], typed), added + command.get("extra", []))
+    script, extra = command["shell"], command.get("extra")
+    if "spelling" in command:
+        from . import grid_words
 
-
-def _typed(command: Command, params: Values) -> Tuple[Dict[str, str], List[str]]:
-    """Each value as it was typed, by its {NAME}, and the flags for those that the command has no place for."""
-    typed = {name: command["spelling"].get(name, {}).get(json.dumps(one), str(one)) for name, one in params.items()}
-    used = places(command)
-    added = [f"--{name}={word}" for name, word in typed.items() if name not in used]
-    return {f"{{{name}}}": word for name, word in typed.items()}, added
-
-
-def _followed(script: str, more: List[str]) -> str:
-    return " ".join([script.rstrip(), *map(quote, more)]) if more else script
+        script = grid_words.shell(command, params)
+    return " ".join([script.rstrip(), *map(quote, extra)]) if extra else script
