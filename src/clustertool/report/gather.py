@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..errors import Error, UsageError
+from ..errors import UsageError
 from ..jobs import Jobs, Listing
 from ..queue import curves, lookup, manifest
 from ..queue.fleet import Fleet
@@ -46,7 +46,7 @@ def gather(sources: Sequence[Source], query: Query, hosts: tuple[Fleet, Jobs] | 
         return Gathered(Sheet.of([found[one] for one in dict.fromkeys(sources)], query), fetched, survey, listing)
     except UsageError as error:
         if listing.troubles:  # The name that nobody knows may be on the host that is away.
-            raise Error("; ".join([*listing.troubles, str(error)])) from None
+            raise UsageError("; ".join([*listing.troubles, str(error)])) from None
         raise
 
 

@@ -15,7 +15,7 @@ def table(sheet: Sheet) -> list[list[Any]]:
     keys = [key for key in sheet.params if key not in sheet.over]
     later = [*FIGURES[_FIRST:], *(f"{figure}({name})" for name in sheet.named[1:] for figure in FIGURES[:3])]
     headings = [*FIGURES[:_FIRST], *(f"param.{key}" if key in (*FIGURES, *later) else key for key in keys), *later]
-    found = [headings]
+    found: list[list[Any]] = [headings]
     for group in sheet.groups:
         figures: list[Any] = list(group.figures().values())
         further = [one for other in sheet.further(group).values() for one in list(other.figures().values())[:3]]

@@ -160,12 +160,13 @@ def _json(sheet: Sheet) -> dict[str, object]:
 def _print_trials(sheet: Sheet, metrics: list[str]) -> None:
     has_names = Column("job", "name") in sheet.columns.values()
     lines = [
-        [job.id, job.name * has_names, state_text(job), *(_number(job.metrics.get(key)) for key in metrics)]
+        [job.id, job.name * has_names, state_text(job) + ", diverged" * job.diverged]
+        + [_number(job.metrics.get(key)) for key in metrics]
         + [short(sheet.value(job, Column("param", key))) for key in sheet.varying]
-        + [job.host or "", run_time(job), "diverged" * job.diverged]
+        + [job.host or "", run_time(job)]
         for job in sheet.trials
     ]
-    print_table(["ID", "NAME", "STATE", *metrics, *sheet.varying, "HOST", "TIME", "NOTE"], lines)
+    print_table(["ID", "NAME", "STATE", *metrics, *sheet.varying, "HOST", "TIME"], lines)
 
 
 def _print_groups(sheet: Sheet) -> None:
