@@ -70,6 +70,7 @@ def test_real_bash_reads_a_value_as_one_word_wherever_it_stands(value):
 
 def test_a_plain_value_does_not_join_what_stands_beside_it():
     assert bash({"shell": SAY + "$(({v} * 3)) {v}>/dev/stdout"}, 2) == ["6", "2"]
+    assert bash({"shell": "exec 3>&1; (: $(({v}))) || " + SAY + "refused"}, "$(printf ran >&3)") == ["refused"]
     assert bash({"shell": SAY + "{a,{v}}"}, "b,c") == ["a", "b,c"]
 
 
@@ -185,7 +186,7 @@ def test_a_value_is_added_after_commands_that_only_prepare(script):
         ("--grid seed=1 --seed 1 run", "--seed has no effect"),
         ("--grid seed=1 --metric val_acc run", 'the highest "val_acc"'),
         ("--grid seed=1 --metric x run", 'the lowest "x"'),
-        ("--grid seed=1 --metric val_loss awk {print} ${HOME}", None),
+        ("--grid seed=1 --metric val_loss awk {print} a{2} ${HOME}", None),
     ],
 )
 def test_a_likely_slip_gets_a_note(line, note, tmp_path, monkeypatch):

@@ -147,7 +147,7 @@ class Parser(argparse.ArgumentParser):
         """Our flags, each joined to its value; the other words among them; and all from a command's first, or a --."""
         known = self._option_string_actions
         ours: list[str] = []
-        rest, at = [], 0
+        rest, at = list[str](), 0
         while at < len(words) and words[at] != "--":
             word, at = words[at], at + 1
             name = word.partition("=")[0]

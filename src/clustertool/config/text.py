@@ -8,7 +8,7 @@ from ..errors import FileError
 
 
 def read_text(
-    path: str,
+    path: str | int,
     shown: str,
     notify: Callable[[str], None] = lambda _: None,
     most_kb: int = 10_000,

@@ -48,7 +48,14 @@ def implied_by(words: list[str], project: str) -> list[str]:
 def _paths_in(texts: Iterable[str]) -> list[str]:
     texts = (re.sub(r"\$(PWD|\{PWD\}|\(pwd\)|\{hydra:runtime\.cwd\})/", "", text) for text in texts)
     parts = (part for text in texts for part in [text, text.partition("=")[2], *re.split(r"[=,:;<>|&()\[\]'\"]", text)])
-    return list(dict.fromkeys(os.path.normpath(part) for part in parts if 0 < len(part) < 1000 and "\0" not in part))
+    return list(dict.fromkeys(os.path.normpath(part) for part in parts if _could_be_a_path(part)))
+
+
+def _could_be_a_path(text: str) -> bool:
+    try:
+        return 0 < len(text) < 1000 and b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:  # From a file, and beyond this locale.
+        return False
 
 
 class Named:

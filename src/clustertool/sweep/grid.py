@@ -23,6 +23,7 @@ Spelling = dict[str, dict[str, str]]
 _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None}
 _RANGE = re.compile(r"(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})")
 _LIKE_A_RANGE = re.compile(r"\{?[-+]?\d[\d.eE+-]*? ?(\.\.|\u2026) ?[\d.eE+-]*\}?|\.\.\.|\u2026")
+_NO_SLIP = re.compile(r"\d.*|print|next|exit")  # In braces, these are of a pattern, of bash or of awk.
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 
 
@@ -93,7 +94,7 @@ def doubts(line: Command, names: Sequence[str], project: str) -> Iterator[str]:
     """What is valid, but seldom meant."""
     words, places = line.get("argv") or [line["shell"]], grid_words.places(line)
     appended = [name for name in names if name not in places]
-    for place in (place for place in places if place not in names and place not in ("print", "next", "exit")):
+    for place in (place for place in places if place not in names and not _NO_SLIP.fullmatch(place)):
         if near := difflib.get_close_matches(place.lower(), names, n=1) or appended:
             yield f"{{{place}}} is no name of --grid, and reaches the program as it stands. Did you mean {{{near[0]}}}?"
     for name in appended:

@@ -71,9 +71,9 @@ def fill(text: str, values: Mapping[str, str]) -> str:
         if token.text in values:
             value = values[token.text]
             # Bare, it would lengthen a variable's name, be a stream's number, or part a list in braces.
-            would_join = re.fullmatch(r"\$\w+", pieces[at - 1]) or re.match("[<>]", pieces[at + 1])
+            would_join = bool(re.fullmatch(r"\$\w+", pieces[at - 1]) or re.match("[<>]", pieces[at + 1]))
             would_join = would_join or ("," in value and "{" in pieces[:at]) or ("=" in value and not at)
-            pieces[at] = _protected(value, token.within, bool(would_join) and "((" not in token.within)
+            pieces[at] = _protected(value, token.within, would_join and "((" not in token.within)
     return "".join(pieces)
 
 
@@ -112,7 +112,7 @@ def _protected(value: str, within: Tuple[str, ...], would_join: bool) -> str:
         value = "${?:+}" * would_join + _escaped(value, "$`")
     elif inner == '"':
         value = '""' * would_join + _escaped(value, '$`"')
-    elif inner == '"${':
+    elif inner == '"${' or (inner == "((" and quote(value) != value):  # Single quotes protect nothing there.
         value = '"' + _escaped(value, '$`"') + '"'
     elif inner != "<<'":
         value = f"'{value}'" if would_join and quote(value) == value else quote(value)
