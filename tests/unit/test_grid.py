@@ -29,6 +29,7 @@ SCRIPTS = [
     SAY + '"$(case a in a) printf %s \\<{v}\\>;; esac)"',
     SAY + '"`printf %s \\<{v}\\>`"',
     "x=`printf %s '<{v}>'`; " + SAY + '"$x"',
+    SAY + "\"$(printf %s \\<${unset:-$'{v}'}\\>)\"",
     "x={v}; " + SAY + '"<$x>"',
     ": \"it's\" '\"' \\' $((1<<2)) ${#x} $# a#b # it's\n" + SAY + '"<{v}>"',
     "IFS= read -rd '' x <<END\n<{v}> it's\nEND\n" + SAY + '"${x% *}"',

@@ -106,8 +106,8 @@ def _protected(value: str, within: Tuple[str, ...], would_join: bool) -> str:
     inner = within[-1] if within else ""
     if inner == "'":
         value = value.replace("'", "'\\''")
-    elif inner == "$'":
-        value = _escaped(value, "'")
+    elif inner == "$'":  # Inside "$( ${ } )", bash reads what these give a second time.
+        value = f"'{quote(value)}$'"
     elif inner == "<<":
         value = "${?:+}" * would_join + _escaped(value, "$`")
     elif inner == '"':
