@@ -79,23 +79,20 @@ def rendered(text):
     ],
 )
 def test_settings_are_found_in_each_spelling(command, expected):
-    found = words.settings([word.text for word in words.split(command)])
+    found = words.settings(words.split(command))
     assert [(setting.name, *setting.values) for setting in found] == expected
 
 
 @quick
 @given(st.lists(st.text(st.sampled_from("a1 \t\n'\"\\$()#;&|<>=-é"), max_size=6), max_size=5))
 def test_quoted_words_are_read_back(line):
-    text = shlex.join(line)
-    found = words.split(text)
-    assert [word.text for word in found] == line
-    assert [text[word.start : word.end] for word in found] == list(map(shlex.quote, line))
+    assert words.split(shlex.join(line)) == line
 
 
 @quick
 @given(st.text(st.sampled_from("a1 \n'\"\\$()#;=-"), max_size=30))
 def test_any_text_has_settings_that_do_not_overlap(text):
-    line = [word.text for word in words.split(text)]
+    line = words.split(text)
     edges = [edge for setting in words.settings(line) for edge in (setting.start, setting.end)]
     assert edges == sorted(edges) and all(edge <= len(line) for edge in edges)
 
@@ -131,6 +128,18 @@ def test_sweeps_that_differ_only_in_their_seeds_are_averaged_and_it_is_said():
     both = sheet(grid("a", {1: [1, 2], 2: [7, 8]}), grid("b", {1: [6, 7], 2: [9, 9]}, 2), group_over="seed")
     assert [group.values for group in both.groups] == [[1, 2, 6, 7], [7, 8, 9, 9]]
     assert remarks.cautions(both) == ["a mean takes in trials of a, b, which were submitted apart"]
+
+
+def test_a_trial_that_was_run_again_alone_joins_its_sweeps_group():
+    def trial(key, net, seed):
+        return job(key, f"t {net} --out runs/{net}-s{seed}", {"net": net, "seed": seed}, loss=seed)
+
+    sweep = record(trial("a.1", "x", 1), trial("a.2", "y", 2))
+    assert groups(sweep, record(trial("b", "x", 3)), record(job("c", "u", loss=9))) == [
+        ({"net": "x", "command": "t"}, ["a.1", "b"]),
+        ({"net": "y", "command": "t"}, ["a.2"]),
+        ({"command": "u"}, ["c"]),
+    ]
 
 
 def test_other_flags_and_the_same_seeds_again_make_groups_of_their_own():

@@ -17,14 +17,6 @@ _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|bash|sh)")
 _SCRIPT = re.compile(r".*\.(py|sh)")
 
 
-class Word(NamedTuple):
-    """`text` is without its quotes. The rest is where it stands in the bash text."""
-
-    text: str
-    start: int
-    end: int
-
-
 class Setting(NamedTuple):
     """It takes up `words[start:end]`. A switch has no `values`, and `--layers 64 32` has two."""
 
@@ -34,9 +26,9 @@ class Setting(NamedTuple):
     end: int
 
 
-def split(text: str) -> list[Word]:
+def split(text: str) -> list[str]:
     """Bash text, with nothing expanded. Operators such as `&&` and `>` are words too, and comments are not."""
-    return [Word(_unquoted(match[1]), *match.span(1)) for match in _WORD.finditer(text) if match[1]]
+    return [_unquoted(match[1]) for match in _WORD.finditer(text) if match[1]]
 
 
 def settings(words: Sequence[str]) -> list[Setting]:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import UsageError
+from ..host.job import metrics
+from ..host.state.batch import log_name, metrics_name
 from ..jobs import Jobs, Listing
 from ..queue import curves, lookup, manifest
 from ..queue.fleet import Fleet
@@ -61,8 +63,20 @@ def _from_hosts(survey: Survey, targets: list[Target], query: Query) -> list[Man
     return records
 
 
-def _from_folder(folder: str, query: Query) -> Manifest:
-    return manifest.read(folder)
+def _from_folder(path: str, query: Query) -> Manifest:
+    """The first release's manifests have no extremes, and one printed metric at most. The logs beside them have all."""
+    record, read = manifest.read(path), {}
+    folder = os.path.dirname(path) if os.path.isfile(path) else path
+    for job in (job for job in record.jobs if job.id not in record.extremes and _must_be_read(job, query, False)):
+        home = os.path.join(folder, str(job.number) if job.id != record.id else "")
+        logs = [(metrics_name(attempt), log_name(attempt)) for attempt in range(job.attempt, 0, -1)]
+        files = [metrics.Files(f"{home}/logs/{own}", f"{home}/logs/{log}", home) for own, log in logs]
+        if readers := [metrics.Reader(one, record.metric, 1) for one in files if os.path.isfile(one.log)]:
+            read[job.number] = metrics.progress(readers, [], 1)
+        elif query.summary == "best" and job.metrics:
+            problem = f"{folder} has neither the best values of {job.id} nor its logs"
+            raise UsageError(f"--summary best: {problem}. Run `ct fetch {record.id} {folder}` again")
+    return record.completed(read)
 
 
 def _must_be_read(job: Job, query: Query, has_all_metrics: bool) -> bool:

@@ -8,6 +8,7 @@ from ..host.state.schema import Values
 from ..queue import words
 from ..queue.job import Job
 from ..queue.ranking import flat
+from ..sweep import grid
 from .values import ABSENT, exact, identity
 
 _REST = ""  # In place of a name: the words that are no setting.
@@ -16,20 +17,21 @@ _A_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 
 def params(jobs: Sequence[Job]) -> dict[str, Values]:
     """By id, what each job has beyond its own parameters. What differs and has no name is called `command`."""
-    sweeps: dict[str | None, list[Job]] = {}
+    sweeps: dict[str, list[Job]] = {}
     for job in (job for job in jobs if job.params):
-        sweeps.setdefault(job.sweep, []).append(job)
+        sweeps.setdefault(work_of(job), []).append(job)
     if len({job.command for job in jobs}) < 2 or [len(jobs)] == [len(trials) for trials in sweeps.values()]:
         return {}
     found = {job.id: _read(job.command) for job in jobs}
     own = {job.id: flat(job.params) for job in jobs}
     # What varies within a sweep follows from its parameters, under whatever name. So it may where they have one value.
     fixed = {sweep: _common([found[job.id] for job in trials]) for sweep, trials in sweeps.items()}
-    filled = {name for job in jobs if job.params for name in found[job.id].keys() - fixed[job.sweep].keys()}
+    filled = {name for job in jobs if job.params for name in found[job.id].keys() - fixed[work_of(job)].keys()}
     for job in (job for job in jobs if job.params):
-        same, values = fixed[job.sweep], list(own[job.id].values())
-        taken = {*job.params, *own[job.id], *(name for name in filled & same.keys() if same[name] in values)}
+        same, values = fixed[work_of(job)], list(own[job.id].values())
+        taken = {*job.params, *own[job.id], *(name for name in filled & same.keys() if _shows(same[name], values))}
         found[job.id] = {name: value for name, value in same.items() if name not in taken}
+        found[job.id][_REST] = [word for word in same[_REST] if grid.value(word) not in values]
     declared = {name for one in own.values() for name in one}
     names = dict.fromkeys(name for one in found.values() for name in one)
     differing = [
@@ -42,6 +44,10 @@ def params(jobs: Sequence[Job]) -> dict[str, Values]:
         key: {name or rest: one[name] if name else " ".join(one[name]) for name in differing if name in one}
         for key, one in found.items()
     }
+
+
+def work_of(job: Job) -> str:
+    return job.id.partition(".")[0]
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
@@ -63,9 +69,7 @@ def masked(texts: dict[str, str], over: str, values: Values) -> dict[str, str]:
 
 
 def _read(command: str) -> Values:
-    from ..sweep import grid
-
-    line = [word.text for word in words.split(command)]
+    line = words.split(command)
     if len(line) == 3 and line[0] in ("bash", "sh") and line[1].endswith("c"):
         return _read(line[2])
     given: dict[str, list[Any]] = {}
@@ -74,6 +78,12 @@ def _read(command: str) -> Values:
         given[setting.name] = values if given.get(setting.name, values) == values else values + given[setting.name]
         del line[setting.start : setting.end]
     return {_REST: line} | {name: one if one[1:] else one[0] for name, one in reversed(given.items())}
+
+
+def _shows(setting: Any, values: list[Any]) -> bool:
+    """Whether it is one of these, or a text such as `runs/adam-s3` with one in it."""
+    parts = re.split(r"[/_=-]", setting) + _A_NUMBER.findall(setting) if isinstance(setting, str) else []
+    return any(one in values for one in [setting, *map(grid.value, parts)])
 
 
 def _common(found: list[Values]) -> Values:

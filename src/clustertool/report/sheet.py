@@ -123,8 +123,8 @@ class Sheet:
         return {name: self.group_of(group.trials, name, group.params) for name in self.named[1:]}
 
     def _read_params(self, jobs: list[Job], declared: list[str]) -> None:
-        searches = {job.sweep for job in jobs if job.params} or {job.sweep for job in jobs if declared}
-        self._undrawn = {job.id for job in jobs if not job.params and job.sweep in searches}
+        searches = set(map(inference.work_of, [job for job in jobs if job.params] or (jobs if declared else [])))
+        self._undrawn = {job.id for job in jobs if not job.params and inference.work_of(job) in searches}
         self._inferred = inference.params([job for job in jobs if job.id not in self._undrawn])
         self.jobs = {
             job.id: job._replace(params=job.params | more) if (more := self._inferred.get(job.id)) else job
