@@ -82,6 +82,15 @@ def test_stored_work_can_be_extended_repeated_and_mended(heir):
     assert (heir.state / "errors.log").read_text() == ""
 
 
+def test_results_reads_a_metric_that_the_release_did_not_keep(heir):
+    sweep = heir.json("results", "random")["sweep"]
+    for number, log in enumerate(sorted((heir.state / "batches" / sweep).rglob("*.rank-0.log"))):
+        log.write_text(f"acc={number + 5}\n{log.read_text()}acc={number}\n")
+    for summary, expected in {"last": [2, 1, 0], "best": [7, 6, 5]}.items():
+        trials = heir.json("results", sweep, "--metric", "acc", "--summary", summary)["trials"]
+        assert [trial["metrics"]["acc"] for trial in trials] == expected
+
+
 def test_a_slurm_targets_folder_gives_the_same_answers(user, release):
     assert_same_answers(user, unpack(release / "slurm.tar.gz", user, user.lab["login"], "/scratch/alice/.clustertool"))
     user.ct("retry", "broken")
