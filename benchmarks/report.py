@@ -15,8 +15,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from bench import Site
+from browsing import page_data
 
-TRIALS, EPOCHS = 1000, 200
+TRIALS, EPOCHS, METRICS = 1000, 200, 20
 SWEEP = {
     "method": "random",
     "run_cap": TRIALS,
@@ -29,6 +30,7 @@ SWEEP = {
         "optimizer": {"values": ["adam", "adamw", "sgd"]},
         "layers": {"min": 2, "max": 8},
         "epochs": {"value": EPOCHS},
+        "metrics": {"value": METRICS},
     },
 }
 TRAIN = """#!/bin/sh
@@ -36,7 +38,12 @@ exec awk 'END {
     srand(lr * 1e9)
     if (batch * layers > 2000) { print "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB"; exit 1 }
     floor = 0.1 + 0.12 * (log(lr) / log(10) + 3) ^ 2 + (dropout - 0.2) ^ 2 + 0.3 / layers + 0.15 * (optimizer == "sgd")
-    for (e = 1; e <= epochs; e++) print "val_loss=" floor * (1 + 0.03 * rand()) + 2 * exp(-e * lr ^ 0.2 / 8)
+    for (e = 1; e <= epochs; e++) {
+        loss = floor * (1 + 0.03 * rand()) + 2 * exp(-e * lr ^ 0.2 / 8)
+        line = "epoch=" e " val_loss=" loss
+        for (m = 2; m <= metrics; m++) line = line " score_" m "=" 1 / (1 + loss / m + 0.02 * rand())
+        print line
+    }
 }' "$@" /dev/null
 """
 
@@ -60,7 +67,11 @@ def html(site):
         pass
     times = [seconds(site, "results", "tuning", "--html", "page.html") for _ in range(5)]
     page = site.project / "page.html"
-    judge(f"--html, {TRIALS:,} trials of {EPOCHS} reports: median seconds", statistics.median(times), 5)
+    print(f"--html, {TRIALS:,} trials of {METRICS} metrics with {EPOCHS} reports: {statistics.median(times):.1f} s")
+    data = page_data(page.read_text("utf-8"))
+    points = [[len(data["steps"][curve[0]]) for curve in curves if curve] for curves in data["curves"].values()]
+    assert len(points[0]) >= METRICS
+    print(f"{sum(map(len, points)):,} curves of {min(points[0])} to {max(points[0])} points")
     judge("its size in MB", page.stat().st_size / 1e6, 10)
     for path in (word for word in sys.argv[1:] if word.endswith(".html")):
         shutil.copy(page, path)

@@ -2,16 +2,16 @@
 
 import json
 import math
-import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from browsing import curves_in, page_data
 from clustertool.errors import UsageError
-from clustertool.host.calls.curves import thin
 from clustertool.queue.job import Job
-from clustertool.report import page, rows
+from clustertool.queue.manifest import Manifest
+from clustertool.report import page, reporter, rows
 from clustertool.report.axes import axis
 from clustertool.report.sheet import Query, Sheet
 from clustertool.report.values import ABSENT
@@ -153,15 +153,16 @@ def test_a_sweep_with_no_rows_has_its_csv_header_and_knows_its_parameters():
 
 
 def test_an_axis_takes_the_scale_that_spreads_its_values():
-    assert axis("lr", [1e-4, 1e-3, 1e-2, ABSENT])[1:3] == ("log", [0, 0.5, 1, None])
-    assert axis("n", list(range(1, 101))).scale == axis("x", [0, 1e-3, 1]).scale == "linear"
-    assert axis("net", ["b", "a", "b"])[1:] == ("categorical", [0.75, 0.25, 0.75], [(0.25, "a"), (0.75, "b")])
-    assert [text for _, text in axis("p", [n / 20 for n in range(21)]).ticks] == ["0", "0.2", "0.4", "0.6", "0.8", "1"]
+    assert axis([1e-4, 1e-3, 1e-2, ABSENT])[:2] == ("log", [0, 0.5, 1, None])
+    assert axis(list(range(1, 101))).scale == axis([0, 1e-3, 1]).scale == "linear"
+    assert [text for _, text in axis([0, 1e-3, 1], is_setting=True).ticks] == ["0", "0.001", "1"]
+    assert axis(["b", "a", "b"]) == ("categorical", [0.75, 0.25, 0.75], [(0.25, "a"), (0.75, "b")])
+    assert [text for _, text in axis([n / 20 for n in range(21)]).ticks] == ["0", "0.2", "0.4", "0.6", "0.8", "1"]
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=12) | st.lists(VALUES, max_size=12))
 def test_every_value_has_its_place_on_an_axis(values):
-    found = axis("x", values)
+    found = axis(values)
     assert all(0 <= height <= 1 for height in [*found.heights, *(height for height, _ in found.ticks)])
 
 
@@ -171,16 +172,34 @@ def test_any_values_give_a_page(pairs):
     trials = [job._replace(metrics={}) if isinstance(job.metrics["loss"], list) else job for job in trials]
     for over in ("a", "seed"):
         arranged = Sheet(trials, "loss", "minimize", Query(group_over=[over], sort=["loss"]), ["a", "seed"])
-        json.dumps(page.content(arranged, {}, []), allow_nan=False)
+        json.dumps(page.content(arranged), allow_nan=False)
 
 
 def test_no_text_can_leave_the_pages_data():
     odd = "</script></title><!--<script>$data \udc80"
-    text = page.render(odd, "s", sheet([trial(1, {odd: odd}, 1), trial(2, {odd: 1}, 2)]), {}, [], [odd])
+    trials = [trial(1, {odd: odd}, 1, description=odd), trial(2, {odd: 1}, 2, warnings=[odd])]
+    text = reporter.page(sheet(trials), [Manifest("s", "s", odd, 2, "loss", None, [], trials)], None, [])
     assert text.encode().count(b"</script>") == 3 and "<title>&lt;/script&gt;&lt;/title" in text
-    assert json.loads(re.search(r'application/json">(.*?)</script>', text)[1])["name"] == odd
+    assert page_data(text)["name"] == odd
 
 
-def test_a_thinned_curve_keeps_its_ends():
-    assert thin([5, 4, 3, 2, 1], 3) == [[1, 5], [3, 3], [5, 1]]
-    assert thin([5, 4], 9) == [[1, 5], [2, 4]] and thin([5, 4], 1) == [[2, 4]]
+@pytest.mark.parametrize("is_shared", [True, False], ids=["the same steps", "steps of its own"])
+def test_the_page_of_a_thousand_trials_with_twenty_metrics_is_under_10_mb(is_shared):
+    names, trials, curves = ["loss", *(f"validation/metric_{n}" for n in range(19))], [], {}
+    for number in range(1000):
+        params = {f"parameter_{n}": math.sin(number + n) for n in range(8)}
+        metrics = {name: math.cos(number + n) / 1000 for n, name in enumerate(names)}
+        trials.append(trial(number, params, metrics=metrics, started_at=1, ended_at=2))
+        curve = [[step * (1000 if is_shared else 1000 + number), 1 / step] for step in range(1, 129)]
+        curves[f"s.{number}"] = dict.fromkeys(names, curve)
+    record = Manifest("s", "s", "s", 1000, "loss", "minimize", [], trials, {}, curves)
+    text = reporter.page(Sheet.of([record], Query()), [record], None, [])
+    assert len(text.encode()) < 10**7 and sum(map(all, page_data(text)["curves"].values())) == 1000
+    assert all(len(curve) > 50 and (curve[0][1], curve[-1][1]) == (1, 1 / 128) for curve in curves_in(text))
+
+
+def test_the_page_says_which_metrics_it_has_no_room_for():
+    metrics = {f"m{n}": n for n in range(300)}
+    chosen = Sheet([trial(1, {}, metrics=metrics)], None, None, Query(metrics=["m299"]))
+    data = page_data(reporter.page(chosen, [], None, []))
+    assert data["columns"][0]["name"] == "m299" and "has 200 of the 300 metrics" in data["notes"][-1]

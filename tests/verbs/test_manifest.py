@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from bench import until
+from browsing import curves_in
 from clustertool import Cluster
 
 TRAIN = """import json, os, sys
@@ -46,7 +47,7 @@ def test_a_fetched_folder_gives_the_same_results_with_no_host_and_holds_no_secre
         assert site.ct("results", "../paper", *query).stdout == then
     assert "the means take in 1 trial that did not" in site.ct("results", "../paper", *queries[3]).stderr
     site.ct("results", "../paper", "--html", "r.html")
-    assert '"curve":[[1,21.0],[2,20.0],[3,19.0]]' in (site.project / "r.html").read_text()
+    assert [[1, 21], [2, 20], [3, 19]] in curves_in((site.project / "r.html").read_text())
     (site.home / ".cluster.json").write_text(config)
     text, table = (folder / "ct-manifest.json").read_text(), (folder / "ct-results.txt").read_text()
     manifest = json.loads(text, parse_constant=pytest.fail)

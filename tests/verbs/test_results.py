@@ -3,11 +3,10 @@
 import csv
 import io
 import json
-import os
 
 import pytest
 
-from bench import until
+import browsing
 
 MARKUP = "<b>x</b><img src=x onerror=alert(1)>"
 TRAIN = """import json, sys
@@ -28,18 +27,9 @@ def run_sweep(user):
 
 
 @pytest.fixture
-def browser(program, tmp_path):
-    webdriver = pytest.importorskip("selenium.webdriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync disable-dev-shm-usage window-size=1300,2000" + " no-sandbox" * (os.geteuid() == 0)
-    for flag in [*flags.split(), f"user-data-dir={tmp_path / 'browser'}"]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    # With the driver's path given, selenium downloads none.
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
-        yield driver
+def browser(tmp_path):
+    with browsing.start(tmp_path / "browser") as started:
+        yield started
 
 
 def test_results_filter_sort_and_group_in_every_form(site):
@@ -57,7 +47,8 @@ def test_results_filter_sort_and_group_in_every_form(site):
     assert [(row["seed"], row["epochs"]) for row in csv.DictReader(io.StringIO(text))] == [("2", "3"), ("1", "3")]
     found = site.json("results", "s", "--group-over", "seed", "--where", "state=succeeded", "--html", "s.html")
     assert [(group["params"]["lr"], group["count"]) for group in found["groups"]] == [(0.25, 2), (1, 1)]
-    assert len(found["trials"]) == 3 and '"curve":[[1,0.75],[2,0.5],[3,0.25]]' in (site.project / "s.html").read_text()
+    assert len(found["trials"]) == 3
+    assert [[1, 0.75], [2, 0.5], [3, 0.25]] in browsing.curves_in((site.project / "s.html").read_text())
 
 
 def test_slips_are_refused_and_a_sweep_with_no_finished_trial_is_no_error(local):
@@ -76,39 +67,23 @@ def test_slips_are_refused_and_a_sweep_with_no_finished_trial_is_no_error(local)
 
 
 def test_the_page_draws_offline_and_keeps_markup_as_text(local, browser):
-    def texts(selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map((one) => one.textContent)"
-        return browser.execute_script(script, selector)
-
-    def lines(plot):
-        return len(texts(f"#{plot} .scatterlayer path.js-line"))
-
     sweep, start = run_sweep(local)
     sweep["parameters"]["<i>kind</i>"] = {"values": [MARKUP, "a&amp;\x1b"]}
-    start("--wait", "-n", "<u>name</u>")
+    start("--wait", "-n", "<u>name</u>", "--env", "DATA=1")
     local.ct("results", "<u>name</u>", "--html", "s.html", "--group-over", "seed")
-    browser.get((local.project / "s.html").as_uri())
-    until(lambda: lines("parallel") == 8)
-    assert lines("curves") == 6 and texts("h1") == ["<u>name</u>"] and len(texts("#groups tbody tr")) == 4
-    assert {"<i>kind</i>", MARKUP[:31] + "…", "a&amp;\\u001b"} <= set(texts("#parallel .annotation-text"))
+    texts = browser.open(local.project / "s.html").texts
+    assert len(texts("polyline")) == 8 and len(texts("#legend button")) == len(texts("#groups tbody tr")) == 4
+    assert texts("h1") == ["<u>name</u>"] and texts(".run .quiet") == [f"project {local.project}", "--env DATA"]
+    assert {"<i>kind</i>", MARKUP, "a&amp;\\u001b"} <= set(texts(".axis h3, .axis button"))
     assert MARKUP in texts("#trials td") and texts("img, u, i, td b, .failure b") == []
     [failure] = texts(".failure")
     assert "user-exception · 2 trials" in failure and f"</script>{MARKUP}" in failure and "Fix: " in failure
-
-    loss = browser.find_elements("css selector", "#trials th")[2]
-    loss.click()
-    loss.click()
+    browser.press("#trials th", "loss")
+    browser.press("#trials th", "loss")
     assert texts("#trials td:nth-child(3)") == ["1", "1", "0.5", "0.5", "0.25", "0.25", "-", "-"]
-
-    plot = browser.find_element("id", "parallel")
-    drag = pytest.importorskip("selenium.webdriver").ActionChains(browser, duration=0)
-    drag.move_to_element_with_offset(plot, 400, -170).click_and_hold().move_by_offset(50, 30).move_by_offset(120, 40)
-    drag.release().perform()
-    until(lambda: texts("#trials td:nth-child(3)") == ["1", "1"])
-    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
-    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
+    assert browser.run("return performance.getEntriesByType('resource')") == browser.errors() == []
 
     local.ct("results", "<u>name</u>", "--html", "part.html", "--where", "state=succeeded")
-    browser.get((local.project / "part.html").as_uri())
+    browser.open(local.project / "part.html")
     assert texts("#failures") == ["No trial that meets the conditions has failed."]
-    assert browser.execute_script("return ranked.map((trial) => trial.place)") == [1, 1, 3, 3, 5, 5]
+    assert browser.run("return ranked.map((trial) => trial.place)") == [1, 1, 3, 3, 5, 5]

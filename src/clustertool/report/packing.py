@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from ..queue.manifest import Curves
 
-_MOST_BYTES = 3_800_000
+_MOST_BYTES = 3_500_000
 _POINTS_OF_FIRST, _POINTS_OF_OTHERS = 120_000, 480_000
 _MOST_POINTS, _FEWEST_POINTS = 500, 2
 

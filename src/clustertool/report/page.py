@@ -35,7 +35,7 @@ def render(sheet: Sheet, records: list[Manifest], curves: Packed, failures: list
         title=html.escape("".join(filter(str.isprintable, name))),
         style=(folder / "page.css").read_text("utf-8"),
         # With no "<", nothing in it can end the script element, or start a comment.
-        data=json.dumps(data | _trials(sheet), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        data=json.dumps(data | content(sheet), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
         plotly=_plotly(),
         script="\n".join((folder / f"{part}.js").read_text("utf-8") for part in _SCRIPTS),
     )
@@ -60,7 +60,7 @@ def _run(record: Manifest) -> dict[str, object]:
     return {"id": record.id, "name": record.name, **(facts[0] if facts else {})}
 
 
-def _trials(sheet: Sheet) -> dict[str, object]:
+def content(sheet: Sheet) -> dict[str, object]:
     """A cell is its text, or its text and the number to sort it by."""
     metrics = [Column("metric", key) for key in metrics_of(sheet)]
     params = [Column("param", key) for key in sheet.varying]

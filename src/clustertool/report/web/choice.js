@@ -8,7 +8,10 @@ function choose(conditions) {
   showChoice();
 }
 
-const chooseOn = (column, conditions) => choose([...view.conditions.filter((one) => one.column !== column), ...conditions]);
+function chooseOn(column, conditions) {
+  const others = view.conditions.filter((one) => one.column !== column);
+  steady(byId("parallel"), () => choose([...others, ...conditions]));
+}
 
 function mark(thing) {
   view.marked = thing === view.marked ? null : thing;

@@ -74,16 +74,15 @@ function border(inside, outside) {
 
 // Conditions that choose the trials `inside`, which are neighbours on that column's axis.
 function conditionsFor(column, inside) {
-  const sorted = (some) => some.map((trial) => numberOf(trial, column)).filter((one) => one !== null).sort((a, b) => a - b);
-  const numbers = sorted(inside), all = sorted(trials);
+  const numbersOf = (some) => some.map((trial) => numberOf(trial, column)).filter((one) => one !== null);
+  const [numbers, all] = [inside, trials].map((some) => numbersOf(some).sort((a, b) => a - b));
   if (column.axis.scale === "categorical" || new Set(numbers).size < 2) {
     return [{ column, sign: "=", wanted: [...new Set(inside.map((trial) => textOf(trial, column)))] }];
   }
   const low = numbers[0], high = numbers.at(-1);
   const below = all.findLast((one) => one < low), above = all.find((one) => one > high);
-  return [
-    ...(below === undefined ? [] : [{ column, sign: ">=", wanted: [border(low, below)] }]),
-    ...(above === undefined ? [] : [{ column, sign: "<=", wanted: [border(high, above)] }]),
-    ...(below === undefined && above === undefined ? [{ column, sign: "<=", wanted: [border(high, high + Math.abs(high - low))] }] : []),
-  ];
+  const from = (outside) => ({ column, sign: ">=", wanted: [border(low, outside)] });
+  const upTo = (outside) => ({ column, sign: "<=", wanted: [border(high, outside)] });
+  if (below === undefined) return [upTo(above ?? 2 * high - low)];
+  return above === undefined ? [from(below)] : [from(below), upTo(above)];
 }

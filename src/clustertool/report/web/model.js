@@ -2,7 +2,7 @@
 
 const data = JSON.parse(byId("data").textContent);
 const { columns, trials } = data;
-const PALETTE = ["#1668c7", "#e8710a", "#17934f", "#8f4bc9", "#0aa3b5", "#c79a00", "#8c5a3c", "#44506b", "#86b817", "#d98ad0"];
+const PALETTE = ["#1668c7", "#e8710a", "#17934f", "#8f4bc9", "#0aa3b5", "#c79a00", "#8c5a3c", "#44506b"];
 
 columns.forEach((column, at) => (column.at = at));
 const metrics = columns.filter((column) => column.kind === "metric");
@@ -49,7 +49,9 @@ function figures(setting, column) {
   };
 }
 
-const meanText = ({ mean, std }) => (mean === null ? "-" : short(mean, 4) + (std === null ? "" : ` \u00b1 ${short(std, 2)}`));
+function meanText({ mean, std }) {
+  return mean === null ? "-" : short(mean, 4) + (std === null ? "" : ` \u00b1 ${short(std, 2)}`);
+}
 
 // Those with a chosen trial, in the order of sheet.py.
 function bestSettings() {

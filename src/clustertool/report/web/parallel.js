@@ -1,7 +1,7 @@
 // Parallel coordinates, with a button for each label. Plotly's own need WebGL, and take neither keys nor taps.
 
 const SHADES = ["#0b2a6b", "#16509e", "#1f78b4", "#2f9fb8", "#55bdb3", "#8bd0ab", "#b9dfa6", "#dbe7a4"];
-const NO_VALUE = -0.1, AXIS_WIDTH = 80, SHORTEST_DRAG = 5;
+const NO_VALUE = -0.1, SHORTEST_DRAG = 5, HALF_A_LABEL = 0.035;
 const drawn = data.drawn.map((row) => trials[row]);
 let axes = [], lines = [];
 
@@ -15,18 +15,22 @@ function between(column, low, high) {
 }
 
 // A label stands for its value. On an axis of many values, it stands for those nearer to it than to its neighbours.
-function chooseTick({ column, ticks }, at) {
-  const height = ticks[at][0], halfway = (other) => (other && other[0] >= 0 ? (other[0] + height) / 2 : height);
-  const isExact = height < 0 || column.axis.scale === "categorical";
-  const fresh = conditionsFor(column, isExact ? between(column, height, height) : between(column, halfway(ticks[at + 1]), halfway(ticks[at - 1])));
+function trialsAt({ column, ticks }, at) {
+  const [height] = ticks[at], isExact = height === NO_VALUE || column.axis.scale === "categorical";
+  const halfway = ([other] = [NO_VALUE]) => (isExact || other === NO_VALUE ? height : (other + height) / 2);
+  return between(column, halfway(ticks[at + 1]), halfway(ticks[at - 1]));
+}
+
+// A further value joins those that are chosen, and a second press lets go.
+function chooseTick(axis, at) {
+  const { column } = axis, inside = trialsAt(axis, at), fresh = conditionsFor(column, inside);
   const old = view.conditions.filter((one) => one.column === column);
-  if (old.length === 1 && [...old, ...fresh].every(({ sign }) => sign === "=")) {
-    const before = old[0].wanted, isOn = (text) => before.some((one) => one === text || asNumber(one) === asNumber(text));
-    const others = before.filter((one) => !fresh[0].wanted.some((text) => one === text || asNumber(one) === asNumber(text)));
-    const wanted = fresh[0].wanted.every(isOn) ? others : [...others, ...fresh[0].wanted];
-    return chooseOn(column, wanted.length ? [{ column, sign: "=", wanted }] : []);
+  if (old.length !== 1 || [...old, ...fresh].some(({ sign }) => sign !== "=")) {
+    return chooseOn(column, String(old.map(written)) === String(fresh.map(written)) ? [] : fresh);
   }
-  chooseOn(column, String(old.map(written)) === String(fresh.map(written)) ? [] : fresh);
+  const others = old[0].wanted.filter((text) => !inside.some((trial) => equals(trial.cells[column.at], text)));
+  const wanted = inside.every((trial) => meets(trial, old[0])) ? others : [...others, ...fresh[0].wanted];
+  chooseOn(column, wanted.length ? [{ column, sign: "=", wanted }] : []);
 }
 
 function showBand({ band }, low, high) {
@@ -35,17 +39,22 @@ function showBand({ band }, low, high) {
 }
 
 // Only a mouse drags, since a swipe must scroll. The axis is the one nearest to the middle of the drag.
+// A drag that begins or ends on a label takes in its value.
 function drag(start) {
   if (start.button || start.pointerType === "touch") return;
   const frame = start.currentTarget, origin = axes[0].scale.getBoundingClientRect();
   const reach = (event) => {
     const place = Math.floor(((start.clientX + event.clientX) / 2 - origin.left) / origin.width);
-    const height = ({ clientY }) => Math.min(1, Math.max(NO_VALUE, (origin.bottom - clientY) / origin.height));
-    return [axes[Math.min(axes.length - 1, Math.max(0, place))], ...[start, event].map(height).sort((a, b) => a - b)];
+    const axis = axes[Math.min(axes.length - 1, Math.max(0, place))];
+    const ends = [start, event].map(({ clientY }) => (origin.bottom - clientY) / origin.height);
+    const touched = axis.ticks.map(([at]) => at).filter((at) => ends.some((end) => Math.abs(end - at) < HALF_A_LABEL));
+    const heights = [...ends, ...touched].map((height) => Math.min(1, Math.max(NO_VALUE, height)));
+    return [axis, Math.min(...heights), Math.max(...heights)];
   };
   let hasMoved = false;
   frame.onpointermove = (event) => {
-    hasMoved ||= event.buttons > 0 && Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) >= SHORTEST_DRAG;
+    const distance = Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY);
+    hasMoved ||= event.buttons > 0 && distance >= SHORTEST_DRAG;
     if (!hasMoved) return;
     frame.setPointerCapture(event.pointerId); // And so the label or line where it began gets no click.
     showBands();
@@ -60,16 +69,17 @@ function drag(start) {
 }
 
 function addAxis(frame, column) {
-  const box = add(frame, "div", "", "axis"), title = add(box, "h3", column.name), scale = add(box, "div", "", "scale");
+  const box = add(frame, "div", "", "axis"), title = add(box, "h3"), scale = add(box, "div", "", "scale");
+  for (const word of plain(column.name).split(/(?<=[_./])/)) title.append(word, document.createElement("wbr"));
   title.title = plain(column.name);
   if (column.axis.scale === "log") add(title, "span", " (log)", "quiet").style.fontWeight = 400;
   Object.assign(scale, { role: "group", ariaLabel: plain(column.name) });
   const ticks = [...(column.axis.heights.includes(null) ? [[NO_VALUE, "none"]] : []), ...column.axis.ticks].reverse();
   const axis = { column, scale, ticks, band: add(scale, "div", "", "band") };
   axis.buttons = ticks.map(([height, text], at) => {
-    const button = Object.assign(add(scale, "button", text), { title: plain(text), onclick: () => chooseTick(axis, at) });
+    const button = add(scale, "button", text);
     button.style.bottom = `${100 * height}%`;
-    return button;
+    return Object.assign(button, { title: plain(text), onclick: () => chooseTick(axis, at) });
   });
   rove(scale);
   return axis;
@@ -83,7 +93,7 @@ function addLine(picture, trial, points, placed) {
   line.classList.toggle("diverged", trial.diverged);
   const facts = pairs(trial, axes.map(({ column }) => column));
   shape(line, "title").textContent = [trial.id + (trial.diverged ? ", diverged" : ""), ...facts].map(plain).join("\n");
-  return Object.assign(line, { trial, onclick: () => mark(trial) });
+  return Object.assign(line, { trial, onclick: () => steady(picture, () => mark(trial)) });
 }
 
 // For a metric that has just been chosen.
@@ -99,7 +109,8 @@ function buildParallel() {
   const picture = frame.appendChild(document.createElementNS("http://www.w3.org/2000/svg", "svg"));
   picture.setAttribute("viewBox", `-0.5 -1 ${shown.length} 1`);
   picture.setAttribute("preserveAspectRatio", "none");
-  frame.style.minWidth = `${AXIS_WIDTH * shown.length}px`;
+  const longest = Math.max(...shown.flatMap((column) => column.axis.ticks.map(([, text]) => text.length)));
+  frame.style.minWidth = `${Math.min(130, Math.max(68, 16 + 7 * longest)) * shown.length}px`;
   frame.onpointerdown = drag;
   axes = shown.map((column) => addAxis(frame, column));
   const heights = shown.map(heightsOf), placed = trials.filter((trial) => trial.place).length;
@@ -110,9 +121,11 @@ function showBands() {
   for (const axis of axes) {
     const mine = view.conditions.filter(({ column }) => column === axis.column);
     const heights = heightsOf(axis.column).filter((_, at) => mine.length && mine.every((one) => meets(drawn[at], one)));
+    const low = Math.min(...heights), high = Math.max(...heights), isRange = mine.some(({ sign }) => sign in ORDERS);
+    const isIn = (height) => (isRange ? low <= height && height <= high : heights.includes(height));
+    axis.buttons.forEach((button, at) => (button.ariaPressed = isIn(axis.ticks[at][0])));
     axis.band.hidden = true;
-    if (heights.length && mine.some(({ sign }) => sign in ORDERS)) showBand(axis, Math.min(...heights), Math.max(...heights));
-    axis.buttons.forEach((button, at) => (button.ariaPressed = heights.includes(axis.ticks[at][0])));
+    if (isRange && heights.length) showBand(axis, low, high);
   }
 }
 

@@ -23,28 +23,32 @@ function showHeader() {
   byId("constant").textContent = plain(constant && `The same in all: ${constant}`);
 }
 
-function addTile(kind, value, text) {
+function addTile(kind, value, text, detail = "") {
   const box = add(byId("tiles"), "div", "", `tile ${kind}`);
   add(box, "b", value);
   add(box, "span", text);
-  return box;
+  add(box, "p", cut(detail, 120));
 }
 
-function addBest() {
-  const best = `best ${view.conditions.length ? "chosen " : ""}`;
-  if (!settings.length) {
-    const trial = ranked.find((one) => one.place && isChosen(one));
-    return trial && add(addTile("best", textOf(trial, ranking), `${best}${ranking.name}, by ${trial.id}`), "p", cut(trial.name, 120));
+function addBestTrial(best) {
+  const trial = ranked.find((one) => one.place && isChosen(one));
+  if (trial) addTile("best", textOf(trial, ranking), `${best} ${ranking.name}, by ${trial.id}`, trial.name);
+}
+
+function addBestSetting(best) {
+  const all = bestSettings(), setting = all.find((one) => !one.diverged), found = setting && figures(setting, ranking);
+  if (found?.count) {
+    const over = count(found.count, "trial") + (found.unfinished ? `, ${found.unfinished} unfinished` : "");
+    addTile("best", meanText(found), `${best} setting: mean ${ranking.name} of ${over}`, setting.name);
+  } else if (all.some((one) => one.diverged)) {
+    addTile("best", "none", `${best} setting: each has a trial that diverged, or no value`);
   }
-  const setting = bestSettings().find((one) => !one.diverged), found = setting && figures(setting, ranking);
-  if (!found?.count) return settings.some((one) => one.diverged) && addTile("best", "-", `no ${best}setting: each has diverged or has no value`);
-  const text = `${best}setting: mean ${ranking.name} of ${count(found.count, "trial")}`;
-  add(addTile("best", meanText(found), text + (found.unfinished ? `, ${found.unfinished} unfinished` : "")), "p", cut(setting.name, 120));
 }
 
 function showTiles() {
   byId("tiles").replaceChildren();
-  if (data.goal && ranking) addBest();
+  const best = view.conditions.length ? "best chosen" : "best";
+  if (data.goal && ranking) (settings.length ? addBestSetting : addBestTrial)(best);
   const states = ranked.map(stateOf), diverged = trials.filter((trial) => trial.diverged).length;
   for (const state of new Set(states)) addTile(state, digits(states.filter((one) => one === state).length), state);
   if (diverged) addTile("diverged", digits(diverged), "diverged");

@@ -45,7 +45,7 @@ class Table {
     });
     this.body.replaceChildren();
     for (const { thing, cells } of rows.slice(0, this.most)) {
-      const line = Object.assign(add(this.body, "tr"), { thing, onclick: () => mark(thing) });
+      const line = Object.assign(add(this.body, "tr"), { thing, onclick: () => steady(line, () => mark(thing)) });
       cells.forEach((cell, at) => {
         const box = add(line, "td", "", this.kinds[at]), text = plain(cellText(cell));
         (at ? box : add(box, "button")).textContent = text;
@@ -84,7 +84,7 @@ const FIGURES = ["mean", "std", "count", "diverged", "missing", "unfinished"].ma
 
 const settingTable = new Table(byId("groups"), (line, setting) => {
   addSwatch(line.cells[0], setting.color);
-  if (setting.diverged) add(line.cells[2], "span", "diverged", "badge");
+  if (setting.diverged) add(line.cells[0], "span", "diverged", "badge");
 });
 
 function showSettings() {
@@ -94,8 +94,8 @@ function showSettings() {
   const shown = data.is_sorted ? settings.filter((setting) => membersOf(setting).length) : bestSettings();
   const found = shown.map((setting) => figures(setting, view.metric));
   const apart = FIGURES.slice(3).filter(({ name }) => found.some((one) => one[name]));
-  const keys = [...FIGURES.slice(0, 3), ...settingParams, ...apart];
-  const figure = (value) => (value === null ? "-" : [short(value), value]);
-  const cell = (setting, at, key) => (key.kind ? setting.trials[0].cells[key.at] : figure(found[at][key.name]));
+  const keys = [...FIGURES.slice(0, 2), ...settingParams, FIGURES[2], ...apart];
+  const figure = (value, key) => (value === null ? "-" : [short(value, key.name === "std" ? 3 : 6), value]);
+  const cell = (setting, at, key) => (key.kind ? setting.trials[0].cells[key.at] : figure(found[at][key.name], key));
   settingTable.show(keys, shown.map((thing, at) => ({ thing, cells: keys.map((key) => cell(thing, at, key)) })));
 }

@@ -23,7 +23,7 @@ function cut(text, most) {
 }
 
 // Plotly reads tags and entities in every label.
-const label = (text) => cut(text, 48).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const label = (text) => plain(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 function add(parent, tag, text = "", className = "") {
   const element = parent.appendChild(document.createElement(tag));
@@ -36,6 +36,13 @@ function addSwatch(parent, color) {
   const swatch = add(parent, "span", "", "swatch");
   swatch.style.background = color;
   parent.prepend(swatch);
+}
+
+// Scrolls so that the element stays under the pointer, however a change moves what is above it.
+function steady(element, change) {
+  const before = element.getBoundingClientRect().top;
+  change();
+  scrollBy(0, element.getBoundingClientRect().top - before);
 }
 
 // Makes the buttons in a list one stop for Tab, and lets the arrow keys move among them.
