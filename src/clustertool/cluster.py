@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .queue.comparison import Diff
     from .queue.control import Retried
     from .queue.origin import CheckedOut
+    from .report.course import Point
     from .report.query import Choice
     from .report.sheet import Sheet
     from .sweep.forms import Form, Grid
@@ -167,6 +168,15 @@ class Cluster:
         if form not in paper.FORMS:
             raise UsageError(f'form must be "markdown" or "latex", not {form!r}')
         return paper.table(self._sheet([id, *more], choice, is_for_paper=True), form)
+
+    @as_errors
+    def curves(self, id: Id, *names: str) -> dict[str, list["Point"]]:
+        """One job's metrics, or those that are named, each as its steps and values."""
+        from .report import course
+
+        for name in names:
+            expect("a metric's name", name, str, "text; a list of them takes a * before it")
+        return course.of(self.fleet, _text(id), names).series
 
     def _sheet(self, ids: list[Id | os.PathLike[str]], choice: "Choice", is_for_paper: bool) -> "Sheet":
         from .report import gather, paper, query, remarks

@@ -11,6 +11,7 @@ import pytest
 
 from clustertool.host.calls import outputs
 from clustertool.host.job import command, metrics
+from clustertool.host.metrics import log
 from clustertool.host.state import space
 from clustertool.host.system import wire
 
@@ -55,23 +56,23 @@ def test_a_call_that_is_cut_short_is_not_carried_out():
 )
 def test_a_printed_metric_is_found(tmp_path, text, value):
     (tmp_path / "log").write_text(text)
-    assert metrics.last_in(metrics.Files("", str(tmp_path / "log")), "loss").get("loss") == value
+    assert metrics.last(metrics.Files("", str(tmp_path / "log")), "loss").values.get("loss") == value
 
 
 def test_the_last_value_is_found_wherever_a_block_ends(tmp_path, monkeypatch):
-    monkeypatch.setattr(metrics, "_BLOCK", 4096)
+    monkeypatch.setattr(log, "BLOCK", 4096)
     chance = random.Random(4)
     for _ in range(400):
         filler = chance.choice([" ", "\n", "chatter\n"])
         tail = (filler * 9000)[: chance.choice([4096, 3584, 3072, 7168]) + chance.randint(-30, 10)]
         (tmp_path / "log").write_text("loss=1\n" + filler * 2000 + " loss=123.456 val_loss=9 " + tail)
-        assert metrics.last_in(metrics.Files("", str(tmp_path / "log")), "loss").get("loss") == 123.456
+        assert metrics.last(metrics.Files("", str(tmp_path / "log")), "loss").values.get("loss") == 123.456
 
 
 def test_the_metrics_file_wins_and_its_bad_lines_are_skipped(tmp_path):
     (tmp_path / "log").write_text("val.loss=9")
     (tmp_path / "m").write_bytes(b'{"a": 1}\n[1]\n\xff\n{"val": {"loss": 2}, "curve": [1]}\r\n{"a": 3')
-    assert metrics.last_in(metrics.Files(str(tmp_path / "m"), str(tmp_path / "log")), "val.loss") == {
+    assert metrics.last(metrics.Files(str(tmp_path / "m"), str(tmp_path / "log")), "val.loss").values == {
         "a": 1,
         "val.loss": 2,
     }
@@ -127,5 +128,5 @@ def test_the_sweeps_metric_outlasts_any_number_of_other_names_and_a_summary_is_n
     rows = [{f"layer{n}": n for n in range(300)}, {"val": {"loss": 2}}, {"val.loss": 1, "_is_summary": True}]
     (tmp_path / "m").write_text("".join(json.dumps(row) + "\n" for row in rows) + '{"val.loss": 3')
     files = metrics.Files(str(tmp_path / "m"), str(tmp_path / "log")), "val.loss"
-    found = metrics.last_in(*files)
+    found = metrics.last(*files).values
     assert (found["val.loss"], len(found), metrics.Curve(*files).values()) == (1, 200, [2])

@@ -200,7 +200,7 @@ def test_gpus_that_a_job_chooses_itself_and_sbatch_lines_are_remarked(site):
 )
 def test_a_printed_number_is_read_whole(tmp_path, text, value):
     (tmp_path / "log").write_text(text + "\n")
-    assert metrics.last_in(metrics.Files("", str(tmp_path / "log")), "loss")["loss"] == value
+    assert metrics.last(metrics.Files("", str(tmp_path / "log")), "loss").values["loss"] == value
 
 
 def test_any_of_pythons_formats_is_read_back(tmp_path):
@@ -209,7 +209,7 @@ def test_any_of_pythons_formats_is_read_back(tmp_path):
         value = chance.uniform(-1, 1) * 10 ** chance.randint(-6, 10)
         text = format(value, chance.choice([",.2f", ",.0f", ",", "_.1f", ".3e", "g", "+.4f", ",.7g"]))
         (tmp_path / "log").write_text(f"step 3, loss: {text}{chance.choice(['', ', lr: 100', ' |', ','])}\n")
-        assert metrics.last_in(metrics.Files("", str(tmp_path / "log")), "loss")["loss"] == float(
+        assert metrics.last(metrics.Files("", str(tmp_path / "log")), "loss").values["loss"] == float(
             text.replace(",", "")
         ), text
 

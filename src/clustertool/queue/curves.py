@@ -1,58 +1,46 @@
-"""Learning curves, from the hosts that ran the jobs."""
+"""Learning curves and their extremes, from the files on the hosts that ran the jobs."""
 
 from collections.abc import Iterable
-from typing import TypedDict
 
-from ..host.state.schema import Values
+from ..host.job.metrics import Progress
+from ..host.job.metrics import Summarised as Summarised
 from ..remote import calls, fanout
 from .repair import session_per_folder
 from .survey import Survey
 from .work import Work
 
-
-class Summarised(TypedDict):
-    last: Values
-    min: Values
-    max: Values
-    summaries: dict[str, str]
-    warnings: list[str]
+_JOBS_AT_ONCE = 200
 
 
 def summaries(survey: Survey, work: Work, numbers: Iterable[int]) -> dict[int, Summarised]:
-    found = {}
-    for number, curves in series(survey, work, numbers, None, 1 << 30).items():
-        low, high = ({name: pick(y for _, y in points) for name, points in curves.items()} for pick in (min, max))
-        last = work.locate(number)[1].get("metrics", {})
-        found[number] = Summarised(last=last, min=low, max=high, summaries={}, warnings=[])
-    return found
+    return dict(read(survey, work, numbers, [], 1))
 
 
 def series(
     survey: Survey, work: Work, numbers: Iterable[int], names: list[str] | None, most_points: int
 ) -> dict[int, dict[str, list[list[float]]]]:
-    numbers = list(numbers)
-    found: dict[int, dict[str, list[list[float]]]] = {}
-    for name in {key for job in work.jobs(numbers) for key in job.metrics} if names is None else names:
-        for number, points in read(survey, work, numbers, name, most_points).items():
-            found.setdefault(number, {})[name] = points
-    return found
+    return {number: one["series"] for number, one in read(survey, work, numbers, names, most_points).items()}
 
 
 def read(
-    survey: Survey, work: Work, numbers: Iterable[int], name: str, most_points: int
-) -> dict[int, list[list[float]]]:
-    """By job, pairs of a report's number and its value, of the latest attempt. A host that fails is left out."""
+    survey: Survey, work: Work, numbers: Iterable[int], names: list[str] | None, most_points: int
+) -> dict[int, Progress]:
+    """By job, with a series for each of `names`, or with None for all. A host that fails goes into `survey.errors`.
+
+    A point's x is the logged step or epoch, or else the report's number.
+    """
     by_folder = session_per_folder(work, survey.answered())
-    attempts: dict[str, list[tuple[int, int]]] = {}
+    turns: dict[str, list[tuple[int, int]]] = {}
     for number in numbers:
         folder, row = work.locate(number)
-        attempt = row["attempt"] - (row["state"] == "queued")
-        if attempt and folder in by_folder:
-            attempts.setdefault(folder, []).append((number, attempt))
-    replies, _ = fanout.each(
-        attempts,
-        lambda folder: by_folder[folder].call(
-            calls.curves.read, batch_id=work.id, attempts=attempts[folder], name=name, most_points=most_points
-        ),
-    )
-    return {job: points for reply in replies.values() for job, points in reply["curves"]}
+        if row["turn"] and folder in by_folder:
+            turns.setdefault(folder, []).append((number, row["turn"]))
+
+    def ask(folder: str) -> list[tuple[int, Progress]]:
+        shares = (turns[folder][at : at + _JOBS_AT_ONCE] for at in range(0, len(turns[folder]), _JOBS_AT_ONCE))
+        replies = (by_folder[folder].call(calls.curves.read, work.id, one, names, most_points) for one in shares)
+        return [pair for reply in replies for pair in reply["jobs"]]
+
+    found, errors = fanout.each(turns, ask)
+    survey.errors.update({by_folder[folder]: error for folder, error in errors.items()})
+    return {number: one for pairs in found.values() for number, one in pairs}

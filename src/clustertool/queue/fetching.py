@@ -8,16 +8,13 @@ from typing import NamedTuple
 from ..config import secrets
 from ..errors import Error, FileError, HostError
 from ..host.calls.outputs import SHARED, Listing
-from ..host.job import metrics
-from ..host.state.batch import log_name, metrics_name
 from ..remote import calls, fanout
 from ..sync import fetched
 from ..sync.fetched import FetchFolder, Received
 from ..sync.mirror import by_cause, some
-from . import manifest
+from . import curves, manifest
 from .gangs import is_gang
-from .job import Job
-from .manifest import Curves, Manifest
+from .manifest import Manifest
 from .repair import session_per_folder
 from .survey import Survey
 from .work import Target
@@ -50,7 +47,7 @@ def fetch(survey: Survey, target: Target, folder: str, dry_run: bool) -> Fetched
 
 class _Fetch:
     def __init__(self, survey: Survey, target: Target) -> None:
-        self._fleet, self._target, self._work = survey.fleet, target, target.work
+        self._survey, self._fleet, self._target, self._work = survey, survey.fleet, target, target.work
         self.by_folder = session_per_folder(target.work, survey.answered())
         self._listings: dict[str, Listing] = {}
 
@@ -71,7 +68,9 @@ class _Fetch:
             place.forget_the_rest()
         self._write_manifest(place.path)
         place.vouch_for(manifest.NAME)
-        marks = {source: self._marks(source, received[source]) for source in received}
+        unread = {source: error for source in received if (error := self._survey.errors.get(self.by_folder[source]))}
+        errors += unread.values()  # The manifest lacks their curves.
+        marks = {source: self._marks(source, received[source]) for source in received if source not in unread}
         place.marks |= {mark for found in marks.values() for _, mark in found}
         place.save()
         # Only now may `clean` take the hosts' copies.
@@ -126,15 +125,9 @@ class _Fetch:
         known += [value for path in self._fleet.config.files for value in secrets.in_file(path)]
         plain = {name: value if _PLAIN.fullmatch(value) and value not in known else None for name, value in env.items()}
         ordered = [jobs[number] for number in sorted(jobs)]
-        curves = {job.id: found for job in ordered if (found := self._curves(folder, job))}
-        manifest.write(folder, now._replace(jobs=ordered, env={**earlier.env, **plain}, curves=curves), known)
-
-    def _curves(self, folder: str, job: Job) -> Curves:
-        """Each metric's is from the latest attempt that reported it."""
-        logs = os.path.join(folder, str(job.number) if self._target.is_sweep else "", "logs")
-        found: dict[str, list[float]] = {}
-        for attempt in range(1, job.attempt + 1):
-            paths = (os.path.join(logs, name(attempt)) for name in (metrics_name, log_name))
-            files = metrics.Files(next(paths), next(paths), os.path.join(os.path.dirname(logs), "work", "wandb"))
-            found |= metrics.every_curve(files, self._target.metric[0])
-        return {name: metrics.thin(values, _MOST_POINTS) for name, values in found.items()}
+        record = now._replace(jobs=ordered, env={**earlier.env, **plain}, extremes=earlier.extremes)
+        read = curves.read(self._survey, self._work, [job.number for job in now.jobs], None, _MOST_POINTS)
+        series = {self._work.job_id(number): one["series"] for number, one in read.items()}
+        series = {job_id: one for job_id, one in {**earlier.curves, **series}.items() if one}
+        record = record._replace(curves=series, summaries={**earlier.summaries, **now.summaries})
+        manifest.write(folder, record.completed(read), known)

@@ -24,7 +24,7 @@ from .work import Target
 FORMAT = 1
 NAME, TABLE = "ct-manifest.json", "ct-results.txt"
 
-Curves = dict[str, list[list[float]]]  # By metric: pairs of a report's number and its value.
+Curves = dict[str, list[list[float]]]  # By metric: pairs of a step and its value.
 
 _NOT_FINITE = "$float"
 
@@ -182,7 +182,7 @@ def write(folder: str, manifest: Manifest, known_secrets: list[str]) -> None:
     lines += [",\n".join(json.dumps(_map(job._asdict(), _as_json)) for job in jobs), '], "extremes": {']
     lines += [",\n".join(json.dumps({key: _map(one, _as_json)})[1:-1] for key, one in manifest.extremes.items())]
     lines += ['}, "curves": {']
-    lines += [",\n".join(json.dumps({key: one})[1:-1] for key, one in manifest.curves.items()), "}}"]
+    lines += [",\n".join(_curves_line(key, one) for key, one in manifest.curves.items()), "}}"]
     for name, text in {NAME: lines, TABLE: _table(manifest)}.items():
         drafts, path = transfer.Drafts(), os.path.join(folder, name)
         try:
@@ -192,6 +192,13 @@ def write(folder: str, manifest: Manifest, known_secrets: list[str]) -> None:
             drafts.move(path)
         finally:
             drafts.abandon()
+
+
+def _curves_line(job_id: str, curves: Curves) -> str:
+    try:
+        return json.dumps({job_id: curves}, allow_nan=False)[1:-1]
+    except ValueError:
+        return json.dumps({job_id: _map(curves, _as_json)})[1:-1]
 
 
 def _map(value: Any, change: Callable[[str, Any], Any], key: str = "") -> Any:

@@ -12,7 +12,7 @@ from .lines import Line, Lines, remark, spelled
 from .queue import tally
 
 _LONGEST_LINE = 2000
-_NO_METRIC = "For a curve, use wandb.log or append JSON lines to $CT_METRICS_FILE."
+_NO_METRIC = "For a curve, print loss=0.25, or log to TensorBoard or W&B."
 
 
 def _chopped(text: str, width: int) -> list[Line]:

@@ -92,9 +92,10 @@ class Follower:
         is_due = job.state == "running" and time.monotonic() >= self._curve_due
         if name is None or not (is_due or self._curve_of != (name, job.attempt, job.state)):
             return
-        found = curves.read(survey, work, [job.number], name, _MOST_POINTS)
+        found = curves.series(survey, work, [job.number], [name], _MOST_POINTS)
         self._curve_due = time.monotonic() + _CURVE_EVERY
         if job.number in found or work.locate(job.number)[0] in {one.folder for one in survey.answered()}:
             self._curve_of = name, job.attempt, job.state
-            self.seen = self.seen._replace(metric=name, points=tuple((x, y) for x, y in found.get(job.number, [])))
+            points = found.get(job.number, {}).get(name, [])
+            self.seen = self.seen._replace(metric=name, points=tuple((x, y) for x, y in points))
             self._feed.listener()

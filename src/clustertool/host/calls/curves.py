@@ -1,31 +1,39 @@
-"""How a metric went, report by report."""
+"""How jobs' metrics went, report by report."""
 
-from ..job.metrics import Curve, Files, files_of, thin
+from ..job.metrics import Progress, Reader, progress
+from ..metrics import places
 from ..state.batch import Batch
 from ..system import heartbeat
-from ..system.shapes import Dict, List, Tuple, TypedDict
+from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 from .context import Context
 
-# An agent serves one session, so polling reads only what is new.
-_kept: Dict[Tuple[Files, str], Curve] = {}
+# An agent serves one session, so polling a job that runs reads only what is new.
+_kept: Dict[object, Reader] = {}
+_MOST_KEPT = 16
 
 
 class Curves(TypedDict):
-    curves: List[Tuple[int, List[List[float]]]]  # A job, and its points as `thin` gives them.
+    jobs: List[Tuple[int, Progress]]
 
 
-def read(context: Context, batch_id: str, attempts: List[Tuple[int, int]], name: str, most_points: int) -> Curves:
-    """`attempts` are pairs of a job and an attempt. If that reported nothing, an earlier one counts."""
+def read(
+    context: Context, batch_id: str, turns: List[Tuple[int, int]], names: Optional[List[str]], most_points: int
+) -> Curves:
+    """`turns` are pairs of a job and its latest turn. Only `names` get a series, or with None all."""
     batch = Batch(context.folder, batch_id)
-    curves = []
-    for job, latest in attempts:
-        for attempt in range(latest, 0, -1):
-            heartbeat.beat()
-            files = files_of(batch, job, attempt)
-            if (files, name) not in _kept:
-                _kept[files, name] = Curve(files, name)
-            values = _kept[files, name].values()
-            if values:
-                curves.append((job, thin(values, most_points)))
-                break
-    return {"curves": curves}
+    found = []
+    for job, turn in turns:
+        heartbeat.beat()
+        readers, attempts = [], places.attempts(batch, job, turn)
+        trials = [end["params"] for _, end in attempts if end]
+        for files, end in attempts:
+            if end and end["params"] != trials[0]:
+                continue  # A W&B agent's next attempt may be another trial.
+            key = files, most_points
+            readers.append(_kept.pop(key) if key in _kept else Reader(files, batch.metric_name, most_points))
+            if len(turns) == 1:
+                _kept[key] = readers[-1]
+        found.append((job, progress(readers, names, most_points)))
+    for old in list(_kept)[:-_MOST_KEPT]:
+        del _kept[old]
+    return {"jobs": found}

@@ -11,6 +11,7 @@ from ..gpu import gpus, leases, vendor
 from ..job import brief, metrics
 from ..job.attempt import guests
 from ..job.scheduler import Soon
+from ..metrics import places
 from ..state import bugs, plan, records, slots, trial
 from ..state.batch import Batch, Gone, submitter_beacon
 from ..state.codes import ENDED, is_early
@@ -223,7 +224,8 @@ def _live(batch: Batch, row: Row) -> Row:
     live = row.copy()
     del live["parts"]  # They hold the job's token.
     live["reason"] = "being stopped" if "{job}.{turn}.stop".format(**row) in batch.ledger.names else None
-    live["metrics"] = metrics.last(batch, row["job"], row["attempt"], _LIVE_METRIC_BYTES)
+    attempts = places.attempts(batch, row["job"], row["turn"])[:1] if row["started_at"] else []
+    live["metrics"] = metrics.last(attempts[0][0], batch.metric_name, _LIVE_METRIC_BYTES).values if attempts else {}
     live["params"] = row["params"] or trial.read(batch.job_path(row["job"])).get("params", {})
     return live
 

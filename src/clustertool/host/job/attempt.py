@@ -9,6 +9,7 @@ from .. import VERSION
 from ..files import borrowed
 from ..gpu.cards import Card
 from ..gpu.leases import Lease
+from ..metrics import names, places
 from ..search import history
 from ..state import records, trial
 from ..state.batch import Batch
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 DEFAULT_GRACE = 30.0
 
 _NO_TRIAL = "W&B has no more trials for this sweep"
+_NO_METRICS = metrics.Last({}, {}, [], True)
 
 
 class Outcome(NamedTuple):
@@ -196,14 +198,14 @@ class Attempt:
             again["changes"] = self.changes
         records.discard(stacks_path(self.batch, self.job, self.part))
         taken = trial.read(self.home)
-        values = self._metrics(taken.get("params")) if start and not self.is_guest else {}
+        reported = self._metrics(taken.get("params")) if start and not self.is_guest else _NO_METRICS
         if outcome.state == "succeeded" and taken.get("is_over"):
             history.declare_over(self.batch, _NO_TRIAL)
             outcome = outcome._replace(state="stopped", reason=f"stopped early: {_NO_TRIAL}", ending="needless")
         elif outcome.state == "succeeded" and taken.get("is_stopped"):
             outcome = outcome._replace(state="stopped", reason="stopped early by the W&B server", ending="behind")
         elif outcome.state == "succeeded":
-            history.conclude(self.batch, self.job, values)
+            history.conclude(self.batch, self.job, reported.values)
         end = End(
             at=time.time(),
             state=outcome.state,
@@ -212,32 +214,31 @@ class Attempt:
             ending=outcome.ending,
             again=again,
             blame=outcome.blame,
-            metrics=values,
+            metrics=reported.values,
             params=taken.get("params"),
             cause=self.cause,
             culprit=self.culprit,
             warnings=self.warnings,
             written=borrowed.changed(start["borrowed"]) if start and start["borrowed"] else [],
-            has_all_metrics=False,
-            summaries={},
+            has_all_metrics=reported.has_all,
+            summaries=reported.summaries,
         )
         records.publish(self._path("end"), end, self._reserved if os.path.exists(self._reserved) else None)
 
-    def _metrics(self, params: Optional[Values]) -> Values:
+    def _metrics(self, params: Optional[Values]) -> metrics.Last:
         """An attempt that finds nothing left to train reports nothing, or just a test score. The rest still stands."""
-        name = self.batch.metric_name
-        found = metrics.last(self.batch, self.job, self.number)
-        for turn in range(self.turn - 1, 0, -1):
-            claim = records.read_cache(self.batch.ledger.path(f"{self.job}.{turn}.claim"), RunClaim)
-            if claim and claim.get("changes", {}).get("code") != self.changes.get("code"):
-                break  # What other code reported is not this code's result.
-            earlier = records.read_cache(self.batch.ledger.path(f"{self.job}.{turn}.end.0"), End)
+        name, attempts = self.batch.metric_name, places.attempts(self.batch, self.job, self.turn)
+        found = metrics.last(attempts[0][0], name) if attempts else _NO_METRICS
+        self.warnings += [text for text in found.warnings if text not in self.warnings]
+        for _, earlier in attempts[1:]:
             # A W&B agent's next attempt may be another trial.
             if earlier and earlier["metrics"] and earlier["params"] == params:
-                kept = sorted((key for key in earlier["metrics"] if key not in found), key=lambda key: key != name)
+                kept = [key for key in names.limited(earlier["metrics"], name) if key not in found.values]
                 text = f"its last attempt did not report {', '.join(kept[:3])}, so an earlier one's stands"
                 self.warnings += [text] if kept and text not in self.warnings else []
-                return {**earlier["metrics"], **found}
+                values = names.limited({**earlier["metrics"], **found.values}, name)
+                has_all = found.has_all and earlier["has_all_metrics"]
+                return metrics.Last(values, {**earlier["summaries"], **found.summaries}, [], has_all)
         return found
 
     def _path(self, kind: Kind) -> str:

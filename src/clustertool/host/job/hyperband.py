@@ -4,10 +4,11 @@ import contextlib
 import time
 from typing import Callable, List, Optional
 
+from ..metrics import places
 from ..search import history
 from ..state.schema import Hyperband
 from .attempt import Attempt, Outcome
-from .metrics import Curve, files_of
+from .metrics import Curve
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 5.0
 
@@ -28,8 +29,8 @@ class Judge:
         rule = metric.get("hyperband") if metric else None
         assert metric and rule
         self._batch, self._job, self._metric, self._rule = attempt.batch, attempt.job, metric, rule
-        self._curve = Curve(files_of(attempt.batch, attempt.job, attempt.number), metric["name"])
-        self._count = 0
+        self._curve = Curve(places.attempts(attempt.batch, attempt.job, attempt.turn)[0][0], metric["name"])
+        self._count, self._sign = 0, 1
         self._began = self._judged = time.monotonic()
 
     def pause(self) -> float:
@@ -40,6 +41,9 @@ class Judge:
         """Record the rungs that the trial has passed. Returns its outcome, if it is to stop."""
         # A rung is noted for good, so a number that may be only half printed must wait.
         rule, values = self._rule, self._curve.values(only_whole_lines=True)
+        # A file lags behind the log, and may have a value for each step where that has one for each epoch.
+        sign = history.OF_FILES if self._curve.is_from_a_file else 1
+        self._count, self._sign = self._count if sign == self._sign else 0, sign
         passed = [rung for rung in rule["rungs"] if self._count < rung <= len(values)]
         self._count = len(values)
         # The others' results may yet turn against it.
@@ -49,8 +53,8 @@ class Judge:
         losses = [history.loss(self._metric, value) or 0.0 for value in values]
         with contextlib.suppress(OSError):
             for rung in passed:
-                history.note_rung(self._batch, rung, self._job, losses[rung - 1])
-            last = behind_at(rule, losses, lambda rung: history.at_rung(self._batch, rung))
+                history.note_rung(self._batch, sign * rung, self._job, losses[rung - 1])
+            last = behind_at(rule, losses, lambda rung: history.at_rung(self._batch, sign * rung))
             # A trial that has got as far as those that succeeded is only saving its work.
             if last and len(values) not in history.at_rung(self._batch, history.LENGTHS):
                 lag = f"{self._metric['name']} was {values[last - 1]:.6g} at report {last}"
@@ -60,6 +64,7 @@ class Judge:
     def finish(self) -> None:
         """For a trial that has succeeded."""
         time.sleep(0.01)  # For the log's copier.
+        self._curve.search()
         self.look()
         with contextlib.suppress(OSError):
             history.note_rung(self._batch, history.LENGTHS, self._job, self._count)

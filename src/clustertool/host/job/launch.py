@@ -9,6 +9,7 @@ import subprocess
 from typing import Callable, Dict, List, NoReturn, Optional
 
 from ..files import borrowed, frozen, prepared, workdir
+from ..metrics import places
 from ..state import bugs, records, trial
 from ..state.folder import remove_tree
 from ..state.records import Refusal
@@ -43,6 +44,8 @@ def start_prepare(attempt: Attempt, member: Member) -> int:
 
 def start_job(attempt: Attempt, member: Member, meeting: Optional[Meeting]) -> None:
     request, site = attempt.batch.request, _fill(attempt, member, attempt.home, attempt.builds_folder)
+    if not attempt.is_guest and not places.attempts(attempt.batch, attempt.job, attempt.turn):
+        places.note_inherited(attempt.batch, attempt.job)
     # The job's own processes keep the port reserved.
     with network.reserve_port() as holder:
         params = attempt.claim["params"] or (_draw(attempt, site) if attempt.is_ranked and not attempt.is_guest else {})

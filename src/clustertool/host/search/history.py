@@ -22,6 +22,8 @@ LENGTHS = 0  # In place of a rung: how many reports each trial made that ran to 
 
 _MARK = "format-1."
 
+OF_FILES = -1  # A rung times this has the losses from event files and tables, which are compared among themselves.
+
 Point = List[float]  # For each parameter the number of its value, or for a continuum its quantile.
 Tried = Tuple[Point, Optional[float], bool]  # With its loss, and whether it is still running.
 
@@ -58,9 +60,10 @@ def loss(metric: Metric, value: Any) -> Optional[float]:
 def own(batch: Batch) -> Lessons:
     metric, search = batch.request["metric"], batch.request["space"]
     rule = metric.get("hyperband") if metric else None
+    rungs = [LENGTHS, *(sign * rung for sign in (1, OF_FILES) for rung in rule["rungs"])] if rule else []
     return Lessons(
         trials=_own_trials(batch, metric) if metric and search and search["method"] == "bayes" else {},
-        rungs={str(rung): _own_rung(batch, rung) for rung in ([LENGTHS, *rule["rungs"]] if rule else [])},
+        rungs={str(rung): _own_rung(batch, rung) for rung in rungs},
         over=why_over(batch),
     )
 

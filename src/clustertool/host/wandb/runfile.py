@@ -13,6 +13,7 @@ from typing import BinaryIO, Iterator
 
 from ..state.schema import Values
 from ..system import heartbeat
+from ..system.protobuf import messages
 from ..system.shapes import List, Optional, Tuple, TypedDict
 
 _BLOCK, _HEADER = 32768, 7
@@ -34,7 +35,7 @@ def describe(path: str) -> Progress:
     with open(path, "rb") as file:
         for _, kind, body in _records(file, 0):
             if kind == _RUN:
-                names = {number: text.decode(errors="replace") for number, text in _fields(body)}
+                names = {number: text.decode(errors="replace") for number, text in messages(body)}
                 found.update({"entity": names.get(2), "project": names.get(3), "is_empty": False})
                 break
         size, span = os.fstat(file.fileno()).st_size, _BLOCK
@@ -76,7 +77,7 @@ def _records(file: BinaryIO, offset: int) -> Iterator[Tuple[int, int, bytes]]:
             at += _HEADER + length
             pieces = [data] if kind in (_WHOLE, _FIRST) else pieces and [*pieces, data]
             if kind in (_WHOLE, _LAST):
-                yield from ((start + at, *field) for field in _fields(b"".join(pieces)))
+                yield from ((start + at, *field) for field in messages(b"".join(pieces)))
                 pieces = []
         if len(block) < _BLOCK:  # What is written from now on would not be read from a block's start.
             return
@@ -85,31 +86,8 @@ def _records(file: BinaryIO, offset: int) -> Iterator[Tuple[int, int, bytes]]:
 
 def _items(body: bytes) -> Values:
     row = {}
-    for item in (_fields(item) for number, item in _fields(body) if number == 1):
+    for item in (messages(item) for number, item in messages(body) if number == 1):
         name = ".".join(text.decode(errors="replace") for number, text in item if number in (1, 2))
         with contextlib.suppress(ValueError, KeyError, RecursionError):
             row[name] = json.loads(dict(item)[16].decode())
     return row
-
-
-def _fields(message: bytes) -> List[Tuple[int, bytes]]:
-    """Those that hold text or a message."""
-    found, at = [], 0
-    with contextlib.suppress(IndexError):
-        while at < len(message):
-            key, at = _varint(message, at)
-            if key & 7 in (1, 5):
-                at += 8 if key & 7 == 1 else 4
-                continue
-            value, at = _varint(message, at)
-            if key & 7 == 2:
-                found.append((key >> 3, message[at : at + value]))
-                at += value
-    return found
-
-
-def _varint(data: bytes, at: int) -> Tuple[int, int]:
-    value = shift = 0
-    while data[at] & 128:
-        value, shift, at = value | (data[at] & 127) << shift, shift + 7, at + 1
-    return value | data[at] << shift, at + 1

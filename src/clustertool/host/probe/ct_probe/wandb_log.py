@@ -11,6 +11,7 @@ import time
 from typing import Any, Dict
 
 _WHOLE_BYTES, _MERGED_SECONDS = 4 << 20, 10.0
+_COUNTERS = {"step", "global_step", "epoch"}
 
 
 def follow_runs(module: Any) -> None:
@@ -20,11 +21,24 @@ def follow_runs(module: Any) -> None:
     def logged(self: Any, *arguments: Any, **options: Any) -> Any:
         result = log(self, *arguments, **options)
         with contextlib.suppress(Exception):
-            _append(arguments[0] if arguments else options["data"])
+            step = arguments[1] if len(arguments) > 1 else options.get("step")
+            _append(arguments[0] if arguments else options["data"], **({} if step is None else {"_at_step": int(step)}))
             _exit_on_term()
         return result
 
     module.Run.log = logged
+    define = module.Run.define_metric
+
+    @functools.wraps(define)
+    def defined(self: Any, *arguments: Any, **options: Any) -> Any:
+        metric = define(self, *arguments, **options)
+        with contextlib.suppress(Exception):
+            ways = {"min", "max"}.intersection(metric.summary)
+            if len(ways) == 1:
+                _write({"_defined": {metric.name: ways.pop()}})
+        return metric
+
+    module.Run.define_metric = defined
 
 
 def follow_summaries(module: Any) -> None:
@@ -59,28 +73,33 @@ class _Writer:
         self._size, self._due = 0, 0.0
         atexit.register(self._flush)
 
-    def append(self, data: Any, **marks: bool) -> None:
+    def append(self, data: Any, **marks: int) -> None:
         row, metric = _scalars(data), os.environ.get("CT_METRIC", "")
+        counters = {name: value for name, value in row.items() if name in _COUNTERS}
         at_once = {
             name: row.pop(name)
             for name in list(row)
             if self._size < _WHOLE_BYTES or f"{metric}.".startswith(f"{name}.")
         }
         self._pending = {name: value for name, value in {**self._pending, **row}.items() if name not in at_once}
-        self._write(at_once and dict(at_once, **marks))
+        if row and "_at_step" in marks:
+            self._pending["_at_step"] = marks["_at_step"]
+        self._size += _write(at_once and {**at_once, **counters, **marks})
         if time.monotonic() > self._due:
             self._flush()
 
     def _flush(self) -> None:
         with contextlib.suppress(OSError):
-            self._write(self._pending)
+            self._size += _write(self._pending)
         self._pending, self._due = {}, time.monotonic() + _MERGED_SECONDS
 
-    def _write(self, row: Dict[str, Any]) -> None:
-        if row:
-            # One write, so that ranks do not cut into each other's lines.
-            with open(os.environ["CT_METRICS_FILE"], "ab", 0) as file:
-                self._size += file.write(json.dumps(row).encode() + b"\n")
+
+def _write(row: Dict[str, Any]) -> int:
+    if not row:
+        return 0
+    # One write, so that ranks do not cut into each other's lines.
+    with open(os.environ["CT_METRICS_FILE"], "ab", 0) as file:
+        return file.write(json.dumps(row).encode() + b"\n")
 
 
 _append = _Writer().append
