@@ -52,8 +52,8 @@ def offered(line):
 @pytest.mark.parametrize(
     "line, expected",
     [
-        ("ct re", ["retry", "results", "rerun"]),
-        ("ct --json -m big.invalid re", ["retry", "results", "rerun"]),
+        ("ct re", ["rerun", "retry", "results"]),
+        ("ct --json -m big.invalid re", ["rerun", "retry", "results"]),
         ("ct help swe", ["sweep"]),
         ("ct nonsense ", []),
         ("ct results --gr", ["--group-over"]),
