@@ -53,6 +53,14 @@ def test_a_loop_and_a_sweep_make_one_table(local, monkeypatch):
         (1, 4, 1),
     ]
     assert (found["sweep"], found["metric"], found["diverged"]) == (None, "loss", 1)
+    both = local.ct("results", *ids[:2], "--group-over", "seed", "--metric", "acc", "--metric", "loss").stdout.split()
+    assert both[3:7] == ["MEAN(loss)", "STD(loss)", "COUNT(loss)", "DIVERGED"] and both[-5:] == [
+        "2",
+        "4",
+        "-",
+        "1",
+        "1",
+    ]
     listed = csv.DictReader(io.StringIO(local.ct("results", *ids[:2], "--csv").stdout))
     assert [(row["seed"], row["diverged"]) for row in listed] == [("1", "False"), ("2", "True")]
 

@@ -171,19 +171,26 @@ def _print_trials(sheet: Sheet, metrics: list[str]) -> None:
 
 def _print_groups(sheet: Sheet) -> None:
     keys = [key for key in sheet.varying if key not in sheet.over]
+    others = [sheet.further(group) for group in sheet.groups]
+    further = [
+        (name, figure)
+        for name in sheet.named[1:]
+        for figure in ("mean", "std", "count")
+        if figure != "count"
+        or any(len(one[name].values) != len(group.values) for one, group in zip(others, sheet.groups, strict=True))
+    ]
     lines = []
-    for group in sheet.groups:
+    for group, other in zip(sheet.groups, others, strict=True):
         mean, std, count, *apart = group.figures().values()
-        others = [one.figures() for one in sheet.further(group).values()]
+        figures = {name: one.figures() for name, one in other.items()}
         lines.append(
-            [_number(mean), _number(std), str(count)]
-            + [_number(one[figure]) for one in others for figure in ("mean", "std")]
+            [_number(mean), _number(std), str(count), *(_number(figures[name][figure]) for name, figure in further)]
             + [short(group.params.get(key, ABSENT)) for key in keys]
             + [str(number or "") for number in apart]
         )
-    further = [f"{figure}({name})" for name in sheet.named[1:] for figure in ("MEAN", "STD")]
     first = f"MEAN({sheet.metric})" if sheet.metric else "MEAN"
-    print_table([first, "STD", "COUNT", *further, *keys, "MISSING", "UNFINISHED", "DIVERGED"], lines)
+    headings = [first, "STD", "COUNT", *(f"{figure.upper()}({name})" for name, figure in further), *keys]
+    print_table([*headings, "MISSING", "UNFINISHED", "DIVERGED"], lines)
 
 
 def _number(value: Any) -> str:
