@@ -52,6 +52,7 @@ def test_a_fetched_folder_gives_the_same_results_with_no_host_and_holds_no_secre
     text, table = (folder / "ct-manifest.json").read_text(), (folder / "ct-results.txt").read_text()
     manifest = json.loads(text, parse_constant=pytest.fail)
     assert "-secret" not in text + table and manifest["env"] == {"MY_TOKEN": None, "SEED": "3"}
+    assert manifest["curves"][f"{sweep}.1"].pop("odd") == [[step, {"$float": "nan"}] for step in (1, 2, 3)]
     assert manifest["curves"][f"{sweep}.1"] == {"loss": [[1, 11], [2, 10], [3, 9]], "size": [[1, 0], [2, 1], [3, 2]]}
     assert "loss: higher is better" in table and table.splitlines()[-4].split()[:3] == [
         f"{sweep}.3",

@@ -44,7 +44,7 @@ def test_results_rank_trials_by_their_last_value(site):
     assert (results["sweep"], results["metric"], results["goal"]) == (sweep, "val/acc", "maximize")
     assert [(trial["params"]["way"], trial["metrics"]) for trial in results["trials"]] == [
         ("file", {"val/acc": 0.75, "step": 1}),
-        ("printed", {"val/acc": 0.5}),
+        ("printed", {"val/acc": 0.5, "best_val/acc": 0.99}),
         ("crash", {"val/acc": 0.9}),
         ("nan", {"val/acc": None}),
         ("silent", {}),

@@ -57,7 +57,8 @@ def best_first(jobs: list[Job], metric: str | None, goal: str | None) -> list[Jo
 
     def rank(job: Job) -> tuple[bool, bool, bool, float]:
         value = score(job, metric)
-        return value is None, bool(job.diverged), job.state != "succeeded", sign * (value or 0)
+        is_spoilt = value is not None and bool(job.diverged)
+        return value is None, is_spoilt, job.state != "succeeded", sign * (value or 0)
 
     return sorted(jobs, key=rank)
 
