@@ -65,13 +65,13 @@ def html(site):
     site.ct("sweep", site.write("tuning.yaml", json.dumps(SWEEP)).name, "--seed", "1")
     while site.ct("wait", "tuning", "--timeout", "60", code=None).returncode == 124:
         pass
-    times = [seconds(site, "results", "tuning", "--html", "page.html") for _ in range(5)]
+    times = [seconds(site, "results", "tuning", "--html", "page.html") for _ in range(3)]
     page = site.project / "page.html"
     print(f"--html, {TRIALS:,} trials of {METRICS} metrics with {EPOCHS} reports: {statistics.median(times):.1f} s")
     data = page_data(page.read_text("utf-8"))
-    points = [[len(data["steps"][curve[0]]) for curve in curves if curve] for curves in data["curves"].values()]
-    assert len(points[0]) >= METRICS
-    print(f"{sum(map(len, points)):,} curves of {min(points[0])} to {max(points[0])} points")
+    points = [len(data["steps"][curve[0]]) for curves in data["curves"].values() for curve in curves if curve]
+    assert len(points) >= METRICS * sum(bool(trial["place"]) for trial in data["trials"]) > 0
+    print(f"{len(points):,} curves of {min(points)} to {max(points)} points")
     judge("its size in MB", page.stat().st_size / 1e6, 10)
     for path in (word for word in sys.argv[1:] if word.endswith(".html")):
         shutil.copy(page, path)

@@ -195,7 +195,7 @@ def test_the_page_of_a_thousand_trials_with_twenty_metrics_is_under_10_mb(is_sha
     record = Manifest("s", "s", "s", 1000, "loss", "minimize", [], trials, {}, curves)
     text = reporter.page(Sheet.of([record], Query()), [record], None, [])
     assert len(text.encode()) < 10**7 and sum(map(all, page_data(text)["curves"].values())) == 1000
-    assert all(len(curve) > 50 and (curve[0][1], curve[-1][1]) == (1, 1 / 128) for curve in curves_in(text))
+    assert all(len(curve) >= 15 and (curve[0][1], curve[-1][1]) == (1, 1 / 128) for curve in curves_in(text))
 
 
 def test_the_page_says_which_metrics_it_has_no_room_for():

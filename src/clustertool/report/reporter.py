@@ -16,14 +16,16 @@ from .sheet import Sheet
 def page(sheet: Sheet, records: list[Manifest], survey: Survey | None, targets: list[Target]) -> str:
     """`records` has one for every ID given, and `targets` only those that are on hosts."""
     started = [job for job in sheet.ranked if job.started_at or job.attempt > 1][:MOST_DRAWN]
-    points = packing.points(metrics_of(sheet), len(started))
+    places = {job_id: place for place, group in enumerate(sheet.groups) for job_id in group.trials}
+    metrics, ids = metrics_of(sheet), sorted((job.id for job in started), key=lambda one: places.get(one, len(places)))
+    points = packing.points(ids, len(metrics))
     stored = {job_id: one for record in records for job_id, one in record.curves.items()}
     found = {job.id: stored[job.id] for job in started if job.id in stored}
     failed = {job.id: job for job in sheet.ranked if job.state in ("failed", "lost")}
     failures: list[Why] = []
     notes: list[str] = []
     if survey:
-        found |= _curves(survey, targets, started, points)
+        found |= _curves(survey, targets, started, metrics, points)
         for target in targets:
             try:
                 failures += _explained(survey, target, failed)
@@ -35,17 +37,19 @@ def page(sheet: Sheet, records: list[Manifest], survey: Survey | None, targets: 
         notes.append(left_out(unknown))
     failures += _as_recorded(list(failed.values()))
     notes += remarks.cautions(sheet) + remarks.hints(sheet, sheet.shown_metrics(1))
-    return render(sheet, records, packing.pack(found, points), failures, notes)
+    return render(sheet, records, packing.pack(found, metrics, points), failures, notes)
 
 
-def _curves(survey: Survey, targets: list[Target], jobs: list[Job], points: dict[str, int]) -> dict[str, Curves]:
+def _curves(
+    survey: Survey, targets: list[Target], jobs: list[Job], metrics: list[str], points: dict[str, int]
+) -> dict[str, Curves]:
+    """Each job is asked for once, since its host reads all its files whichever names are wanted."""
     found: dict[str, Curves] = {}
     for work in {target.work.id: target.work for target in targets}.values():
-        numbers = [job.number for job in jobs if job.id == work.job_id(job.number)]
         for most in set(points.values()):
-            names = [name for name in points if points[name] == most]
-            for number, some in curves.series(survey, work, numbers, names, most).items():
-                found.setdefault(work.job_id(number), {}).update(some)
+            numbers = [job.number for job in jobs if job.id == work.job_id(job.number) and points[job.id] == most]
+            for number, some in curves.series(survey, work, numbers, metrics, most).items():
+                found[work.job_id(number)] = some
     return found
 
 
