@@ -283,13 +283,14 @@ def test_on_a_phone_a_swipe_scrolls_and_a_tap_chooses(show):
 def test_several_sweeps_share_a_page(show):
     runs = [({"seed": n}, {"loss": [[1, 9], [2, n]]}) for n in (1, 2)]
     later = [(params, {"loss": [[1, 9], [2, params["seed"] / 4]]}) for params, _ in runs]
-    records = record("old", runs, project="/a"), record("new", later, description="With warm-up")
+    records = record("old", runs, None, project="/a"), record("new", later, None, description="With warm-up")
     page = show(*records)
     assert page.texts(".run > *") == ["old (old)", "project /a", "new (new)", "With warm-up"]
     assert {name: line["y"][1] for name, line in lines(page).items() if "seed=1" in name} == {
         "name=old, seed=1": 1,
         "name=new, seed=1": 0.25,
     }
+    assert page.texts(".tile.best span") == ["best loss, by new.1"] and "judge by its name" in page.texts("#about")[0]
     page.press(".axis button", "old")
     assert page.texts("#trials td button") == ["old.1", "old.2"]
     assert show(*records, group_over=["seed"]).texts(".tile.best p") == ["sweep=new"]

@@ -11,9 +11,8 @@ from ..errors import Error
 from ..host.why.facts import Why
 from ..queue.job import Job
 from ..queue.manifest import Manifest
-from ..queue.ranking import Column
+from ..queue.ranking import Column, best_first
 from ..queue.work import EARLY
-from . import remarks
 from .axes import axis
 from .packing import Packed
 from .sheet import Sheet
@@ -48,6 +47,11 @@ def metrics_of(sheet: Sheet) -> list[str]:
     return list(dict.fromkeys(names))[:most]
 
 
+def in_rank(sheet: Sheet) -> list[Job]:
+    """The plots need an order, even where no metric was named and the table keeps the jobs' own."""
+    return best_first(sheet.ranked, sheet.metric, sheet.goals.of(sheet.metric))
+
+
 def _limits(sheet: Sheet) -> list[str]:
     notes = [f"The plots show the best {MOST_DRAWN:,} trials"] if len(sheet.ranked) > MOST_DRAWN else []
     if (kept := len(metrics_of(sheet))) < len(sheet.metrics):
@@ -66,15 +70,16 @@ def content(sheet: Sheet) -> dict[str, object]:
     params = [Column("param", key) for key in sheet.varying]
     headings = {_DIVERGED: "diverged"} | {column: heading for heading, column in sheet.columns.items()}
     columns = [*metrics, *params, *(column for column in headings if column.kind == "job")]
-    places = _places(sheet)
-    drawn = [job for job in sheet.ranked if job.id in places or job.has_ended][:MOST_DRAWN]
+    ranked = in_rank(sheet)
+    places = _places(ranked, sheet.metric)
+    drawn = [job for job in ranked if job.id in places or job.has_ended][:MOST_DRAWN]
     axes = {column: _axis(sheet, column, drawn) for column in (*metrics, *params, _NAME) if drawn}
     rows = {job.id: row for row, job in enumerate(sheet.trials)}
     return {
         "made": time.strftime("%Y-%m-%d %H:%M %Z"),
         "metric": sheet.metric,
-        "goal": sheet.goal,
-        "direction": remarks.directions(sheet, []),
+        "goal": sheet.goals.of(sheet.metric),
+        "direction": sheet.metric and sheet.goals.direction(sheet.metric),
         "summary": sheet.summary,
         "where": list(sheet.query.where),
         "is_sorted": bool(sheet.query.sort or sheet.query.reverse),
@@ -85,7 +90,7 @@ def content(sheet: Sheet) -> dict[str, object]:
             {"id": job.id, "place": places.get(job.id), "cells": [_cell(sheet, job, column) for column in columns]}
             for job in sheet.trials
         ],
-        "ranked": [rows[job.id] for job in sheet.ranked],
+        "ranked": [rows[job.id] for job in ranked],
         "drawn": [rows[job.id] for job in drawn],
         "over": sheet.over,
         "groups": _groups(sheet, rows),
@@ -104,12 +109,10 @@ def _groups(sheet: Sheet, rows: dict[str, int]) -> list[dict[str, object]]:
     ]
 
 
-def _places(sheet: Sheet) -> dict[str, int]:
+def _places(ranked: list[Job], metric: str | None) -> dict[str, int]:
     """From 1, and the same for ties. A trial that diverged or has no value has none."""
-    values = {job.id: finite(job.metrics.get(sheet.metric or "")) for job in sheet.ranked}
-    scored = [job for job in sheet.ranked if values[job.id] is not None and not job.diverged]
-    if sheet.goal is None:
-        scored.sort(key=lambda job: values[job.id] or 0)
+    values = {job.id: finite(job.metrics.get(metric or "")) for job in ranked}
+    scored = [job for job in ranked if values[job.id] is not None and not job.diverged]
     ties: dict[tuple[bool, float | None], int] = {}
     return {
         job.id: ties.setdefault((job.state == "succeeded", values[job.id]), place)

@@ -9,13 +9,13 @@ from ..queue.manifest import Curves, Manifest, left_out
 from ..queue.survey import Survey
 from ..queue.work import Target
 from . import packing, remarks
-from .page import MOST_DRAWN, metrics_of, render
+from .page import MOST_DRAWN, in_rank, metrics_of, render
 from .sheet import Sheet
 
 
 def page(sheet: Sheet, records: list[Manifest], survey: Survey | None, targets: list[Target]) -> str:
     """`records` has one for every ID given, and `targets` only those that are on hosts."""
-    started = [job for job in sheet.ranked if job.started_at or job.attempt > 1][:MOST_DRAWN]
+    started = [job for job in in_rank(sheet) if job.started_at or job.attempt > 1][:MOST_DRAWN]
     places = {job_id: place for place, group in enumerate(sheet.groups) for job_id in group.trials}
     metrics, ids = metrics_of(sheet), sorted((job.id for job in started), key=lambda one: places.get(one, len(places)))
     points = packing.points(ids, len(metrics))

@@ -4,8 +4,8 @@ function showHeader() {
   byId("name").textContent = cut(data.name, 120);
   const part = data.where.length ? `${digits(trials.length)} of ` : "";
   const where = data.where.length ? `, where ${data.where.join(" and ")}` : "";
-  const facts = [part + count(data.total, "trial") + where, ...data.direction, `${data.summary} values`, data.made];
-  byId("about").textContent = plain(facts.join(" \u00b7 "));
+  const facts = [part + count(data.total, "trial") + where, data.direction, `${data.summary} values`, data.made];
+  byId("about").textContent = plain(facts.filter(Boolean).join(" \u00b7 "));
   const alike = new Map();
   for (const { id, name, ...origin } of data.runs) {
     const key = JSON.stringify(origin);
@@ -48,7 +48,7 @@ function addBestSetting(best) {
 function showTiles() {
   byId("tiles").replaceChildren();
   const best = view.conditions.length ? "best chosen" : "best";
-  if (data.goal && ranking) (settings.length ? addBestSetting : addBestTrial)(best);
+  if (data.goal && trials.length > 1) (settings.length ? addBestSetting : addBestTrial)(best);
   const states = ranked.map(stateOf), diverged = trials.filter((trial) => trial.diverged).length;
   for (const state of new Set(states)) addTile(state, digits(states.filter((one) => one === state).length), state);
   if (diverged) addTile("diverged", digits(diverged), "diverged");
