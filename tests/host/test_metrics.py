@@ -173,16 +173,16 @@ def test_pictures_are_passed_over_and_folders_set_namesakes_apart(files):
 
 def test_an_explicit_report_beats_a_file_and_a_file_a_print_name_by_name(files):
     write(files, b'{"a": 1}\n', b"", b"a=4 b=4 c=4 d=4\n")
-    put(files, "work/x/metrics.csv", b"a,b\n2,2\n")
+    put(files, "work/x/metrics.csv", b"epoch,a,b\n1,2,2\n")
     put(files, "work/y/events.out.tfevents.1", b"".join(event(1, name, 3.0) for name in "abc"))
-    assert read(files) == {"a": [[1, 1]], "b": [[1, 2]], "c": [[1, 3]], "d": [[1, 4]]}
+    assert read(files) == {"a": [[1, 1]], "epoch": [[1, 1]], "b": [[1, 2]], "c": [[1, 3]], "d": [[1, 4]]}
     assert [metrics.Curve(files, name).values() for name in "abcd"] == [[1], [2], [3], [4]]
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "step,a,b\r\n0,1,\r\n0,,2\r\n5,3,\r\n6,4,0.",
+        "step,a,b\r\n0,1,\r\n0,,2\r\n5,3,0.",
         "\ufeffstep,a,b\r\n\r\n0,1,\r\n0,,2\r\n5,3,\r\n\r\n",
         '\n"step", a ,b\n0,"1",n/a\n0,,2\n1,2\n5,3,',
     ],
@@ -194,10 +194,17 @@ def test_a_table_gives_its_whole_rows(files, text):
 
 def test_a_table_that_gains_a_column_is_read_anew(files):
     reader, curve = metrics.Reader(files, None, 10**4), metrics.Curve(files, "b")
-    put(files, "work/metrics.csv", b"b\r\n1\r\n")
-    assert (read(files, reader), curve.values()) == ({"b": [[1, 1]]}, [1])
-    put(files, "work/metrics.csv", b"a,b\r\n,1\r\n7,2\r\n")
-    assert (read(files, reader), curve.values(True)) == ({"b": [[1, 1], [2, 2]], "a": [[1, 7]]}, [1, 2])
+    put(files, "work/metrics.csv", b"b,step\r\n1,1\r\n")
+    assert (read(files, reader)["b"], curve.values()) == ([[1, 1]], [1])
+    put(files, "work/metrics.csv", b"a,b,step\r\n,1,1\r\n7,2,2\r\n")
+    assert (read(files, reader)["b"], curve.values(True)) == ([[1, 1], [2, 2]], [1, 2])
+
+
+def test_a_table_with_no_steps_is_remarked_and_does_not_beat_a_print(files):
+    write(files, b"", b"", b"accuracy=0.9\n")
+    put(files, "work/metrics.csv", b"class,accuracy\n1,0.5\n2,0.4\n")
+    found = metrics.last(files, None)
+    assert found.values == {"accuracy": 0.9} and "no comma-separated column `step`" in found.warnings[0]
 
 
 def test_nothing_in_a_file_costs_the_other_metrics(files, monkeypatch):
@@ -206,9 +213,9 @@ def test_nothing_in_a_file_costs_the_other_metrics(files, monkeypatch):
     os.mkfifo(os.path.join(files.home, "work/events.out.tfevents.0"))
     for _ in range(50):
         for name in ("metrics.csv", "events.out.tfevents.1"):
-            put(files, f"work/{name}", bytes(chance.choice(b'\0\0\r\n,"1a\xff') for _ in range(300)))
+            put(files, f"work/{name}", b"step,a\n" + bytes(chance.choice(b'\0\0\r\n,"1a\xff') for _ in range(300)))
         assert metrics.last(files, None).values["loss"] == 1
     monkeypatch.setattr(table, "_rows", lambda *_: 1 / 0)
-    put(files, "work/metrics.csv", b"a\n1\n")
+    put(files, "work/metrics.csv", b"step\n1\n")
     found = metrics.last(files, None)
     assert found.values == {"loss": 1} and "metrics.csv" in found.warnings[0] and not found.has_all

@@ -69,6 +69,7 @@ def test_every_printed_pair_is_a_metric(read, text, values):
         "<Net object at: 0x7f3a2c> commit: 3fa9c1 version=2.1.0 size=3x224 id: 550e8400-e29b",
         "[train.py:42] INFO: 5 files, pid=12, LOCAL_RANK: 0 - CUDA_VISIBLE_DEVICES=0",
         "python train.py --lr=0.1\nNamespace(lr=0.1, epochs=3)\n  (fc): Linear(in_features=3, out_features=2)",
+        "[W311 10:00:00.1 socket.cpp:207] [c10d] No hostname. err=-3\nslurmstepd: error: oom-kill in StepId=7.0",
         "a.py:3: UserWarning: only workers=2\n  warn(text, stacklevel=2)",
         "Downloading: 1.2MB [00:00, 3MB/s]\nLoading weights: 100%|███| 4/4 [00:00<00:00]",
         TRACEBACK,

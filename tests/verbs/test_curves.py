@@ -74,11 +74,13 @@ def test_torch_lightning_and_transformers_need_no_edit(local):
 
 @pytest.mark.everywhere
 def test_curves_draws_what_a_job_printed_and_wrote(site):
-    site.write("t.sh", "for n in 1 2 nan 8; do echo step=$((s += 5)) loss=$n; done; printf 'acc\\n.5\\n' > metrics.csv")
+    site.write(
+        "t.sh", "for n in 1 2 nan 8; do echo step=$((s += 5)) loss=$n; done; printf 'step,acc\\n20,.5\\n' > metrics.csv"
+    )
     job_id = site.ct("submit", "--wait", "bash", "t.sh").stdout.split()[0]
     assert site.job(job_id)["metrics"] == {"acc": 0.5, "step": 20, "loss": 8}
-    assert site.json("curves", job_id, "acc") == {"id": job_id, "series": {"acc": [{"step": 1, "value": 0.5}]}}
-    assert series(site, job_id) == {"acc": [(1, 0.5)], "loss": [(5, 1), (10, 2), (15, None), (20, 8)]}
+    assert site.json("curves", job_id, "acc") == {"id": job_id, "series": {"acc": [{"step": 20, "value": 0.5}]}}
+    assert series(site, job_id) == {"acc": [(20, 0.5)], "loss": [(5, 1), (10, 2), (15, None), (20, 8)]}
     title, top, *_, bottom, steps = site.ct("curves", job_id, "loss").stdout.splitlines()
     assert (title, steps.split()) == ("loss: 8 at 20 (first nan at 15)", ["5", "20"])
     assert (top[:2], len(top), top[2:].strip(), bottom[:2]) == ("8│", 80, "⠈", "1│") and bottom[2] != " "
@@ -102,7 +104,7 @@ def test_files_that_came_with_the_project_or_lie_behind_a_link_are_not_the_jobs(
     for folder in ("old", "added_to", "replaced"):
         local.write(f"{folder}/metrics.csv", f"step,{folder}\n1,7\n2,7\n")
     script = """echo 3,1 >> added_to/metrics.csv; printf 'step,replaced\n1,2\n2,2\n3,2\n' > replaced/metrics.csv
-    printf 'shared\n1\n' > $SCRATCH/metrics.csv; ln -s $SCRATCH link; mkdir x; ln -s $SCRATCH/metrics.csv x/"""
+    printf 'step,shared\n1,1\n' > $SCRATCH/metrics.csv; ln -s $SCRATCH link; mkdir x; ln -s $SCRATCH/metrics.csv x/"""
     job_id = local.ct("submit", "--wait", script).stdout.split()[0]
     assert series(local, job_id) == {"added_to": [(3, 1)], "replaced": [(1, 2), (2, 2), (3, 2)]}
     assert local.job(job_id)["metrics"].keys() == {"step", "added_to", "replaced"}
@@ -149,14 +151,10 @@ for step, value in [(10, 0.9), (20, 0.5)]:
 
 
 def test_hyperband_judges_by_a_file(local):
-    script = (
-        "#!/bin/bash\nn=${1#*=}; printf 'loss\\n%s\\n' $n > metrics.csv; ((n)) && sleep 600; echo $n >> metrics.csv"
-    )
+    script = """#!/bin/bash
+    n=${1#*=}; printf 'step,loss\\n1,%s\\n' $n > metrics.csv; ((n)) && sleep 600; echo 2,$n >> metrics.csv"""
     local.write("t.sh", script, mode=0o755)
     rule = "metric: {name: loss}\nearly_terminate: {type: hyperband, min_iter: 1}\n"
     local.write("s.yaml", (local.project / local.sweep_file(2, "./t.sh")).read_text() + rule)
     sweep = local.ct("sweep", "s.yaml", "-r", "1", "--wait").stdout.split()[0]
-    assert [(job["stopped_early"], job["metrics"]) for job in local.jobs(sweep)] == [
-        (False, {"loss": 0}),
-        (True, {"loss": 1}),
-    ]
+    assert [(job["stopped_early"], job["metrics"]["loss"]) for job in local.jobs(sweep)] == [(False, 0), (True, 1)]

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..host.job.metrics import Progress
-from ..host.job.metrics import Summarised as Summarised
+from ..host.metrics.reports import Progress
+from ..host.metrics.reports import Summarised as Summarised
 from ..remote import calls, fanout
 from .repair import session_per_folder
 from .survey import Survey

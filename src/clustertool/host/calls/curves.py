@@ -1,7 +1,8 @@
 """How jobs' metrics went, report by report."""
 
-from ..job.metrics import Progress, Reader, progress
+from ..job.metrics import Reader, progress
 from ..metrics import places
+from ..metrics.reports import Progress
 from ..state.batch import Batch
 from ..system import heartbeat
 from ..system.shapes import Dict, List, Optional, Tuple, TypedDict

@@ -8,7 +8,7 @@ from typing import Dict, List, Optional, Union
 
 from ..daemon import admission
 from ..gpu import gpus, leases, vendor
-from ..job import brief, metrics
+from ..job import brief
 from ..job.attempt import guests
 from ..job.scheduler import Soon
 from ..metrics import places
@@ -221,6 +221,8 @@ def _rows(batch: Batch, jobs: Optional[List[int]]) -> List[Row]:
 
 
 def _live(batch: Batch, row: Row) -> Row:
+    from ..job import metrics
+
     live = row.copy()
     del live["parts"]  # They hold the job's token.
     live["reason"] = "being stopped" if "{job}.{turn}.stop".format(**row) in batch.ledger.names else None

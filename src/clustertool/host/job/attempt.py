@@ -10,6 +10,7 @@ from ..files import borrowed
 from ..gpu.cards import Card
 from ..gpu.leases import Lease
 from ..metrics import names, places
+from ..metrics.reports import Last
 from ..search import history
 from ..state import records, trial
 from ..state.batch import Batch
@@ -20,7 +21,7 @@ from ..state.schema import Borrowed, End, GuestClaim, Moment, Part, Past, Run, R
 from ..system import beacons, memory
 from ..system.machine import Machine
 from ..system.shapes import Shaped
-from . import daemons, metrics
+from . import daemons
 from .ranks import layout
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 DEFAULT_GRACE = 30.0
 
 _NO_TRIAL = "W&B has no more trials for this sweep"
-_NO_METRICS = metrics.Last({}, {}, [], True)
+_NO_METRICS = Last({}, {}, [], True)
 
 
 class Outcome(NamedTuple):
@@ -225,8 +226,10 @@ class Attempt:
         )
         records.publish(self._path("end"), end, self._reserved if os.path.exists(self._reserved) else None)
 
-    def _metrics(self, params: Optional[Values]) -> metrics.Last:
+    def _metrics(self, params: Optional[Values]) -> Last:
         """An attempt that finds nothing left to train reports nothing, or just a test score. The rest still stands."""
+        from . import metrics  # A supervisor has it already, and an agent seldom needs it.
+
         name, attempts = self.batch.metric_name, places.attempts(self.batch, self.job, self.turn)
         found = metrics.last(attempts[0][0], name) if attempts else _NO_METRICS
         self.warnings += [text for text in found.warnings if text not in self.warnings]
@@ -238,7 +241,7 @@ class Attempt:
                 self.warnings += [text] if kept and text not in self.warnings else []
                 values = names.limited({**earlier["metrics"], **found.values}, name)
                 has_all = found.has_all and earlier["has_all_metrics"]
-                return metrics.Last(values, {**earlier["summaries"], **found.summaries}, [], has_all)
+                return Last(values, {**earlier["summaries"], **found.summaries}, [], has_all)
         return found
 
     def _path(self, kind: Kind) -> str:

@@ -9,46 +9,23 @@ import copy
 import math
 import os
 import time
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Iterator
 
 from ..metrics import names, places
 from ..metrics.events import Events
 from ..metrics.explicit import MetricsFile, RunFile
 from ..metrics.log import Log
 from ..metrics.places import Files as Files
-from ..metrics.reports import Key, Report, Source
+from ..metrics.reports import Key, Last, Progress, Report, Source, Summarised
 from ..metrics.table import Table
-from ..metrics.tracks import Points, Track, Tracks, thin
+from ..metrics.tracks import Track, Tracks, thin
 from ..search.history import finite
 from ..state.schema import Values
-from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
+from ..system.shapes import Dict, List, Optional, Tuple
 
 _OWN, _RUN, _TABLES, _EVENTS, _LOG = _KINDS = range(5)
 _LIVE_ENTRIES = 10_000
 _TOO_MANY_FILES = f"ct looked for event files and {places.TABLE} among its first {places.MOST_ENTRIES:,} files only"
-
-
-class Last(NamedTuple):
-    """As in an `End`."""
-
-    values: Values
-    summaries: Dict[str, str]
-    warnings: List[str]
-    has_all: bool
-
-
-class Summarised(TypedDict):
-    """`min` and `max` are over the finite values."""
-
-    last: Values
-    min: Values
-    max: Values
-    summaries: Dict[str, str]
-    warnings: List[str]
-
-
-class Progress(Summarised):
-    series: Dict[str, Points]
 
 
 def last(files: Files, wanted: Optional[str], limit: Optional[int] = None) -> Last:
@@ -212,6 +189,7 @@ class _Sources:
         """Whatever a file holds, it must not cost the job its outcome, nor the other files their metrics."""
         try:
             yield from reports
+            self._warn(source.remark)
         except (FileNotFoundError, NotADirectoryError):
             return
         except Exception as error:

@@ -3,6 +3,7 @@
 import json
 from typing import Dict, Iterator, Optional
 
+from ..state.schema import Values
 from ..system import heartbeat
 from .reports import BLOCK, Report, Source, flat, of_row
 
@@ -17,12 +18,23 @@ class MetricsFile(Source):
         self.summaries: Dict[str, str] = {}  # As in an `End`.
 
     def new(self) -> Iterator[Report]:
-        return self._read(is_whole=True)
+        return map(_report, self._rows(is_whole=True))
 
     def unfinished(self) -> Iterator[Report]:
-        return self._read(is_whole=False)
+        return map(_report, self._rows(is_whole=False))
 
-    def _read(self, is_whole: bool) -> Iterator[Report]:
+    def latest(self, limit: Optional[int]) -> Iterator[Report]:
+        """Rows are merged, since there may be millions."""
+        self._skip_to_tail(limit)
+        merged: Values = {}
+        for row in self._rows(is_whole=False):
+            merged.update(row)
+            if len(merged) > 1000:
+                yield _report(merged)
+                merged = {}
+        yield _report(merged)
+
+    def _rows(self, is_whole: bool) -> Iterator[Values]:
         with self._open() as file:
             file.seek(self._offset)
             for lines in iter(lambda: file.readlines(BLOCK), []):
@@ -36,8 +48,7 @@ class MetricsFile(Source):
                         row = _parse(line.decode(errors="replace").lstrip("\ufeff"))
                         if isinstance(row, dict):
                             self._define(row.pop(_DEFINED, None))
-                            step, is_summary = row.pop(_STEP, None), bool(row.pop(_SUMMARY, False))
-                            yield of_row(flat(row), "", step, is_summary)
+                            yield flat(row)
                     except (ValueError, RecursionError):
                         continue  # Cut short by a kill, or still being written.
 
@@ -59,3 +70,8 @@ class RunFile(Source):
 
     def latest(self, limit: Optional[int]) -> Iterator[Report]:
         return super().latest(min(limit or _RUN_FILE_BYTES, _RUN_FILE_BYTES))
+
+
+def _report(row: Values) -> Report:
+    step, is_summary = row.pop(_STEP, None), bool(row.pop(_SUMMARY, False))
+    return of_row(row, "", step, is_summary)

@@ -1,9 +1,10 @@
 """A job's log, which may be huge, and may have lines of any length."""
 
+import itertools
 import os
 import re
 from operator import itemgetter
-from typing import BinaryIO, Callable, Dict, Iterator, Optional, Set, Tuple
+from typing import Any, BinaryIO, Dict, Iterator, List, Optional, Set, Tuple
 
 from ..system import heartbeat
 from . import printed
@@ -15,9 +16,10 @@ _MOST_SCANNED, _MOST_PARSED = 160 << 20, 3 << 20
 _LINE_END = re.compile(rb"\n|\r(?=[^\n])")
 _BETWEEN_PAIRS = re.compile(rb"(?<![=:\s])[ \t](?![ \t]{0,40}[=:])|[;|\x08]|,(?=[A-Za-z])")
 _MASK = bytes.maketrans(b"123456789", b"000000000")
+_LETTER, _IN_A_NAME = rb"[^\0-@\[-^`{-\x7f]", rb"[^\0-,:-?\[-^`{-\x7f]"  # In UTF-8. Said so, they compile sooner.
 _MASKED_NAME = re.compile(
-    rb"""(?<![\w.])(?:[A-Za-z_\x80-\xff][\w./@\x80-\xff-]{0,99}(?=(?:\x1b\[[0;]*m)*['"]?[ \t]*[=:])|[Tt][Oo][Pp]-?0+)"""
-    rb"""|(?<=['"])[^'"]{1,100}(?=['"][ \t]*[=:])|(?<=0m)[\w./@-]{1,99}(?=(?:\x1b\[[0;]*m)*[ \t]*[=:])"""
+    rb"(?:(?<![\w.])" + _LETTER + rb"|(?<=0m)\w)" + _IN_A_NAME + rb"""{0,99}(?=(?:\x1b\[[0;]*m)*['"]?[ \t]*[=:])"""
+    rb"""|[Tt][Oo][Pp]-?0+|(?<=['"])[^'"]{1,100}(?=['"][ \t]*[=:])"""
 )
 
 
@@ -79,38 +81,34 @@ class Log(Source):
 
 
 class _Sieve:
-    """Most lines differ from a later one in their numbers alone, and so hold no last value. It is quick to tell so."""
+    """Most lines differ from a later one in their numbers alone, and so hold no last value. It is quick to tell so.
+
+    A line's shape is the line with each digit masked, together with the digits that are in its names.
+    """
 
     def __init__(self) -> None:
         self.passed = 0  # In bytes.
-        self._plain: Set[bytes] = set()  # Masked lines whose names have no digits.
-        self._digits: Dict[bytes, Callable[[bytes], object]] = {}  # For the others, what picks those digits.
+        self._picks: Dict[bytes, Any] = {}  # By masked line, what picks those digits.
+        self._plain: Set[bytes] = set()  # The masked lines that have none.
         self._seen: Set[Tuple[bytes, object]] = set()
 
-    def unlike_later_ones(self, block: bytes) -> Iterator[bytes]:
+    def unlike_later_ones(self, block: bytes) -> List[bytes]:
         """Give it the blocks from the last to the first. The lines come in that order too."""
-        plain, digits, seen = self._plain, self._digits, self._seen
         masks = block.translate(_MASK).splitlines()
-        if plain.issuperset(masks):
-            return
-        for mask, line in zip(reversed(masks), reversed(block.splitlines())):
-            if mask in plain:
-                continue
-            pick = digits.get(mask) or self._learn(mask)
-            if pick:
-                shape = mask, pick(line)
-                if shape in seen:
-                    continue
-                seen.add(shape)
-            self.passed += len(line) + 40
-            yield line
-
-    def _learn(self, mask: bytes) -> Optional[Callable[[bytes], object]]:
-        names = [slice(*name.span()) for name in _MASKED_NAME.finditer(mask) if b"0" in name.group()]
-        if names:
-            return self._digits.setdefault(mask, itemgetter(*names))
-        self._plain.add(mask)
-        return None
+        if self._plain.issuperset(masks):
+            return []
+        for mask in set(masks).difference(self._picks):
+            spans = (range(*name.span()) for name in _MASKED_NAME.finditer(mask) if b"0" in name.group())
+            digits = [at for span in spans for at in span if mask[at] == _MASK[ord("1")]]
+            self._picks[mask] = itemgetter(*digits or [slice(0)])
+            self._plain.update([] if digits else [mask])
+        lines = block.splitlines()
+        shapes = zip(masks, map(itemgetter.__call__, map(self._picks.__getitem__, masks), lines))
+        places = dict(zip(shapes, itertools.count()))
+        found = [lines[at] for at in sorted((places[one] for one in places.keys() - self._seen), reverse=True)]
+        self._seen.update(places)
+        self.passed += sum(map(len, found)) + 40 * len(found)
+        return found
 
 
 def _block(file: BinaryIO, start: int, size: int) -> bytes:

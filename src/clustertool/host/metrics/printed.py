@@ -32,12 +32,13 @@ _HAS_SPLIT = re.compile(rf"(?i)(?:{_SPLIT}|best)(?![a-z])")
 _NO_METRIC = re.compile(
     r"(?i:(?:.*[_.-])?(?:port|pid|timestamp)|(?:(?:local|global|node)_)?rank|exit_?code|errno|signal|lineno|v_num"
     r"|localhost|cuda|info|debug|warn(?:ing)?|note|wandb|.*\.(?:py|sh|cc|cpp|cu|h|log|txt|com|org|local))"
-    r"|ETA|ERROR|(?:CT|CUDA|HYDRA|NCCL|OMP|(?:PY)?TORCH|SLURM|TF|WANDB)_.*"
+    r"|ETA|ERROR|(?:AMD|CT|CUDA|HYDRA|NCCL|OMP|(?:PY)?TORCH|SLURM|TF|WANDB)_.*"
 )
 # Settings, models, and what libraries say of themselves.
 _NO_REPORT = re.compile(
     r"\s*(?:Namespace\(|\([\w-]+\): (?:\d+ x )?\w+\(|[GTIH]PU available: |Modules in \w+ mode: |Total (?:FLOPs|estim)"
-    r"|(?:Total|Trainable|Non-trainable) params: |Error executing job with overrides|\S*-packages/\S+\.py:\d+: )"
+    r"|(?:Total|Trainable|Non-trainable) params: |Error executing job with overrides|\S*-packages/\S+\.py:\d+: "
+    r"|(?:\[rank\d+\]:)?\[?[WEF]\d{3,4} \d\d:|slurmstepd\S*: |srun: |\S+ \[\d+\] .{0,60}NCCL (?:INFO|WARN) )"
 )
 _PATH = re.compile(r"""(?<![^\s'"=(])(?:[.~]{0,2}/|\w{1,20}://)[\w.][^\s'"]*""")
 _BAR = re.compile(r"\| *(\d+)/\d+ \[")

@@ -1,18 +1,20 @@
-"""What all sources of metrics have in common."""
+"""What all sources of metrics have in common, and what is made of them."""
 
 import errno
 import functools
 import os
 import re
 from abc import ABC, abstractmethod
-from typing import Any, BinaryIO, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Any, BinaryIO, Iterator, NamedTuple
 
 from ..state.schema import Values
+from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 
 BLOCK = 1 << 18
 
 Key = Tuple[str, str]  # What sets a name apart from its namesakes, such as "val ", and the name.
 Pairs = List[Tuple[Key, Any]]
+Points = List[List[float]]  # Pairs of x and a value.
 
 _COUNTER = re.compile(r"(?i)(?:(?:train|trainer)/)?(?:((?:global_?)?step|iter|iteration)|epoch)")
 
@@ -25,12 +27,36 @@ class Report(NamedTuple):
     is_redrawn: bool = False  # A progress bar's line, which the next one replaces.
 
 
+class Last(NamedTuple):
+    """As in an `End`."""
+
+    values: Values
+    summaries: Dict[str, str]
+    warnings: List[str]
+    has_all: bool
+
+
+class Summarised(TypedDict):
+    """`min` and `max` are over the finite values."""
+
+    last: Values
+    min: Values
+    max: Values
+    summaries: Dict[str, str]
+    warnings: List[str]
+
+
+class Progress(Summarised):
+    series: Dict[str, Points]
+
+
 class Source(ABC):
     """One file. It serves either `latest`, or else `new` and `unfinished` in turns."""
 
     def __init__(self, path: str) -> None:
         self.path, self._offset = path, 0
         self.is_whole = True  # False if `latest` has left a part unread.
+        self.remark: Optional[str] = None  # A warning for the user.
 
     @abstractmethod
     def new(self) -> Iterator[Report]:
@@ -78,7 +104,7 @@ def number(value: Any) -> Optional[float]:
 def of_row(row: Values, prefix: str = "", step: Any = None, is_summary: bool = False) -> Report:
     counts = {counter(name): value for name, value in row.items()}
     step, epoch = counts.get("step") if step is None else step, counts.get("epoch")
-    pairs = [((prefix, name), value) for name, value in row.items()]
+    pairs = [(("" if prefix and counter(name) else prefix, name), value) for name, value in row.items()]
     return Report(pairs, None if step is None else number(step), None if epoch is None else number(epoch), is_summary)
 
 

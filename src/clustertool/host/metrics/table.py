@@ -6,7 +6,7 @@ import itertools
 from typing import BinaryIO, Dict, Iterator, List, Optional, Tuple
 
 from ..system import heartbeat
-from .reports import BLOCK, Report, Source, number, of_row
+from .reports import BLOCK, Report, Source, counter, number, of_row
 
 _LONGEST_LINE = 1 << 20
 
@@ -21,12 +21,12 @@ class Table(Source):
         return (self._report(names, row) for names, rows in self._blocks() for row in rows)
 
     def unfinished(self) -> Iterator[Report]:
-        """Python's csv ends each row with CRLF, so there a row with no end is half written."""
-        if self._heading and not self._heading.endswith(b"\r\n"):
-            with self._open() as file:
-                file.seek(self._offset)
-                names = self._names()
-                yield from (self._report(names, row) for row in _rows([file.readline(_LONGEST_LINE)], len(names)))
+        """Python's csv ends each row with CRLF, so there the last cell of a row with no end may be half written."""
+        names = self._names()
+        with self._open() as file:
+            file.seek(self._offset)
+            for row in _rows([file.readline(_LONGEST_LINE)], len(names)) if names else []:
+                yield self._report(names, row[:-1] if self._heading.endswith(b"\r\n") else row)
 
     def latest(self, limit: Optional[int]) -> Iterator[Report]:
         self._skip_to_tail(limit)
@@ -51,7 +51,7 @@ class Table(Source):
                 self._offset = file.tell() if self._heading else 0
             names = self._names()
             file.seek(self._offset)
-            while self._heading:
+            while names:
                 heartbeat.beat()
                 block = file.read(BLOCK) + file.readline(_LONGEST_LINE)
                 end = block.rfind(b"\n") + 1
@@ -61,7 +61,12 @@ class Table(Source):
                 yield names, _rows(block[:end].splitlines(), len(names))
 
     def _names(self) -> List[str]:
-        return [name.strip() for name in next(csv.reader([self._heading.decode("utf-8-sig", "replace")]), [])]
+        """With no counter, its rows may be classes or samples. Then the last one must not pass for the result."""
+        names = [name.strip() for name in next(csv.reader([self._heading.decode("utf-8-sig", "replace")]), [])]
+        if names and not any(map(counter, names)):
+            self.remark = "ct did not read a metrics.csv, since it has no comma-separated column `step` or `epoch`"
+            return []
+        return names
 
     def _report(self, names: List[str], row: List[str]) -> Report:
         values: Dict[str, Optional[float]] = {name: number(cell) for name, cell in zip(names, row) if name and cell}

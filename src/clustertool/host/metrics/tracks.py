@@ -6,9 +6,8 @@ from operator import le
 from typing import Dict, Iterable, List, Optional, Tuple
 
 from . import names
-from .reports import Key, Report, number
+from .reports import Key, Points, Report, number
 
-Points = List[List[float]]  # Pairs of x and a value.
 Place = Tuple[float, float, int, bool]  # A step and an epoch, which of them the report itself had, and `is_redrawn`.
 Point = Tuple[int, float, Place]  # With the report's number.
 

@@ -73,7 +73,7 @@ class Batch:
             raise records.damaged(self.path("request.json"), 'it has a wrong "id" or "count"')
         self.request = request
         self.scheduler = "slurm" if request["slurm"] else None  # The site's own, which then starts the jobs.
-        self.metric_name = request["metric"]["name"] if request["metric"] else None
+        self.metric_name = str(request["metric"]["name"]) if request["metric"] else None
         self.only: Optional[Set[int]] = None  # Set before the first `refresh`, it limits the ledger to these jobs.
         self.deal: Optional[Deal] = None
         self.ledger = Ledger(self.path(), request["retries"], request["count"])
