@@ -6,7 +6,8 @@ const named = new Map([["time", own("seconds")]]);
 for (const column of [...metrics, ...params]) named.set(`${column.kind}.${column.key}`, column);
 for (const column of columns) named.set(column.name, column);
 
-const written = ({ column, sign, wanted }) => `${column.name}${sign}${wanted.join(",")}`;
+const quoted = (text) => (/^$|\sand\s/.test(text) ? `"${text}"` : text);
+const written = ({ column, sign, wanted }) => `${column.name}${sign}${wanted.map(quoted).join(",")}`;
 const asNumber = (text) => (text.trim() ? Number(text) : NaN);
 
 function equals(cell, text) {
