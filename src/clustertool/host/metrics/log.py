@@ -100,7 +100,7 @@ class _Sieve:
         for mask in set(masks).difference(self._picks):
             spans = (range(*name.span()) for name in _MASKED_NAME.finditer(mask) if b"0" in name.group())
             digits = [at for span in spans for at in span if mask[at] == _MASK[ord("1")]]
-            self._picks[mask] = itemgetter(*digits or [slice(0)])
+            self._picks[mask] = itemgetter(*digits) if digits else itemgetter(slice(0))
             self._plain.update([] if digits else [mask])
         lines = block.splitlines()
         shapes = zip(masks, map(itemgetter.__call__, map(self._picks.__getitem__, masks), lines))
