@@ -11,17 +11,19 @@ from .hosts import Hosts, Progress
 from .jobs import Jobs, Listing
 from .queue import options as choices
 from .queue.job import Job, Receipt, Spec
-from .queue.options import Options
+from .queue.options import Options, id_of
 from .remote.execution import Finished
 from .sweep import account
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+    from .again import steer as steering
     from .again.retry import Wishes
     from .direct.copying import HostCopy
     from .queue.comparison import Diff
     from .queue.control import Retried
+    from .queue.draining import HostDrain
     from .queue.origin import CheckedOut
     from .report.course import Point
     from .report.query import Choice
@@ -113,7 +115,7 @@ class Cluster:
     @as_errors
     def jobs(self, *ids: Id, everything: bool = False) -> list[Job]:
         """With no ids: the waiting, running and recent ones. It fails rather than leave out a host's."""
-        return _whole(self.work.list_jobs(list(map(_text, ids)), everything)).jobs()
+        return _whole(self.work.list_jobs(list(map(id_of, ids)), everything)).jobs()
 
     @as_errors
     def wait(self, *ids: Id, timeout: float | None = None) -> list[Job]:
@@ -121,7 +123,7 @@ class Cluster:
         expect("timeout", timeout, float | int | None, "a number of seconds")
         if not ids:
             raise UsageError("name the jobs to wait for")
-        listing, is_late = self.work.await_ends(list(map(_text, ids)), timeout)
+        listing, is_late = self.work.await_ends(list(map(id_of, ids)), timeout)
         if is_late:
             raise TimedOut("the time ran out. The jobs go on")
         if held := next(filter(None, (target.waiting_reason() for target in listing.targets)), None):
@@ -135,14 +137,14 @@ class Cluster:
             expect(name, value, int | None, "a whole number")
             if (value or 0) < 0:
                 raise UsageError(f"{name} must be 0 or more, not {value}")
-        outputs = self.work.stream_logs(_text(id), False, tail, attempt, rank)
+        outputs = self.work.stream_logs(id_of(id), False, tail, attempt, rank)
         return b"".join(chunk for output in outputs for chunk in output.chunks).decode(errors="replace")
 
     @as_errors
     def stop(self, *ids: Id, grace: float = 30.0) -> list[Job]:
         """Returns the jobs that had not ended, once their processes are gone."""
         expect("grace", grace, float | int, "a number of seconds")
-        return _whole(self.work.halt(list(map(_text, ids)), grace)).jobs() if ids else []
+        return _whole(self.work.halt(list(map(id_of, ids)), grace)).jobs() if ids else []
 
     @as_errors
     def results(
@@ -176,12 +178,12 @@ class Cluster:
 
         for name in names:
             expect("a metric's name", name, str, "text; a list of them takes a * before it")
-        return course.of(self.fleet, _text(id), names).series
+        return course.of(self.fleet, id_of(id), names).series
 
     def _sheet(self, ids: list[Id | os.PathLike[str]], choice: "Choice", is_for_paper: bool) -> "Sheet":
         from .report import gather, paper, query, remarks
 
-        sources = [one if isinstance(one, os.PathLike) else _text(one) for one in ids]
+        sources = [one if isinstance(one, os.PathLike) else id_of(one) for one in ids]
         sheet, _, _, listing = gather.gather(sources, query.read(choice), (self.fleet, self.work))
         _whole(listing)
         metrics = paper.metrics(sheet) if is_for_paper else sheet.shown_metrics(1)
@@ -210,7 +212,7 @@ class Cluster:
         expect("time_limit", time_limit, float | int | None, "a number of seconds")
         expect("arguments", arguments, list | tuple, "a list of words")
         retried, listing = self.queue_again(
-            _text(id), Wishes(new_code, stopped, time_limit, tuple(map(str, arguments)))
+            id_of(id), Wishes(new_code, stopped, time_limit, tuple(map(str, arguments)))
         )
         if retried.errors:
             raise Error("; ".join(map(str, retried.errors)))
@@ -220,7 +222,7 @@ class Cluster:
     @as_errors
     def extend(self, id: Id, *, grid: "Grid" = (), count: int | None = None, dry_run: bool = False) -> Receipt:
         """The receipt's `total` counts the new trials."""
-        return self.plan_and_extend(_text(id), grid, choices.count({"count": count}), dry_run)[0]
+        return self.plan_and_extend(id_of(id), grid, choices.count({"count": count}), dry_run)[0]
 
     @as_errors
     def rerun(
@@ -228,7 +230,59 @@ class Cluster:
     ) -> Receipt:
         """An option that is left out stays as the job had it."""
         expect("set", set, Mapping, "a mapping of names to values")
-        return self.plan_and_rerun(_text(id), {name: str(one) for name, one in set.items()}, options, dry_run)[0]
+        return self.plan_and_rerun(id_of(id), {name: str(one) for name, one in set.items()}, options, dry_run)[0]
+
+    @as_errors
+    def set(
+        self,
+        id: Id,
+        *,
+        priority: int | None = None,
+        max_running: int | None = None,
+        time_limit: float | None = None,
+        add_hosts: str | None = None,
+        drop_hosts: str | None = None,
+    ) -> list[Job]:
+        """Hosts are written as for -m. Returns the work's jobs, but for those of a host that gets the change later."""
+        from .again.steer import Wishes
+
+        for name, value in {"priority": priority, "max_running": max_running}.items():
+            expect(name, value, int | None, "a whole number")
+        for name, text in {"add_hosts": add_hosts, "drop_hosts": drop_hosts}.items():
+            expect(name, text, str | None, 'text as for -m, such as "gpu1,gpu2"')
+        expect("time_limit", time_limit, float | int | None, "a number of seconds")
+        return self.steer(id_of(id), Wishes(priority, max_running, time_limit, add_hosts, drop_hosts)).jobs()
+
+    @as_errors
+    def pause(self, id: Id) -> list[Job]:
+        from .again.steer import Wishes
+
+        return self.steer(id_of(id), Wishes(is_paused=True)).jobs()
+
+    @as_errors
+    def resume(self, id: Id) -> list[Job]:
+        from .again.steer import Wishes
+
+        return self.steer(id_of(id), Wishes(is_paused=False)).jobs()
+
+    @as_errors
+    def drain(self, hosts: str, *, undo: bool = False, dry_run: bool = False) -> list["HostDrain"]:
+        """`hosts` is written as for -m."""
+        from .config.selection import select
+        from .queue import draining
+
+        expect("hosts", hosts, str, 'text as for -m, such as "gpu1,gpu2{0}"')
+        selection, _ = select(self.config, hosts)
+        if not selection:
+            raise UsageError("Slurm's nodes cannot be drained")
+        return draining.drain(self.fleet.aimed(selection, {}), undo, dry_run)
+
+    def steer(self, reference: str, wishes: "steering.Wishes", dry_run: bool = False) -> Listing:
+        from .again import earlier, steer
+
+        found = earlier.Earlier(self.fleet, self.folder, reference, dry_run)
+        target = steer.steer(found, wishes, dry_run)
+        return self.work.listing(found.survey, [target])
 
     def queue_again(self, reference: str, wishes: "Wishes", dry_run: bool = False) -> tuple["Retried", Listing]:
         from .again import earlier, retry
@@ -252,8 +306,6 @@ class Cluster:
         """With the new command."""
         from .again import earlier, rerun
 
-        if after := options.get("after"):
-            options = options | {"after": _text(after)}
         found = earlier.Earlier(self.fleet, self.folder, reference, dry_run)
         spec, fleet, code = rerun.prepare(found, settings, options)
         return self.work.queue(spec, dry_run, fleet, code), rerun.command_of(spec)
@@ -264,7 +316,7 @@ class Cluster:
     ) -> "Diff":
         """As `ct diff --json`. With neither `other` nor `other_attempt`, the other side is the project as it is now."""
         attempts = _attempt("attempt", attempt), _attempt("other_attempt", other_attempt)
-        diff, troubles = self.work.diff(_text(id), None if other is None else _text(other), *attempts)
+        diff, troubles = self.work.diff(id_of(id), None if other is None else id_of(other), *attempts)
         if troubles:
             raise Error("; ".join(troubles))
         return diff
@@ -275,7 +327,7 @@ class Cluster:
     ) -> "CheckedOut":
         """Write the code as it ran to a new or an empty folder."""
         expect("folder", folder, str | os.PathLike, "the path of a folder")
-        return self.work.checkout(_text(id), os.fspath(folder), _attempt("attempt", attempt), dry_run)
+        return self.work.checkout(id_of(id), os.fspath(folder), _attempt("attempt", attempt), dry_run)
 
     @as_errors
     def run(self, command: str, *, timeout: float | None = None) -> list[Ran]:
@@ -320,18 +372,7 @@ class Cluster:
     def with_options(self, spec: Spec, options: Options) -> Spec:
         if self.fleet.uses_slurm and options.get("force_gpus"):
             self.fleet.notify("-FGPU has no effect on Slurm")
-        if after := options.get("after"):
-            expect("after", after, Id, "one id: text, a Receipt or a Job")
-            options = options | {"after": _text(after)}
         return choices.apply(spec, options, self.fleet.uses_slurm)
-
-
-def _text(reference: Id) -> str:
-    expect("an id", reference, Id, "text, a Receipt or a Job; a list of them takes a * before it")
-    text = reference if isinstance(reference, str) else reference.id
-    if not text:
-        raise UsageError("that is no id. A dry run has none")
-    return text
 
 
 def _attempt(name: str, value: int | None) -> int | None:

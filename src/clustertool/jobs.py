@@ -62,12 +62,15 @@ class Jobs:
         self, spec: Spec, dry_run: bool = False, within: Fleet | None = None, frozen: "Parcel | None" = None
     ) -> Receipt:
         """Returns once the hosts have stored the work. `within` is a part of the fleet, and `frozen` earlier code."""
-        parent, chosen = None, within or self._fleet
-        if spec.after:
+        chosen, named = within or self._fleet, [*spec.after, *spec.after_any]
+        parents = []
+        if named:
+            from .queue.pipeline import Parent
+
             fleet = self._fleet.widened()
             survey = Survey(fleet)
-            survey.ask([*self._fleet.watched(), *fleet.likely([spec.after])], {"references": [spec.after]}, rows=True)
-            parent = survey.take(spec.after)
+            survey.ask(dict.fromkeys([*self._fleet.watched(), *fleet.likely(named)]), {"references": named}, rows=True)
+            parents = [Parent(survey.take(one), at >= len(spec.after)) for at, one in enumerate(named)]
         for session in [] if chosen.uses_slurm else chosen.chosen():
             session.connect_meanwhile()
         from .queue.submission import Submission
@@ -77,7 +80,7 @@ class Jobs:
             from .slurm.submission import SlurmSubmission
 
             kind = SlurmSubmission
-        submission = kind(chosen, spec, frozen.project if frozen else self._hosts.folder, parent, frozen)
+        submission = kind(chosen, spec, frozen.project if frozen else self._hosts.folder, parents, frozen)
         receipt = submission.preview() if dry_run else submission.send()
         if receipt.id and receipt.nodes > 1 and not chosen.uses_slurm:
             self._start_gang(receipt.id, spec)
@@ -140,7 +143,7 @@ class Jobs:
             self._fleet.notify(
                 f"-m leaves {many}" if count > 1 else f"-m leaves out {name}'s one GPU. GPUs count from 0"
             )
-        return [{"host": name, "error": reply["error"], "gpus": rows}]
+        return [{"host": name, "error": reply["error"], "gpus": rows, "drained": reply["drained"]}]
 
     def list_jobs(
         self,

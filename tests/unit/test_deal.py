@@ -5,7 +5,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clustertool.queue.deal import Move, Offer, Queue, deal, plan_moves
+from clustertool.host.peers.balance import Move, Queue, plan_moves
+from clustertool.queue.deal import Offer, deal
 
 SMALL = st.integers(0, 8)
 OFFERS = st.dictionaries(st.sampled_from("abcd"), st.builds(Offer, SMALL, SMALL, SMALL), min_size=1)

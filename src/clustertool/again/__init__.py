@@ -1,1 +1,1 @@
-"""New runs from work that is there already: `retry`, `extend` and `rerun`."""
+"""What acts on work that is there already: `retry`, `extend`, `rerun`, and `set`, `pause` and `resume`."""

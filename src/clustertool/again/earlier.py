@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..config.load import load
@@ -10,6 +11,7 @@ from ..queue import lookup
 from ..queue.fleet import Fleet
 from ..queue.parcel import Frozen
 from ..queue.repair import session_per_folder
+from ..queue.work import Work
 from ..remote import calls
 from ..remote.session import Session
 
@@ -29,6 +31,12 @@ class Earlier:
     def look(self, fleet: Fleet) -> None:
         self.survey, [self.target] = lookup.find(fleet, [self._reference], mend=self._mends)
         self.work = self.target.work
+
+    def refresh(self, also: Sequence[Session] = ()) -> Work:
+        """`also` are hosts that have joined it."""
+        self.survey.ask(dict.fromkeys([*self.survey.answered(), *also]), {"ids": [self.work.id]}, False, rows=True)
+        self.work = self.survey.works().get(self.work.id, self.work)
+        return self.work
 
     @property
     def sessions(self) -> dict[str, Session]:

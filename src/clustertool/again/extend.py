@@ -5,18 +5,18 @@ from typing import cast
 from ..errors import UsageError
 from ..host.job import command
 from ..host.state import plan, records
-from ..host.state.schema import Changes, Extension, Summary
-from ..queue import lookup
+from ..host.state.schema import Changes, Extension, Steer, Summary
 from ..queue.deal import Ranges, apportion, as_ranges
 from ..queue.gangs import Starter
 from ..queue.job import MOST_JOBS, Receipt
-from ..queue.repair import catch_up
-from ..queue.work import Target
+from ..queue.repair import catch_up, introduce
 from ..remote import calls, fanout
 from . import trials
 from .earlier import Earlier
+from .steer import limited, paces
 
 _COMMANDS_SHOWN = 50
+_GOES_WITH = {"code": "deleted", "time_limit": "timed_at"}
 _INHERITED = {"code": "code", "time_limit": "time limit", "arguments": "further arguments"}
 
 
@@ -28,12 +28,16 @@ def extend(earlier: Earlier, wanted: trials.Wanted, count: int | None, dry_run: 
     stored = earlier.described(arbiter)["request"]
     while True:
         work = earlier.work
-        extension = _plan(earlier, wanted, count, None if earlier.is_on_slurm else stored["max_running"])
+        extension, steers = _plan(earlier, wanted, count)
         total, number = plan.size(extension["picks"]), len(work.request["extensions"]) + 1
-        if dry_run or not total or earlier.session(arbiter).call(calls.amending.extend, work.id, number, extension):
+        if (
+            dry_run
+            or not total
+            or earlier.session(arbiter).call(calls.amending.extend, work.id, number, extension, steers)
+        ):
             break
         # Another command has extended it meanwhile, perhaps by the same trials.
-        earlier.work = lookup.look_again(earlier.survey, [Target(work)])[0].work
+        earlier.refresh()
     if count and 0 < total < count:
         earlier.fleet.notify(f"only {total:,} combinations are left that {work.id} does not have")
     numbers = range(work.count + 1, work.count + 1 + total)
@@ -44,7 +48,7 @@ def extend(earlier: Earlier, wanted: trials.Wanted, count: int | None, dry_run: 
         for job in numbers[:_COMMANDS_SHOWN]
     ]
     if total and not dry_run:
-        work.request = longer
+        work.request, work.steers = longer, work.steers + steers
         _set_going(earlier)
     shares = {"+".join(work.hosts_of(folder)): end - start for folder, (start, end) in extension["jobs"].items()}
     sizes = stored["project_files"], stored["project_bytes"]
@@ -73,7 +77,7 @@ def _refuse_the_unfit(earlier: Earlier, arbiter: str, has_grid: bool, count: int
             earlier.session(folder)
 
 
-def _plan(earlier: Earlier, wanted: trials.Wanted, count: int | None, max_running: int | None) -> Extension:
+def _plan(earlier: Earlier, wanted: trials.Wanted, count: int | None) -> tuple[Extension, list[Steer]]:
     work, request = earlier.work, earlier.work.request
     is_bayes = request["space"] and request["space"]["method"] == "bayes"
     known = trials.values_of(request, {job.number: job.params for job in work.jobs()} if is_bayes else {})
@@ -89,46 +93,40 @@ def _plan(earlier: Earlier, wanted: trials.Wanted, count: int | None, max_runnin
     total = plan.size(new.picks)
     if work.count + total > MOST_JOBS:
         raise UsageError(f"that would take {work.id} past the limit of {MOST_JOBS:,} trials. Ask for fewer")
-    jobs, slots = _deal(earlier, total, max_running)
-    return Extension(
+    jobs, steers = _deal(earlier, total)
+    extension = Extension(
         token=records.token(),
         first=work.count + 1,
         space=new.space,
         picks=new.picks,
         command=new.command,
         jobs=jobs,
-        slots=slots,
         changes=_shared_changes(earlier) if total else {},
     )
+    return extension, steers
 
 
-def _deal(earlier: Earlier, total: int, max_running: int | None) -> tuple[Ranges, Ranges | None]:
+def _deal(earlier: Earlier, total: int) -> tuple[Ranges, list[Steer]]:
     """And the slots, if -r becomes a limit only now."""
-    work, survey, fleet = earlier.work, earlier.survey, earlier.fleet
-    assert work.deal
-    chosen = {member["folder"] for name, member in work.members.items() if name in fleet.selection}
-    folders = [one for one in earlier.sessions if one in chosen or not fleet.is_narrowed or earlier.is_on_slurm]
+    work, fleet, most = earlier.work, earlier.fleet, None if earlier.is_on_slurm else earlier.work.max_running
+    hosts = [name for name in work.hosts() if name in fleet.selection or not fleet.is_narrowed or earlier.is_on_slurm]
+    folders = [one for one in earlier.sessions if set(work.hosts_of(one)) & set(hosts)]
     if not folders:
-        raise UsageError(f"-m chooses none of the hosts of {work.id} that answer: {', '.join(work.members)}")
-    weights = {folder: work.views[folder]["counts"].get("running", 0) for folder in folders}
-    if len(folders) > 1:
-        survey.ask(survey.answered(), {"ids": [work.id]}, follow_up=False, rows=True, room=[work.id])
-        for folder in folders:
-            weights[folder] += sum(survey.view(one, work.id).get("room", 0) for one in work.sessions[folder])
-    slots = None
-    if work.deal["slots"] is not None or any(one["slots"] for one in work.request["extensions"]):
+        raise UsageError(f"-m chooses none of the hosts of {work.id} that answer: {', '.join(work.hosts())}")
+    weights, steers = paces(earlier, folders), []
+    if work.is_limited:
         views = work.views
         weights = {one: views[one]["counts"].get("running", 0) + views[one].get("unused_slots", 0) for one in folders}
-    elif max_running and max_running < work.count + total:
+    elif most and most < work.count + total:
         # So far all its jobs were within the limit. Each that has not ended keeps a slot where it is.
         shares = dict.fromkeys(work.folders(), 0)
         for number in range(1, work.count + 1):
             job = work.job(number)
             shares[work.locate(number)[0]] += not (job and job.has_ended)
-        for folder, share in apportion(max_running - sum(shares.values()), weights).items():
+        for folder, share in apportion(most - sum(shares.values()), weights).items():
             shares[folder] += share
-        slots, weights = as_ranges(shares), {folder: shares[folder] for folder in folders}
-    return as_ranges(apportion(total, weights), work.count + 1), slots
+        steers, weights = [limited(work, most, shares)], {folder: shares[folder] for folder in folders}
+    return as_ranges(apportion(total, weights), work.count + 1), steers
 
 
 def _shared_changes(earlier: Earlier) -> Changes:
@@ -140,7 +138,7 @@ def _shared_changes(earlier: Earlier) -> Changes:
     for key, what in _INHERITED.items():
         values = [one.get(key) for one in each]
         if any(values) and values.count(values[0]) == len(values):
-            shared |= {key: values[0], **({"deleted": each[0].get("deleted", [])} if key == "code" else {})}
+            shared |= {name: one for name, one in each[0].items() if name in (key, _GOES_WITH.get(key))}
             earlier.fleet.notify(f"the new trials get the {what} that `ct retry` gave all the others")
         elif any(values):
             problem = (
@@ -158,5 +156,5 @@ def _set_going(earlier: Earlier) -> None:
             raise error
         earlier.fleet.notify(f"{error}. Its share starts once `ct ps` or `ct wait` reaches it")
     # This also wakes the other hosts that share a state folder.
-    [target] = lookup.look_again(survey, [Target(work)])
-    Starter().advance([target.work], survey.answered())
+    introduce(earlier.refresh(), survey.answered(), afresh=True)
+    Starter().advance([earlier.work], survey.answered())

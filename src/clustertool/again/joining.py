@@ -3,6 +3,8 @@
 from ..errors import UsageError
 from ..host.state.schema import Request
 from ..queue import requests
+from ..queue.fleet import Fleet
+from ..queue.gangs import is_gang
 from ..queue.placement import Placement
 from ..queue.repair import catch_up
 from ..queue.submission import stage
@@ -12,9 +14,10 @@ from ..sync import tools
 from .earlier import Earlier
 
 
-def join(earlier: Earlier, sessions: list[Session], dry_run: bool) -> list[Session]:
+def join(earlier: Earlier, fleet: Fleet, sessions: list[Session], dry_run: bool) -> list[Session]:
     """Returns those that can run it. They get the code of all its jobs, since any that waits may move to them."""
-    work, fleet, home = earlier.work, earlier.fleet, next(iter(earlier.sessions))
+    work = earlier.work
+    home = next((one for one in earlier.sessions if set(work.hosts_of(one)) & set(work.hosts())), min(work.folders()))
     assert work.deal
     _refuse_the_unfit(earlier, sessions[0].host.name)
     stored = earlier.described(home)["request"]
@@ -28,7 +31,10 @@ def join(earlier: Earlier, sessions: list[Session], dry_run: bool) -> list[Sessi
     if dry_run:
         return fit
     code.pack(fleet.config.sync, False, all(one.host.is_local for one in fit))
-    request: Request = {**stored, "code": bootstrap.bundle()[0], "after": None, "tools": requests.tools_of(spec)}
+    request: Request = {**stored, "code": bootstrap.bundle()[0], "tools": requests.tools_of(spec)}
+    request["parents"] = [{**one, "is_here": False} for one in stored["parents"]]
+    if any(one["is_here"] for one in stored["parents"]):
+        fleet.notify(f"the parents' folders are not on {fit[0].host.name}, so CT_PARENT_DIRS is not set there")
     mended = {job.code: job.number for job in work.jobs() if job.code != stored["snapshot"]}
     for session in fit:
         stage(session, request, code, placement.settings(session), spec.tools)
@@ -43,6 +49,7 @@ def join(earlier: Earlier, sessions: list[Session], dry_run: bool) -> list[Sessi
     for session in fit:
         session.call(calls.intake.commit, work.id, {**work.deal, "members": work.members}, start=False)
         catch_up(work, session, start=False)
+    earlier.refresh(fit)
     return fit
 
 
@@ -52,10 +59,8 @@ def _refuse_the_unfit(earlier: Earlier, host: str) -> None:
     for is_so, what in [
         (earlier.target.is_in_place, "runs in place"),
         (stored["debug"] or stored["console"], "runs under a debugger"),
-        (
-            stored["after"] and not any(view.get("parent_succeeded") for view in work.views.values()),
-            "waits for --after",
-        ),
+        (is_gang(work), "spans several hosts"),
+        (any(one["is_followed"] for one in stored["parents"]), "runs where its parent's files are"),
     ]:
         if is_so:
             hosts = ", ".join(work.members)

@@ -27,7 +27,11 @@ def prepare(earlier: Earlier, settings: Mapping[str, str], options: Options) -> 
     number = target.numbers[0] if target.numbers else 1
     folder, row = work.locate(number)
     changes, job = row.get("changes"), work.job(number)
-    stored = plan.changed(earlier.described(folder)["request"], changes)
+    stored = earlier.described(folder)["request"].copy()
+    stored.update({"steers": work.steers, "priority": work.priority})
+    if work.steering.time_limit:
+        plan.set_time(stored, work.steering.time_limit)
+    stored = plan.changed(stored, changes)
     assert job
     for is_wrong, problem in [
         (not stored["snapshot"], "ran in place, so ct has no frozen code of it. Submit it afresh"),
@@ -70,7 +74,7 @@ def _where(earlier: Earlier, folder: str) -> Fleet:
             raise UsageError(f'{work.id} ran on {name}, which "slurm" in the config lacks. Add it, or choose with -m')
         fleet = fleet.aimed({}, fleet.targets if fleet.is_narrowed else {name: []})
     elif not fleet.is_narrowed and not fleet.uses_slurm:
-        fleet = fleet.aimed({name: one["only_gpus"] for name, one in then.items()}, {})
+        fleet = fleet.aimed({name: one["only_gpus"] for name, one in then.items() if name in work.hosts()}, {})
     for one in (one for one in fleet.hosts() if one.name in then):
         now = dict(fleet.config.job_settings(one))
         changed = [key for key, old in then[one.name].items() if key in _DECISIVE and now[key] != old]

@@ -20,6 +20,7 @@ from ..sync.mirror import some
 from .earlier import Earlier
 from .joining import join
 from .setting import cannot_extend
+from .steer import stamp
 
 
 class Wishes(NamedTuple):
@@ -62,7 +63,7 @@ def _changes(earlier: Earlier, wishes: Wishes, jobs: list[Job], dry_run: bool) -
     """And for each state folder that the jobs are to leave, those that take them."""
     changes = Changes()
     if wishes.time_limit is not None:
-        changes["time_limit"] = _allowed_time(earlier, wishes.time_limit)
+        changes.update({"time_limit": _allowed_time(earlier, wishes.time_limit), "timed_at": stamp(earlier.work)["at"]})
     if wishes.arguments:
         _check_arguments(earlier, jobs)
         changes["arguments"] = list(wishes.arguments)
@@ -164,17 +165,15 @@ def _hosts(earlier: Earlier, jobs: list[Job], dry_run: bool) -> list[str]:
         raise UsageError(f"{work.id} is on SSH hosts, and cannot move to Slurm. `ct rerun -s` starts a job there")
     sessions = fleet.chosen()
     known = [one.host.name for one in sessions if one.host.name in work.members]
+    for name in (name for name in known if name not in work.hosts()):
+        raise UsageError(f"{name} takes no part in {work.id}. Leave it out of -m, or use `ct rerun` with it")
     for name in (name for name in known if fleet.selection[name] is not None):
         fleet.notify(f"{name} keeps the choice of GPUs that {work.id} was submitted with")
     known = [name for name in known if work.members[name]["folder"] in earlier.sessions]
     new = [one for one in sessions if one.host.name not in work.members]
     homes = {job.number: work.locate(job.number)[0] for job in jobs}
     if new and not set(homes.values()) <= {work.members[name]["folder"] for name in known}:
-        new = join(earlier, new, dry_run)
-        known += [one.host.name for one in new]
-        if not dry_run:
-            earlier.survey.ask([*earlier.survey.answered(), *new], {"ids": [work.id]}, rows=True)
-            earlier.work = work = earlier.survey.works()[work.id]
+        known += [one.host.name for one in join(earlier, fleet, new, dry_run)]
     elif not known:
         earlier.session(work.members[sessions[0].host.name]["folder"])  # It says why not.
     folders = {one.folder for one in sessions if one.host.name in known}

@@ -55,6 +55,7 @@ _SWITCHES = (
         "--latex",
         "--new-code",
         "--stopped",
+        "--undo",
         *_OLDER_SWITCHES,
     ),
 )

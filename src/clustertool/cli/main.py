@@ -26,6 +26,12 @@ _GROUPS = {
         "top": "watch GPUs, the queue and logs on one screen",
         "gpus": "show every GPU, and who uses it",
     },
+    "Steer it": {
+        "set": "change the priority, limits or hosts of work under way",
+        "pause": "start no further job of a sweep",
+        "resume": "let paused work go on",
+        "drain": "keep your jobs off a host, or off some of its GPUs",
+    },
     "Use the results": {
         "results": "compare trials and jobs in one table",
         "curves": "draw a job's metrics over its steps",

@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from ..host.gpu.leases import MAX_SHARING
+from ..host.state.steering import MOST_PRIORITY
 from ..queue.job import Receipt
 from ..queue.options import MOST_RANKS, WARNINGS, Options, variable_problem
 from . import flags
@@ -52,7 +53,11 @@ def configure(parser: flags.Parser) -> None:
     parser.flag(
         "--retries", type=flags.whole_number(0), default=0, metavar="N", help="further attempts after a failure"
     )
-    parser.flag("--after", metavar="ID", help="start once ID has succeeded")
+    parser.flag(
+        "--priority", type=priority, metavar="N", help="among your own jobs, the higher starts first (default 0)"
+    )
+    parser.flag("--after", action="append", metavar="ID", help="start once ID has succeeded; may be repeated")
+    parser.flag("--after-any", action="append", metavar="ID", help="start once ID has ended, well or not")
     parser.flag(
         "--seed",
         type=flags.whole_number(0, 10**18),
@@ -96,7 +101,9 @@ def options(args: Namespace) -> Options:
         time_limit=args.runtime,
         env=dict(args.env),
         retries=args.retries,
+        priority=args.priority,
         after=args.after,
+        after_any=args.after_any,
         in_place=args.in_place,
         debug_dist=args.debug_dist,
         debuggable=args.debuggable,
@@ -141,6 +148,14 @@ def announce(receipt: Receipt, args: Namespace, noun: str, commands: Sequence[st
     if receipt.id:
         slurm_id = receipt.slurm["id"] if receipt.slurm else None
         note(f"queued {summary}" + f", as Slurm job {slurm_id}" * bool(slurm_id))
+
+
+def priority(text: str) -> int:
+    if not re.fullmatch(r"[-+]?[0-9]{1,9}", text) or abs(int(text)) > MOST_PRIORITY:
+        raise argparse.ArgumentTypeError(
+            f'"{text[:30]}" is not a whole number from -{MOST_PRIORITY} to {MOST_PRIORITY}'
+        )
+    return int(text)
 
 
 def _items(text: str) -> list[str]:

@@ -157,6 +157,7 @@ class Config:
             "only_gpus": only_gpus,
             "free_memory_mib": 1024 if free_memory is None else free_memory,
             "query_timeout": self.for_host(self.values.get("gpu_query_timeout"), name) or 10,
+            "max_gpus": None if host.target_dir else self.for_host(self.values.get("max_gpus"), name),
         }
 
     def _names_another(self, key: str, host: str) -> bool:

@@ -49,6 +49,7 @@ PATH = Scalar("a path", lambda value: _is_text(value) and value.strip())
 FLAG = Scalar("true or false", lambda value: isinstance(value, bool))
 AMOUNT = Scalar("a number, 0 or more", _is_number)
 COUNT = Scalar("a number", lambda value: re.fullmatch(r"[0-9]+(\.[0-9]+)?", str(value)))
+WHOLE = Scalar("a whole number, 0 or more", lambda value: type(value) is int and value >= 0)
 SECONDS = Scalar("a number of seconds above 0", lambda value: _is_number(value) and value > 0)
 HOST = Scalar(
     'a host name in double quotes, with no space, comma or leading "-"',
@@ -132,6 +133,8 @@ class ConfigKeys(TypedDict, total=False):
     gpu_query_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
     login_command: Annotated[dict[str, str], Table(TEXT, or_one=True)]
     ssh_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
+    max_gpus: Annotated[dict[str, int], Table(WHOLE, or_one=True)]
+    peers: Annotated[bool, FLAG]
 
 
 CONFIG = _keys(ConfigKeys)

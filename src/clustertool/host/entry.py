@@ -13,7 +13,7 @@ from .system import beacons
 
 def main(role: str, root: str, *arguments: str) -> None:
     # Leave the starter's process tree, so that killing a local ct with all its children spares the queue.
-    if role in ("dispatcher", "adopter", "starter") and os.fork():
+    if role in ("dispatcher", "courier", "adopter", "starter") and os.fork():
         os._exit(0)
     if role == "agent":
         from .agent import serve
@@ -26,12 +26,17 @@ def main(role: str, root: str, *arguments: str) -> None:
     folder = StateFolder(root)
     if role in ("worker", "guest", "stacks"):
         raise SystemExit(_run_for_scheduler(folder, role, *arguments))
-    _note_bugs(folder, role, None if role == "dispatcher" else arguments[1])
+    _note_bugs(folder, role, None if role in ("dispatcher", "courier") else arguments[1])
     if role == "dispatcher":
         from .daemon.dispatcher import Dispatcher
 
         code, host, descriptor = arguments
         return Dispatcher(folder, code, host, beacons.inherit(int(descriptor))).run()
+    if role == "courier":
+        from .peers.courier import Courier
+
+        code, host, descriptor = arguments
+        return Courier(folder, code, host, beacons.inherit(int(descriptor))).run()
     from .daemon import supervisor
     from .job.attempt import Attempt
 

@@ -29,11 +29,8 @@ class Cleaned(NamedTuple):
 
 def clean(survey: Survey, works: list[Work], force: bool, dry_run: bool, is_named: bool) -> list[Cleaned]:
     reachable = survey.answered()
-    awaited = {
-        after["batch"]: work.id
-        for work in survey.works().values()
-        if (after := work.request["after"]) and work.counts()["queued"]
-    }
+    unended = [work for work in survey.works().values() if not work.has_ended()]
+    awaited = {after["batch"]: work.id for work in unended for after in work.request["parents"]}
     kept = {work.id: reason for work in works if (reason := _objection(work, survey, awaited, force))}
     by_folder = {work.id: session_per_folder(work, reachable).values() for work in works}
     sizes = dict.fromkeys(by_folder, 0)
@@ -119,5 +116,5 @@ def _objection(work: Work, survey: Survey, awaited: dict[str, str], force: bool)
     if not work.has_ended() and not (force and work.is_given_up() and not survey.fleet.is_narrowed):
         return f"it has not ended. `ct stop {work.id}` ends it"
     if work.id in awaited:
-        return f"{awaited[work.id]} waits for it"
+        return f"{awaited[work.id]} waits for it, or reads its files"
     return None

@@ -9,7 +9,8 @@ from ..errors import Error, HostError, UsageError
 from ..host.state.schema import Changes
 from ..remote import calls, fanout
 from ..remote.session import Session
-from .repair import session_per_folder
+from . import lookup
+from .repair import introduce, session_per_folder
 from .survey import Survey
 from .watch import Watch
 from .work import Target
@@ -52,6 +53,8 @@ def report_trouble(watch: Watch) -> None:
             hosts = ", ".join(sorted(beyond_reach))
             raise Error(f"part of {work.id} is on {hosts}, which ct cannot ask from here or with this -m")
         for host, reason in work.holds().items() if target.counts()["queued"] else []:
+            if host not in work.hosts():
+                continue
             notify(f"{host}: {reason}", topic=f"{work.id} held on {host}")
 
 
@@ -85,8 +88,8 @@ def retry(
 ) -> Retried:
     """`leaving` has the state folders whose jobs are to move, each with those that take them."""
     work = target.work
-    after = work.request["after"]
-    if after and not all(view["parent_succeeded"] for view in work.views.values()):
+    is_awaiting = any(view.get("is_awaiting") for view in work.views.values())
+    for after in (one for one in work.request["parents"] if is_awaiting and not one["is_met"]):
         survey.ask([*survey.answered(), *survey.fleet.likely([after["batch"]])], {"ids": [after["batch"]]})
         if after["batch"] not in survey.works() and not survey.errors:
             raise UsageError(f"{work.id} waits for {after['id']}, which has been cleaned. Submit it again")
@@ -96,11 +99,13 @@ def retry(
             calls.retrying.retry, work.id, target.numbers, stopped, changes or {}, leaving.get(one.folder, [])
         ),
     )
-    if leaving or (len(work.views) > 1 and any("unused_slots" in view for view in work.views.values())):
+    if leaving or (len(work.views) > 1 and work.is_limited):
         # The jobs may be on their way, or where no -r slot is any more, and only the laptop can mend that.
         watch = Watch(survey, [target])
         for _ in range(_ROUNDS_TO_BALANCE):
             watch.poll()
+    if work.peerings and any(reply["jobs"] or reply["released"] for reply in done.values()):
+        introduce(lookup.look_again(survey, [target])[0].work, survey.answered(), afresh=True)
     numbers = sorted(number for reply in done.values() for number in reply["jobs"])
     released = [host for reply in done.values() for host in reply["released"]]
     return Retried([work.job_id(number) for number in numbers], released, list(errors.values()))
@@ -130,6 +135,8 @@ def _can_still_stop(target: Target, reachable: list[Session]) -> bool:
     by_folder = session_per_folder(work, reachable)
     if target.has_guests():
         return True
+    if target.is_sweep and work.counts()["queued"] and work.folders() <= by_folder.keys():
+        return True  # A job that is on its way between hosts may be in neither's answer.
     if not target.is_sweep:
         places = ((work.locate(job.number)[0], job) for job in target.jobs() if not job.has_ended)
         return any(

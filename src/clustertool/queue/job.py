@@ -46,7 +46,9 @@ class Spec(NamedTuple):
     time_limit: float | None = None
     retries: int = 0
     env: Mapping[str, str] = {}
-    after: str | None = None
+    after: Sequence[str] = ()
+    after_any: Sequence[str] = ()
+    priority: int = 0
     in_place: bool = False
     slurm: SlurmOptions = SlurmOptions()
     ranks: int | None = None
@@ -124,6 +126,8 @@ class Job(NamedTuple):
     project: str | None = None
     description: str | None = None
     env_names: Sequence[str] = ()
+    priority: int = 0
+    paused: bool = False
 
     @property
     def has_ended(self) -> bool:

@@ -3,6 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
+from ..host.search.history import learns
 from ..remote import calls
 from ..remote.session import Session
 from .work import Work
@@ -24,20 +25,14 @@ def sampler_problem(host: str, python: "Python | None", oldest: list[int]) -> st
     return f"`method: bayes` runs in the job's Python, and {python['path']} on {host} has no {lacking[0]}. {advice}"
 
 
-class Courier:
+class Teacher:
     def __init__(self) -> None:
         self._due: dict[str, float] = {}
         self._told: dict[tuple[str, str], object] = {}
 
     def exchange(self, work: Work, by_folder: dict[str, Session]) -> None:
-        metric, search = work.request["metric"], work.request["space"]
-        learns = (
-            search
-            and metric
-            and (search["method"] == "bayes" or metric.get("hyperband") or metric.get("target") is not None)
-        )
         began = time.monotonic()
-        if not learns or len(by_folder) < 2 or began < self._due.get(work.id, 0):
+        if not learns(work.request) or len(by_folder) < 2 or began < self._due.get(work.id, 0):
             return
         lessons = {
             folder: session.call(calls.learning.export, batch_id=work.id) for folder, session in by_folder.items()

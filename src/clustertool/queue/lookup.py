@@ -51,9 +51,8 @@ def look(
         session.allow_asking(True)
     if references and others and not survey.knows(references):
         ask(others, select)
-    waiting = [work.request["after"] for work in survey.works().values() if work.counts()["queued"]]
-    parents = sorted({after["batch"] for after in waiting if after and not after["is_here"]})
-    if parents and (references or survey.briefs()):
+    parents = sorted({parent for work in survey.works().values() for parent in work.awaited()} - survey.works().keys())
+    if parents:
         ask([*fleet.likely(parents), *fleet.watched()], {"ids": parents})
     if mend and repair(survey.works(), survey.answered(), start=revive):
         ask(survey.answered(), {"ids": list(survey.works())})

@@ -62,6 +62,8 @@ class _StoredJob(TypedDict):
     project: Annotated[str | None, None]
     description: Annotated[str | None, None]
     env_names: Annotated[List[str], list]
+    priority: Annotated[int, 0]
+    paused: Annotated[bool, False]
 
 
 class Extremes(TypedDict):

@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
-from ..errors import UsageError, suggestion
+from ..errors import UsageError, expect, suggestion
 from ..host.gpu import vendor
 from ..host.gpu.leases import MAX_SHARING
 from ..host.state.schema import Command
-from .job import MOST_JOBS, Job, SlurmOptions, Spec
-
-if TYPE_CHECKING:
-    from .job import Receipt
+from ..host.state.steering import MOST_PRIORITY
+from .job import MOST_JOBS, Job, Receipt, SlurmOptions, Spec
 
 MOST_RANKS = 4096
 WARNINGS = ("USR1", "USR2", "TERM", "INT", "HUP", "QUIT", "URG", "XCPU", "ALRM")
@@ -28,6 +26,7 @@ _WHOLE = {
     **dict.fromkeys(("count", "max_running", "cpus_per_gpu", "pack"), (1, 10**9)),
     **dict.fromkeys(("ranks", "nodes"), (1, MOST_RANKS)),
     "per_gpu": (1, MAX_SHARING),
+    "priority": (-MOST_PRIORITY, MOST_PRIORITY),
 }
 
 
@@ -48,7 +47,9 @@ class Options(TypedDict, total=False):
     time_limit: float | None
     env: Mapping[str, str] | None
     retries: int | None
-    after: "str | Receipt | Job | None"
+    priority: int | None
+    after: "str | Receipt | Job | Sequence[str | Receipt | Job] | None"
+    after_any: "str | Receipt | Job | Sequence[str | Receipt | Job] | None"
     in_place: bool | None
     debug_dist: bool | None
     debuggable: bool | None
@@ -104,6 +105,14 @@ def count(options: Options) -> int | None:
     return None if given is None else _checked("count", given)
 
 
+def id_of(reference: str | Receipt | Job, what: str = "an id") -> str:
+    expect(what, reference, str | Receipt | Job, "text, a Receipt or a Job; a list of them takes a * before it")
+    text = reference if isinstance(reference, str) else reference.id
+    if not text:
+        raise UsageError("that is no id. A dry run has none")
+    return text
+
+
 def variable_problem(name: str) -> str | None:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         # The text is not shown, since it may be a secret.
@@ -129,7 +138,7 @@ def _checked(key: str, value: Any) -> Any:
         type(value) in (int, float) and 0 <= value < 1e12
     ):
         wanted = "a number of " + ("seconds" if key == "time_limit" else "GB")
-    elif key in ("name", "description", "after") and not isinstance(value, str):
+    elif key in ("name", "description") and not isinstance(value, str):
         wanted = "text"
     elif key in ("force_gpus", "in_place", "debug_dist", "debuggable") and not isinstance(value, bool):
         wanted = "True or False"
@@ -137,6 +146,9 @@ def _checked(key: str, value: Any) -> Any:
         isinstance(value, tuple) and list(map(type, value)) == [str, int] and value[0] in WARNINGS and value[1] >= 0
     ):
         wanted = 'a name and seconds, such as ("USR1", 120)'
+    elif key in ("after", "after_any"):
+        is_list = type(value) in (list, tuple)  # A receipt and a job are tuples too.
+        return tuple(id_of(one, key) for one in (value if is_list else [value]))
     elif key == "env" and not isinstance(value, Mapping):
         wanted = "a mapping of names to values"
     elif key == "env":

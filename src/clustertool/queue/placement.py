@@ -10,7 +10,7 @@ from ..remote import calls
 from ..remote.fanout import Tasks
 from ..remote.session import Session
 from ..sync.tree import Tree
-from . import learning
+from . import draining, learning
 from .deal import Offer
 from .fleet import Fleet
 from .inputs import Inputs
@@ -79,13 +79,14 @@ class Placement:
             if problem := self._lacks_program(session, reply):
                 lacking.append(problem)
             elif offer.get("error") or offer["capacity"]:
-                capacity = 0 if offer.get("error") else offer["capacity"]
+                capacity = 0 if offer.get("error") or offer.get("is_drained") else offer["capacity"]
+                drained = f"it is drained, so no job starts there until `ct drain {session.host.name} --undo`"
+                shortage = drained if offer.get("is_drained") else offer.get("shortage")
                 absent = self._inputs.missing(reply, replies.values())
-                found.append(
-                    Candidate(session, Offer(capacity, offer["room"], offer["backlog"]), offer.get("shortage"), absent)
-                )
+                found.append(Candidate(session, Offer(capacity, offer["room"], offer["backlog"]), shortage, absent))
             else:
                 unfit.append(f"{session.host.name} has {_inventory(offer['cards'], self.settings(session))}")
+                unfit[-1] += "" if offer.get("max_gpus") is None else f' and a "max_gpus" of {offer["max_gpus"]}'
         if not found:
             raise self._refusal(errors, unfit, lacking)
         for text in [*map(str, errors), *lacking]:
@@ -136,6 +137,7 @@ class Placement:
 
     def _ask(self, session: Session) -> "Checked":
         settings = self.settings(session)
+        draining.catch_up(self._fleet, session)
         paths, program = self._inputs.paths(), self._inputs.program
         files = self._named.asked if self._named and not session.host.is_local else {}
         checked = session.call(

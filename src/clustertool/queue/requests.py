@@ -46,6 +46,9 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
         description=spec.description,
         env_names=list(spec.env_names),
         extensions=[],
+        steers=[],
+        is_steerable=True,
+        priority=spec.priority,
         git=git,
         need=need,
         command=spec.command,
@@ -62,7 +65,9 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
         console=spec.console,
         # The caller sets these, once it knows the hosts.
         hosts=None,
+        parents=[],
         after=None,
+        secret=None,
         screen=None,
         ranks=None,
         slurm=None,
@@ -92,6 +97,7 @@ def spec_of(request: Request) -> Spec:
         nodes=ranks["nodes"] if ranks and ranks["is_even"] else None,
         time_limit=request["time_limit"],
         retries=request["retries"],
+        priority=request["priority"],
         env=request["env"],
         env_names=request["env_names"],
         defaults=request["defaults"],
@@ -128,7 +134,7 @@ def deal(jobs: Ranges, slots: Ranges | None, sessions: Iterable[Session], is_gan
         )
         for session in sessions
     }
-    return Deal(jobs=jobs, slots=slots, members=members, is_gang=is_gang)
+    return Deal(jobs=jobs, slots=slots, members=members, is_gang=is_gang, watchers=[])
 
 
 def _default_name(command: Command) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..errors import Error, HostError, UsageError
-from ..host.state.schema import After, Deal, Request
+from ..host.state.schema import Contact, Deal, Request
 from ..host.system.settings import Settings
 from ..remote import calls, fanout
 from ..remote.session import Session
@@ -17,25 +17,27 @@ from .fleet import Fleet
 from .job import Receipt, Spec
 from .parcel import Parcel
 from .placement import Candidate, Placement
-from .work import Target
 
 if TYPE_CHECKING:
-    from ..host.calls.intake import Staged
+    from ..host.calls.intake import NewMember, Staged
     from ..sync.tools import Tool
+    from .pipeline import Parent
 
 
 class Submission:
     placement_type = Placement
 
     def __init__(
-        self, fleet: Fleet, spec: Spec, project: str, parent: Target | None, frozen: Parcel | None = None
+        self, fleet: Fleet, spec: Spec, project: str, parents: "Sequence[Parent]", frozen: Parcel | None = None
     ) -> None:
         """`frozen` is an earlier job's code, in place of the project as it is now."""
         self._fleet, self._spec, self._project = fleet, spec, project
         sessions = self._sessions()
-        self._after = self._dependency(parent) if parent else None
-        if parent and self._after:
-            sessions = self._near_parent(sessions, parent, self._after)
+        self._pipeline = None
+        if parents:
+            from .pipeline import Pipeline
+
+            self._pipeline = Pipeline(parents, spec, fleet.notify)
         is_all_local = all(session.host.is_local for session in sessions)
         words = named.words_of(spec)
         self._named: named.Named | None = None
@@ -46,9 +48,16 @@ class Submission:
         parcel.pack(fleet.config.sync, spec.in_place, is_all_local)
         git = parcel.git
         self._request = requests.new(spec, self._placement.need, project, parcel.snapshot, git)
-        self._request["after"] = self._after
+        may_link = fleet.config.values.get("peers", True) and not fleet.uses_slurm
+        self._request["secret"] = os.urandom(32).hex() if may_link else None
         self._name = self._request["name"]
         self._candidates = self._placement.candidates()
+        self._contacts: dict[str, Contact] = {}
+        if self._pipeline:
+            fit = [candidate.session for candidate in self._candidates]
+            near = self._pipeline.narrow(fit, self._tree, self._placement.is_gang)
+            self._candidates = [candidate for candidate in self._candidates if candidate.session in near]
+            self._request["parents"] = self._pipeline.records
         self._request["ranks"] = self._placement.ranks
         differing = {path for found in list(self._placement.differing.values()) for path in found}
         if git and self._tree and not differing.isdisjoint(self._tree.kept_back):
@@ -80,16 +89,17 @@ class Submission:
         try:
             staged = self._stage_all(request)
             dealt = self._deal(staged)
+            watchers = self._stage_watchers(staged, dealt)
         except KeyboardInterrupt:
             raise KeyboardInterrupt("Nothing was started. `ct clean` removes what was sent") from None
         try:
-            return self._start(staged, dealt)
+            return self._start(staged, watchers, dealt)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"It may have started: see `ct ps {request['id']}`") from None
 
-    def _start(self, staged: list[Candidate], dealt: Deal) -> Receipt:
+    def _start(self, staged: list[Candidate], watchers: list[Session], dealt: Deal) -> Receipt:
         request = self._request
-        sessions = [candidate.session for candidate in staged]
+        sessions = [*(candidate.session for candidate in staged), *watchers]
         self._fleet.remember(request["id"], self._name, sessions)
         # From the first commit on, the work exists: any later ct call brings the deal to the remaining hosts.
         done, errors = fanout.each(sessions, lambda session: self._commit(session, dealt))
@@ -106,35 +116,15 @@ class Submission:
         return self._fleet.chosen()
 
     def _commit(self, session: Session, dealt: Deal) -> None:
-        session.call(calls.intake.commit, batch_id=self._request["id"], deal=dealt, start=True)
-
-    def _dependency(self, parent: Target) -> After | None:
-        states = parent.outcomes()
-        if states == {"succeeded"}:
-            return None
-        if states & {"failed", "stopped", "lost"}:
-            raise UsageError(f"--after: {parent.id} did not succeed, so this would never start. `ct retry` it first")
-        jobs = (parent.numbers[0], parent.numbers[0] + 1) if parent.numbers else (1, parent.work.count + 1)
-        return After(id=parent.id, batch=parent.work.id, jobs=jobs, is_here=False)
-
-    def _near_parent(self, sessions: list[Session], parent: Target, after: After) -> list[Session]:
-        """Only the parent's state folder sees it end while the laptop is closed."""
-        folders = {parent.work.locate(number)[0] for number in range(*after["jobs"])}
-        may_span = self._spec.nodes or self._spec.ranks
-        near = [one for one in sessions if len(folders) == 1 and one.has_answered and one.folder in folders]
-        near = [] if may_span and len(near) < len(sessions) else near
-        after["is_here"] = bool(near)
-        if not near:
-            self._fleet.notify(
-                f"{parent.id} is not on one of the chosen hosts alone, so only `ct wait` or `ct ps` starts this"
-            )
-        return near or sessions
+        places = self._contacts if len({one["folder"] for one in dealt["members"].values()}) > 1 else None
+        session.call(calls.intake.commit, batch_id=self._request["id"], deal=dealt, start=True, places=places)
 
     def _worth_staging(self, candidates: list[Candidate]) -> list[Candidate]:
         """Every host gets the code, so that waiting jobs can move there. One job that can start now needs only one."""
         offers = _offers(candidates)
+        is_waiting = not all(one["is_met"] for one in self._request["parents"])
         best = max(offers, key=lambda folder: offers[folder].spare)
-        if self._spec.total == 1 and offers[best].spare and not self._spec.homes:
+        if self._spec.total == 1 and offers[best].spare and not self._spec.homes and not is_waiting:
             return [candidate for candidate in candidates if candidate.session.folder == best]
         return candidates
 
@@ -162,7 +152,28 @@ class Submission:
         raise Error("; ".join(map(str, failures)) + ". Nothing was started")
 
     def _stage(self, session: Session, request: Request) -> "Staged":
-        return stage(session, request, self._parcel, self._placement.settings(session), self._spec.tools)
+        reply = stage(session, request, self._parcel, self._placement.settings(session), self._spec.tools)
+        self._contacts |= {session.host.name: reply["contact"]} if reply["contact"] else {}
+        return reply
+
+    def _stage_watchers(self, staged: list[Candidate], dealt: Deal) -> list[Session]:
+        """They get the request alone, and join the deal with no share."""
+        if not self._pipeline:
+            return []
+        request, config = self._request, self._fleet.config
+
+        def watch(session: Session) -> "Staged":
+            member = _member(session, self._project, config.job_settings(session.host), [])
+            return session.call(calls.intake.stage, request, member, is_watcher=True)
+
+        wanted = self._pipeline.watchers([one.session for one in staged], bool(request["secret"]))
+        done, errors = fanout.each(wanted, watch)
+        for error in errors.values():
+            self._fleet.notify(f"{error}. So only `ct wait` or `ct ps` can start this")
+        self._contacts |= {one.host.name: reply["contact"] for one, reply in done.items() if reply["contact"]}
+        dealt["members"] |= requests.deal({}, None, done)["members"]
+        dealt["watchers"] = [one.host.name for one in done]
+        return list(done)
 
     def _deal(self, candidates: list[Candidate]) -> Deal:
         spec, sessions = self._spec, [candidate.session for candidate in candidates]
@@ -220,19 +231,13 @@ class Submission:
 
 
 def stage(session: Session, request: Request, parcel: Parcel, settings: Settings, tools: "Sequence[Tool]") -> "Staged":
-    host, place = session.host, session.host.place_of(parcel.project)
-    deleted = parcel.send(session, place, [tool.bring for tool in tools])
-    return session.call(
-        calls.intake.stage,
-        request=request,
-        member={
-            "name": host.name,
-            "project": place,
-            "is_laptop": host.is_local,
-            "settings": settings,
-            "deleted": deleted,
-        },
-    )
+    deleted = parcel.send(session, session.host.place_of(parcel.project), [tool.bring for tool in tools])
+    return session.call(calls.intake.stage, request, _member(session, parcel.project, settings, deleted))
+
+
+def _member(session: Session, project: str, settings: Settings, deleted: list[str]) -> "NewMember":
+    host, place = session.host, session.host.place_of(project)
+    return {"name": host.name, "project": place, "is_laptop": host.is_local, "settings": settings, "deleted": deleted}
 
 
 def _offers(candidates: list[Candidate]) -> dict[str, Offer]:

@@ -13,6 +13,7 @@ from ..host.state.schema import Address, View
 from ..remote import calls
 from ..remote.fanout import Tasks
 from ..remote.session import Session
+from . import draining
 from .fleet import Fleet
 from .work import Target, Work
 
@@ -69,9 +70,14 @@ class Survey:
         self._ask_each(more, deadline, options)
 
     def _ask_each(self, selects: "dict[Session, Select]", deadline: float, options: Asking) -> None:
+        def ask(session: Session) -> "Status":
+            if options.get("revive", True):
+                draining.catch_up(self.fleet, session)
+            return session.call(calls.report.status, select=selects[session], **options)
+
         tasks: Tasks[Session, Status] = Tasks()
         for session in selects:
-            tasks.start(session, lambda one: one.call(calls.report.status, select=selects[one], **options))
+            tasks.start(session, ask)
         # Even `--timeout 0` leaves time for one look.
         arriving = tasks.collect(None if deadline == math.inf else max(_ONE_LOOK, deadline - time.monotonic()))
         needed = set(selects) - self.optional

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import HostError
+from ..host.peers.balance import Queue, plan_moves
 from ..remote import calls
 from ..remote.fanout import Tasks
 from ..remote.session import Session
-from .deal import Queue, plan_moves
 from .gangs import Starter, is_gang
-from .learning import Courier
+from .learning import Teacher
 from .repair import deliver, repair, session_per_folder
 from .survey import Survey
 from .work import Target, Work
@@ -43,15 +43,15 @@ class Watch:
         self._rows: dict[str, list[int]] = {}
         for target in targets:
             self._rows.setdefault(target.work.id, []).extend(target.numbers or ([] if target.is_sweep else [1]))
-            if (after := target.work.request["after"]) and after["batch"] in self.works:
-                self._rows.setdefault(after["batch"], [])
+            for parent in (one for one in target.work.awaited() if one in self.works):
+                self._rows.setdefault(parent, [])
         self._sessions = list(dict.fromkeys(one for key in self._rows for one in survey.members(self.works[key])))
         self._tasks: Tasks[Session, Status] = Tasks()
         self._not_before: dict[Session, float] = {}
         self._rooms: dict[tuple[Session, str], _Room] = {}
         self._began = self._changed = time.monotonic()
         self._progress: object = None
-        self._courier, self._starter = Courier(), starter or Starter()
+        self._teacher, self._starter = Teacher(), starter or Starter()
 
     def poll(self) -> list[Target]:
         """One round of questions. A slow host's answer is left for a later round."""
@@ -71,7 +71,7 @@ class Watch:
             self._starter.advance(list(watched.values()), ready)
             for work in watched.values():
                 with contextlib.suppress(HostError):  # The next round shows what became of it.
-                    self._courier.exchange(work, session_per_folder(work, ready))
+                    self._teacher.exchange(work, session_per_folder(work, ready))
                     if not is_gang(work):
                         self._balance(work, ready)
         self.targets = [Target(self.works[target.work.id], target.numbers) for target in self.targets]
@@ -100,11 +100,7 @@ class Watch:
         return target.work.id not in self.survey.works()
 
     def _question(self, room: list[str]) -> Callable[[Session], "Status"]:
-        ids, rows, revive = list(self._rows), dict(self._rows), self._steer
-        for after in filter(None, (target.work.request["after"] for target in self.targets)):
-            awaited = range(*after["jobs"])
-            if after["batch"] in rows and len(awaited) < self.works[after["batch"]].count:  # Else its counts tell.
-                rows[after["batch"]] = [*rows[after["batch"]], *awaited]
+        ids, rows, revive = list(self._rows), self._rows, self._steer
         return lambda session: session.call(calls.report.status, {"ids": ids}, rows=rows, room=room, revive=revive)
 
     def _take_in(self, session: Session, reply: "Status | HostError") -> None:
@@ -148,7 +144,7 @@ class Watch:
             slots = view.get("unused_slots")
             # Hosts that run jobs are most likely full. Of any other, we must know.
             if view["deal"] and (None not in rooms or (running and not slots)):
-                is_held = set(work.hosts_of(folder)) <= set(view["held"])
+                is_held = set(work.hosts_of(folder)) & set(work.hosts()) <= set(view["held"])
                 room = sum(filter(None, rooms))
                 queues.append(Queue(folder, waiting, view.get("movable", 0), running, room, slots, is_held))
         for move in plan_moves(queues):
@@ -167,5 +163,5 @@ def _is_held_everywhere(target: Target) -> bool:
     waiting = [(folder, view) for folder, view in work.views.items() if view["counts"].get("queued")]
     if not waiting or not all(name in holds for folder, _ in waiting for name in work.hosts_of(folder)):
         return False
-    others = [name for name, member in work.members.items() if name not in holds and member["folder"] not in work.gone]
+    others = [name for name in work.hosts() if name not in holds and work.members[name]["folder"] not in work.gone]
     return not others or not any(view["movable"] for _, view in waiting)

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..host.job import command
-from ..host.state import plan
+from ..host.state import plan, steering
 from ..host.state.codes import ENDED, Ending, cause_of, is_early
-from ..host.state.schema import Deal, Row, Span, Summary, View
+from ..host.state.schema import Deal, Peering, Row, Span, Summary, View
+from ..host.state.steering import Steering
 from ..remote.session import Session
 from .job import Job
 
@@ -23,6 +24,8 @@ class Work:
         self.id: str = request["id"]
         self.count: int = request["count"]
         self.members = dict(deal["members"]) if deal else {}
+        self.steers = list(request["steers"])
+        self.peerings: dict[Session, Peering] = {}
         self.views: dict[str, View] = {}  # By state folder.
         self.sessions: dict[str, list[Session]] = {}  # By state folder: the hosts that told us of it.
         self.reasons: dict[str, str | None] = {}  # By host.
@@ -38,6 +41,10 @@ class Work:
             self.views[session.folder] = view
         if view["request"]["count"] > self.count:  # An extension has not reached every folder yet.
             self.request, self.count = view["request"], view["request"]["count"]
+        if view["request"]["steers"]:
+            self.steers = steering.merged([*self.steers, *view["request"]["steers"]])
+        if "peering" in view:
+            self.peerings[session] = view["peering"]
         if view["deal"]:
             self.members.update(view["deal"]["members"])
         self.sessions.setdefault(session.folder, []).append(session)
@@ -47,6 +54,43 @@ class Work:
 
     def folders(self) -> set[str]:
         return {member["folder"] for member in self.members.values()}
+
+    def hosts(self) -> list[str]:
+        """The members that may start its jobs."""
+        watchers, dropped = self.deal["watchers"] if self.deal else [], self.steering.dropped
+        return [name for name in self.members if not dropped.get(name, name in watchers)]
+
+    @property
+    def steering(self) -> Steering:
+        return steering.fold(self.steers)
+
+    @property
+    def priority(self) -> int:
+        steered = self.steering.priority
+        return self.request["priority"] if steered is None else steered
+
+    @property
+    def max_running(self) -> int | None:
+        limit = self.steering.limit
+        return limit["most"] if limit else self.request["max_running"]
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it has -r slots."""
+        return any("unused_slots" in view for view in self.views.values())
+
+    def awaited(self) -> list[str]:
+        """The batches whose ends its waiting jobs have yet to hear of."""
+        is_awaiting = any(view.get("is_awaiting") for view in self.views.values()) and self.counts()["queued"]
+        return [one["batch"] for one in self.request["parents"] if is_awaiting and not one["is_met"]]
+
+    def islands(self) -> list[list[str]]:
+        """The groups of hosts that reach each other, if there are several."""
+        groups: dict[str, list[str]] = {}
+        for one in self.peerings.values():
+            if one["is_on"] and one["hub"] and one["hub"] not in self.silent:
+                groups.setdefault(one["hub"], []).append(one["host"])
+        return sorted(map(sorted, groups.values())) if len(groups) > 1 else []
 
     def hosts_of(self, folder: str) -> list[str]:
         return [name for name, member in self.members.items() if member["folder"] == folder]
@@ -205,6 +249,8 @@ class Work:
             project=request["project"],
             description=request["description"],
             env_names=request["env_names"],
+            priority=self.priority,
+            paused=self.steering.is_paused and row["state"] == "queued",
         )
 
     @cached_property
@@ -260,7 +306,8 @@ class Target(NamedTuple):
 
     @property
     def hosts(self) -> list[str]:
-        return list(self.work.members)
+        watchers = self.work.deal["watchers"] if self.work.deal else []
+        return [name for name in self.work.members if name not in watchers or name in self.work.steering.dropped]
 
     @property
     def metric(self) -> tuple[str | None, str | None]:

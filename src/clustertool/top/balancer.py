@@ -46,14 +46,12 @@ class Balancer:
         survey = self._survey()
         works = survey.works()
         chosen = [works[key] for key in self._needed_at if key in works]
-        afters = [work.request["after"] for work in chosen if work.counts()["queued"]]
         # A watch follows only the parents that it knew at its start, so begin again until all have been heard of.
-        lacks_parent = any(after and not after["is_here"] and after["batch"] not in works for after in afters)
+        lacks_parent = any(parent not in works for work in chosen for parent in work.awaited())
         self._watched = set() if lacks_parent else set(self._needed_at)
         return Watch(survey, list(map(Target, chosen)), starter=self._starter)
 
 
 def _needs_laptop(work: Work) -> bool:
-    after = work.request["after"]
-    awaits_news = after and not after["is_here"] and work.counts()["queued"]
+    awaits_news = work.awaited() and not all(one["is_here"] for one in work.request["parents"])
     return not work.has_ended() and bool(len(work.folders()) > 1 or is_gang(work) or awaits_news)

@@ -159,8 +159,7 @@ class Feed:
         for work in works:
             for session in survey.members(work) if work.unheard() else []:
                 self._poll(session)
-        afters = [work.request["after"] for work in works if work.counts()["queued"]]
-        parents = {after["batch"] for after in afters if after and not after["is_here"]}
+        parents = {parent for work in works for parent in work.awaited()}
         for session, poller in self._pollers.items():
             own = {work.id for work in works if session.host.name in work.members or survey.view(session, work.id)}
             added, poller.wanted = (own | parents) - poller.wanted, frozenset(own | parents)

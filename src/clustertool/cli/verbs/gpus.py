@@ -41,5 +41,6 @@ def _lines(host: "HostGpus") -> list[str]:
         name = plain(short_name(gpu["name"]))
         state = coloured(gpu["state"]) + " " * (7 - len(gpu["state"]))
         users = ", ".join(gpu["users"]) + (f" ({', '.join(gpu['jobs'])})" if gpu["jobs"] else "")
+        users = (users + " (drained)" * (gpu["index"] in host.get("drained", []))).strip()
         lines.append(f"{gpu['index']:>3}  {name:<18}  {f'{used} / {total}':>13}  {load:>3}%  {state}  {plain(users)}")
     return [*lines, f"  -  {plain(host['error'])}"] if host["error"] else lines or ["  -  no GPU"]

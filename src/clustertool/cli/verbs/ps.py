@@ -47,6 +47,10 @@ def run(args: Namespace, cluster: Cluster) -> int:
         folded.print(listing)
     elif not listing.troubles:
         note("there are no jobs" if args.all else "there are no recent jobs. `ct ps -a` lists older ones")
+    for work in {target.work.id: target.work for target in listing.targets if target.work.peerings}.values():
+        if islands := " / ".join(map(", ".join, work.islands())):
+            advice = f"So they share its work only under `ct wait {work.id}`"
+            note(f"the hosts of {work.id} cannot reach each other ({islands}), as behind a firewall. {advice}")
     return report_troubles(listing)
 
 
@@ -89,6 +93,7 @@ class _Folded:
 
 def _job_line(job: Job | Brief, reason: str | None) -> _Line:
     state, work_id = (state_text(job), job.sweep or job.id) if isinstance(job, Job) else (job.state, job.id)
+    state = "paused" if isinstance(job, Job) and job.paused else state
     state += ", diverged" * job.diverged + f" (attempt {job.attempt})" * (job.attempt > 1)
     hosts = "+".join(job.hosts[:3]) + "+..." * (len(job.hosts) > 3) or job.host or ""
     place = [f"{job.host}:" * bool(job.node) + hosts, ",".join(map(str, job.gpus))]
@@ -104,6 +109,7 @@ def _remark(work: Work, job: Job) -> str | None:
 
 def _folded_line(target: Target) -> _Line:
     request, state = target.work.request, next(state for state in _MOST_TELLING if state in target.outcomes())
+    state = "paused" if state == "queued" and target.work.steering.is_paused else state
     hosts = ",".join(target.hosts) if len(target.hosts) <= 3 else plural(len(target.hosts), "host")
     summary = f"{plural(target.work.count, target.noun)}: {counts_text(target)}" if target.is_sweep else ""
     age, project = span(time.time() - target.times[0]), _project(request["project"])

@@ -56,7 +56,8 @@ def remove(context: Context, batch_id: str, force: bool) -> None:
             backend.discard_logs()
         # It vanishes in one step. If we die while deleting, the next `clean` empties the trash.
         os.rename(batch.path(), context.folder.path("trash", records.token()))
-    records.discard(context.folder.path("active", batch_id))
+    for index in ("active", "shared"):
+        records.discard(context.folder.path(index, batch_id))
 
 
 def sweep_up(context: Context) -> None:

@@ -56,6 +56,7 @@ class Context:
         from ..system import beacons
 
         with contextlib.suppress(OSError, Refusal):  # Neither a full disk nor one damaged batch may stop a look.
+            daemons.keep_courier(batch, self.me["name"])
             member = batch.member(self.me) if batch.deal and not batch.ledger.is_over() else None
             if member is None or batch.scheduler:
                 return

@@ -1,10 +1,10 @@
-"""Stop jobs, and tell them how their parent ended."""
+"""Stop jobs."""
 
 import contextlib
 import time
 from typing import Dict, List, Optional
 
-from ..daemon import admission, recovery
+from ..daemon import recovery
 from ..files import frozen
 from ..job import scheduler
 from ..job.attempt import beacon_name, guests
@@ -42,12 +42,6 @@ def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float
         if member and not batch.ledger.waiting():
             frozen.drop_spares(batch, member)
         batch.retire()
-
-
-def settle_parent(context: Context, batch_id: str, succeeded: bool) -> None:
-    batch = context.batch(batch_id)
-    admission.settle_parent(batch, succeeded)
-    context.wake(batch)
 
 
 def _request_stop(batch: Batch, path: str, grace: float) -> None:

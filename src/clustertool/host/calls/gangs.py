@@ -5,7 +5,7 @@ import socket
 import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from ..daemon import admission
+from ..daemon import admission, following, moves
 from ..files import prepared
 from ..gpu import gpus, leases, vendor, wants
 from ..gpu.cards import Card, Inventory
@@ -19,7 +19,6 @@ from ..state.records import Refusal
 from ..state.schema import Gang, Member, Need, Row, Values
 from ..system.beacons import hold
 from ..system.shapes import TypedDict
-from . import moves
 from .context import Context
 
 # A laptop that goes to sleep leaves its session open, and must not keep GPUs with it.
@@ -59,7 +58,7 @@ _offered: Dict[str, Tuple[float, Inventory]] = {}
 def offer(context: Context, batch_id: str, since: float) -> HostOffer:
     batch = context.batch(batch_id)
     member = _member(context, batch)
-    admission.follow_parent(batch)
+    following.follow_parents(batch)
     row, (fresh, others) = next(batch.queue(member), None), moves.movable(batch)
     culprits = {
         one["culprit"]
@@ -77,7 +76,7 @@ def offer(context: Context, batch_id: str, since: float) -> HostOffer:
     reason = admission.hold(batch, member["name"]) or admission.obstacle(batch, member)
     if reason or (prepared.is_due_next(batch, member) and guests(batch)):
         return found
-    need, settings = _need(batch, 1, since), member["settings"]
+    need, settings = _need(batch, 1, since), admission.settings(batch, member)
     if not batch.request["need"]["gpus"]:
         return {**found, "free": _ANY_NUMBER * bool(leases.free_cores(context.folder.id))}
     inventory = vendor.discover(settings, member["environment"])
@@ -92,12 +91,14 @@ def want(context: Context, batch_id: str, since: float, count: int) -> None:
     member = _member(context, batch)
     need = _need(batch, 1, since)
     cards = (
-        gpus.attainable(vendor.discover(member["settings"], member["environment"]), need, member["settings"])
+        gpus.attainable(
+            vendor.discover(member["settings"], member["environment"]), need, admission.settings(batch, member)
+        )
         if count
         else []
     )
     leases.release(_wanted.pop(batch_id, []))
-    _wanted[batch_id] = wants.hold(cards[:count], since, batch_id)
+    _wanted[batch_id] = wants.hold(cards[:count], need["since"], batch_id)
     _expire_later()
 
 
@@ -116,7 +117,7 @@ def reserve(context: Context, batch_id: str, since: float, count: int, job: int,
     row = slots.next_job(batch, member) if is_leader else None
     if is_leader and (row is None or row["job"] != job):
         return None
-    need, settings = _need(batch, count, since), member["settings"]
+    need, settings = _need(batch, count, since), admission.settings(batch, member)
     if batch.request["need"]["gpus"]:
         seen_at, inventory = _offered.pop(batch_id, (0.0, None))
         if inventory is None or time.monotonic() > seen_at + _FRESH_SECONDS:
@@ -173,7 +174,7 @@ def release(context: Optional[Context]) -> None:
 
 
 def _need(batch: Batch, gpus: int, since: float) -> Need:
-    return {**batch.request["need"], "gpus": gpus, "since": since}
+    return {**batch.request["need"], "gpus": gpus, "since": admission.since(batch, since)}
 
 
 def _expire_later() -> None:

@@ -1,6 +1,6 @@
 """The host's GPUs and cores."""
 
-from ..gpu import gpus, leases, vendor
+from ..gpu import gpus, leases, limits, vendor
 from ..gpu.gpus import GpuRow as GpuRow
 from ..state.schema import Need
 from ..system import shell
@@ -11,6 +11,7 @@ from .context import Context
 
 class Gpus(TypedDict):
     error: Optional[str]
+    drained: NotRequired[List[int]]
     gpus: List[GpuRow]
 
 
@@ -26,8 +27,10 @@ class _Counts(TypedDict):
 
 
 class Supply(_Counts, total=False):
-    """In jobs. The other fields are for GPUs."""
+    """In jobs. All but the first of the other fields are for GPUs."""
 
+    is_drained: bool
+    max_gpus: Optional[int]
     suitable: int  # The cards that a job on several hosts could use.
     error: Optional[str]
     cards: List[Tuple[int, str, Optional[int]]]  # Each one's number, name and memory.
@@ -43,7 +46,10 @@ def list_gpus(context: Context, settings: Settings) -> Gpus:
     for batch in context.active():
         context.revive(batch)
     inventory = vendor.discover(settings, shell.login_environment())
-    return {"error": inventory.error, "gpus": [gpus.describe(card, inventory, settings) for card in inventory.cards]}
+    drain = limits.drain_of(context.folder, context.me)
+    rows = [gpus.describe(card, inventory, settings) for card in inventory.cards]
+    drained = [row["index"] for row in rows if drain["is_whole"] or row["index"] in drain["gpus"]]
+    return {"error": inventory.error, "gpus": rows, "drained": drained}
 
 
 def measure(context: Context, need: Need, settings: Settings) -> Supplies:
@@ -54,13 +60,18 @@ def measure(context: Context, need: Need, settings: Settings) -> Supplies:
         if batch.member(context.me):
             waiting[bool(batch.request["need"]["gpus"])] += batch.ledger.waiting()
     cpu = Supply(capacity=leases.cores(), room=leases.free_cores(context.folder.id), backlog=waiting[False])
+    is_open = not limits.drain_of(context.folder, context.me)["is_whole"]
+    cpu["room"] *= is_open
+    cpu["is_drained"], settings = not is_open, limits.at_submit(context.folder, context.me, settings)
     if not need["gpus"]:
         return {"cpu": cpu, "gpu": Supply(capacity=0, room=0, backlog=waiting[True])}
     inventory = vendor.discover(settings, shell.login_environment())
     gpu = Supply(
         capacity=gpus.capacity(inventory, need, settings),
-        room=gpus.room(inventory, need, settings),
-        suitable=len(gpus.suitable(inventory.cards, {**need, "gpus": 2}, settings)),
+        room=gpus.room(inventory, need, settings) * is_open,
+        is_drained=not is_open,
+        suitable=len(gpus.suitable(inventory.cards, {**need, "gpus": 2}, settings)[: settings["max_gpus"]]),
+        max_gpus=settings["max_gpus"],
         backlog=waiting[True],
         error=inventory.error,
         cards=[(card.number, card.name, card.total) for card in inventory.cards],

@@ -7,15 +7,18 @@ import shlex
 import subprocess
 import time
 
+from .. import VERSION
 from ..daemon import admission
 from ..files import additions, placed, store, uploads
 from ..files.store import Snapshot
-from ..job import screens, surroundings
+from ..gpu import limits
+from ..job import daemons, screens, surroundings
+from ..peers import contacts
 from ..state import records
 from ..state.batch import file_name, submitter_beacon
 from ..state.folder import remove_tree
 from ..state.records import Refusal
-from ..state.schema import CancelClaim, Deal, Login, Member, Moment, Request
+from ..state.schema import CancelClaim, Contact, Deal, Login, Member, Moment, Request
 from ..system import beacons, heartbeat, logind, shell
 from ..system.settings import Settings
 from ..system.shapes import Dict, List, Optional, TypedDict
@@ -53,6 +56,7 @@ class NewMember(TypedDict):
 
 class Staged(additions.Surprises):
     deleted: List[str]  # Those that are still here.
+    contact: Optional[Contact]
 
 
 class Screen(TypedDict):
@@ -119,8 +123,8 @@ def offer(context: Context, name: str, snapshot: Snapshot, project: str) -> Offe
     return {"missing": store.missing(context.folder, snapshot), "copied": sorted(copied)}
 
 
-def stage(context: Context, request: Request, member: NewMember) -> Staged:
-    if context.folder.free_bytes() < admission.bytes_needed(request):
+def stage(context: Context, request: Request, member: NewMember, is_watcher: bool = False) -> Staged:
+    if not is_watcher and context.folder.free_bytes() < admission.bytes_needed(request):
         raise OSError(errno.ENOSPC, "too little is left for a job's folder")
     path = context.folder.path("batches", request["id"])
     for name in ("records", "members"):
@@ -138,20 +142,23 @@ def stage(context: Context, request: Request, member: NewMember) -> Staged:
     records.publish(os.path.join(path, "stop.json"), stop)
     context.submitting = beacons.hold(submitter_beacon(request["id"]))
     records.publish(os.path.join(path, "request.json"), request)
-    if request["after"] and request["after"]["is_here"]:
-        # The parent must stay in this folder, where its end can be seen with no laptop.
-        records.publish(
-            context.folder.path("batches", request["after"]["batch"], "pinned.json"), Moment(at=time.time())
-        )
+    for after in (one for one in request["parents"] if one["is_here"] and not one["is_met"]):
+        # The parent must stay in this folder, where its files and its end can be seen.
+        records.publish(context.folder.path("batches", after["batch"], "pinned.json"), Moment(at=time.time()))
+    if not request["slurm"] and not is_watcher:
+        limits.note_cap(context.folder, context.me, member["settings"]["max_gpus"], request["id"])
     for folder in (os.path.join(path, "members"), path, context.folder.path("batches")):
         records.sync(folder)
     context.unlock_store()
     snapshot = store.read_snapshot(context.folder, request["snapshot"])
     found = additions.surprises(stored, snapshot) if snapshot else additions.Surprises(shared=[], code=[], unlisted=[])
-    return Staged(**found, deleted=member["deleted"])
+    contact = contacts.own(context.folder, VERSION) if request["secret"] else None
+    return Staged(**found, deleted=member["deleted"], contact=contact)
 
 
-def commit(context: Context, batch_id: str, deal: Deal, start: bool) -> None:
+def commit(
+    context: Context, batch_id: str, deal: Deal, start: bool, places: Optional[Dict[str, Contact]] = None
+) -> None:
     batch = context.batch(batch_id)
     batch.activate()
     records.publish(batch.path("deal.json"), deal)
@@ -159,6 +166,11 @@ def commit(context: Context, batch_id: str, deal: Deal, start: bool) -> None:
     context.submitting = None
     if start:
         context.wake(batch)
+    if places:
+        batch.refresh()
+        contacts.learn(batch, places)
+        batch.share()
+        daemons.keep_courier(batch, context.me["name"], has_news=True)
 
 
 def await_screen(context: Context, batch_id: str, job: int) -> Screen:

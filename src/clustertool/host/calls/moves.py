@@ -1,19 +1,9 @@
-"""Move waiting jobs, and `-r` slots, between state folders.
+"""The steps of a move between state folders, as daemon/moves.py describes them."""
 
-The source claims the job, naming the destination. Then the destination gets a ticket, and the source a receipt. Any
-ct call can repeat the last two steps, so a move that is cut short neither loses the job nor doubles it.
-"""
+from typing import List
 
-import os
-import time
-from typing import List, Tuple
-
-from ..daemon import admission
-from ..state import records, slots
-from ..state.batch import Batch
-from ..state.records import Refusal
-from ..state.schema import Handover, Moment, MoveClaim, Row, Ticket
-from ..system import heartbeat
+from ..daemon import moves
+from ..state.schema import Handover
 from ..system.shapes import TypedDict
 from . import amending
 from .context import Context
@@ -25,75 +15,18 @@ class Sent(TypedDict):
 
 def send(context: Context, batch_id: str, to: str, jobs: int, slot_count: int) -> Sent:
     batch = context.batch(batch_id)
-    fresh, rows = movable(batch)
-    last = sorted(batch.ledger.fresh, reverse=True)[: min(fresh, jobs)]
-    for row in [*rows, *filter(None, map(batch.ledger.row, last))][:jobs]:
-        heartbeat.beat()
-        claim(batch, row, to)
-    slots.send(batch, slot_count, to)
-    records.sync(batch.ledger.folder)
-    return {"undelivered": undelivered(batch)}
-
-
-def claim(batch: Batch, row: Row, to: str) -> bool:
-    """False if the job has started meanwhile, or gone elsewhere."""
-    move = MoveClaim(kind="move", to=to, at=time.time(), attempt=row["attempt"], retries=row["retries"])
-    if "changes" in row:
-        move["changes"] = row["changes"]
-    return batch.ledger.publish(f"{row['job']}.{row['turn']}.claim", move)
-
-
-def ticket(row: Row) -> Ticket:
-    found = Ticket(attempt=row["attempt"], retries=row["retries"])
-    if "changes" in row:
-        found["changes"] = row["changes"]
-    return found
+    moves.send(batch, to, jobs, slot_count)
+    return {"undelivered": moves.undelivered(batch)}
 
 
 def deliver(context: Context, batch_id: str, handovers: List[Handover], start: bool) -> None:
     batch = context.batch(batch_id)
-    jobs = [int(one["name"].partition(".")[0]) for one in handovers if one["is_job"]]
-    if max(jobs, default=0) > batch.request["count"]:
-        raise Refusal(f"{batch_id} has been extended, and this host does not know yet")
     if any("changes" in one["record"] for one in handovers):
         amending.take_over(batch)
-    batch.activate()
-    for handover in handovers:
-        heartbeat.beat()
-        batch.ledger.publish(handover["name"], handover["record"])
-    records.sync(batch.ledger.folder)
+    moves.deliver(batch, handovers)
     if start:
         context.wake(batch)
 
 
 def confirm(context: Context, batch_id: str, receipts: List[str]) -> None:
-    batch = context.batch(batch_id)
-    for name in receipts:
-        heartbeat.beat()
-        batch.ledger.publish(name, Moment(at=time.time()))
-    batch.retire()
-
-
-def undelivered(batch: Batch) -> List[Handover]:
-    handovers = [
-        Handover(
-            to=row["to"],
-            name=f"{row['job']}.{row['turn'] + 1}.ticket",
-            record=ticket(row),
-            receipt=f"{row['job']}.{row['turn']}.delivered",
-            is_job=True,
-        )
-        for row in batch.ledger.open_rows("moving")
-    ]
-    return handovers + slots.undelivered(batch)
-
-
-def movable(batch: Batch) -> Tuple[int, List[Row]]:
-    """How many fresh jobs may move, and which other waiting ones."""
-    if os.path.exists(batch.path("pinned.json")) or (batch.deal and "homes" in batch.deal):
-        return 0, []
-    rows = [row for row in batch.ledger.open_rows("queued") if "hosts" not in row.get("changes", {})]
-    # A job that has run here stays with its checkpoints, unless no host here will take it.
-    if rows and not all(admission.hold(batch, member["name"]) for member in batch.members()):
-        rows = [row for row in rows if not os.path.isdir(batch.job_path(row["job"]))]
-    return len(batch.ledger.fresh), rows
+    moves.confirm(context.batch(batch_id), receipts)

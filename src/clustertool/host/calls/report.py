@@ -6,21 +6,21 @@ import time
 from collections import Counter
 from typing import Dict, List, Optional, Union
 
-from ..daemon import admission
-from ..gpu import gpus, leases, vendor
-from ..job import brief, metrics
+from ..daemon import admission, moves
+from ..gpu import vendor
+from ..job import brief, metrics, parents
 from ..job.attempt import guests
 from ..job.scheduler import Soon
 from ..metrics import places
+from ..peers import contacts
 from ..state import bugs, plan, records, slots, trial
 from ..state.batch import Batch, Gone, submitter_beacon
 from ..state.codes import ENDED, is_early
 from ..state.ended_views import EndedViews
 from ..state.records import Refusal
-from ..state.schema import Member, Row, Summary, View, Waiting
+from ..state.schema import Member, Peering, Row, Summary, View, Waiting
 from ..system import beacons, heartbeat, shapes
 from ..system.shapes import Literal, NotRequired, TypedDict
-from . import moves
 from .context import Context
 
 _RECENT_SECONDS = 24 * 3600
@@ -159,12 +159,13 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
     member = None if ledger.is_over() else batch.member(context.me)
     counts = Counter(row["state"] for row in ledger.rows.values())
     counts["queued"] += len(ledger.fresh)
-    held = {one["name"]: admission.hold(batch, one["name"]) for one in batch.members() if counts["failed"]}
+    may_be_held = counts["failed"] or (counts["queued"] and batch.steering.dropped)
+    held = {one["name"]: admission.hold(batch, one["name"]) for one in batch.members() if may_be_held}
     view = View(
         request=shapes.only(Summary, batch.request),
         deal=batch.deal,
         member=member["name"] if member else None,
-        progress=len(ledger.names),
+        progress=batch.progress(),
         counts=counts,
         early=sum(is_early(row.get("ending")) for row in ledger.rows.values()) if counts["stopped"] else 0,
         diverged=sum(plan.has_diverged(row.get("metrics", {}), batch.metric_name) for row in ledger.rows.values()),
@@ -180,8 +181,17 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
         view["guests"] = [claim["job"] for claim in guests(batch)]
     if slots.is_limited(batch):
         view["unused_slots"] = slots.unused(batch)
-    if batch.request["after"]:
-        view["parent_succeeded"] = os.path.exists(batch.path("after.json"))
+    if parents.unmet(batch.request):
+        view["is_awaiting"], view["verdict"] = parents.is_awaiting(batch), parents.verdict_of(batch)
+    own = batch.member(context.me) if batch.has_peers() else None
+    if own:
+        view["peering"] = Peering(
+            host=own["name"],
+            contact=contacts.own(context.folder, batch.request["code"]),
+            known=contacts.known(batch),
+            is_on=batch.share_mark() is not None,
+            hub=contacts.hub_of(batch, own["name"]),
+        )
     if counts["queued"]:
         fresh, others = moves.movable(batch)
         view["movable"] = fresh + len(others)
@@ -192,7 +202,7 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
 
 def _add_schedulers_reasons(batch: Batch, view: View, first: Optional[str], by_job: Dict[int, Optional[str]]) -> None:
     member = batch.members()[0]
-    parent = admission.obstacle(batch, member) if view.get("parent_succeeded") is False else None
+    parent = admission.obstacle(batch, member) if view.get("is_awaiting") or batch.steering.is_paused else None
     view["reasons"] = {member["name"]: parent or first}
     if "rows" in view and not parent:
         asked = view.get("asked", list(by_job))
@@ -231,11 +241,7 @@ def _live(batch: Batch, row: Row) -> Row:
 
 
 def _room(context: Context, batch: Batch) -> int:
-    """How many of the batch's jobs this host could start now."""
     member = batch.member(context.me)
-    if member is None or admission.hold(batch, member["name"]) or admission.obstacle(batch, member):
+    if member is None:
         return 0
-    need, settings = batch.request["need"], member["settings"]
-    if not need["gpus"]:
-        return leases.free_cores(context.folder.id)
-    return gpus.room(vendor.discover(settings, member["environment"]), need, settings)
+    return admission.room(batch, member, lambda: vendor.discover(member["settings"], member["environment"]))

@@ -5,7 +5,7 @@ import os
 import time
 from typing import List, Optional
 
-from ..daemon import admission
+from ..daemon import admission, moves
 from ..job import scheduler
 from ..state import slots
 from ..state.batch import Batch
@@ -14,7 +14,7 @@ from ..state.records import Refusal
 from ..state.schema import Changes, Moment, Row
 from ..system import heartbeat
 from ..system.shapes import TypedDict
-from . import amending, moves
+from . import amending
 from .context import Context
 
 
@@ -29,7 +29,7 @@ def retry(
     """Waiting jobs get the changes too. With `leave_to`, the jobs move to those folders, to each in turn."""
     batch = context.batch(batch_id)
     ledger, wanted = batch.ledger, set(jobs or [])
-    released = [member["name"] for member in batch.members() if admission.hold(batch, member["name"])]
+    released = [member["name"] for member in batch.members() if admission.held_back(batch, member["name"])]
     ended = [row for _, row in sorted(ledger.rows.items()) if is_retried(row["state"], row.get("ending"), stopped)]
     # Waiting jobs first, or they might start as they were.
     waiting = [row for row in ledger.queue() if leave_to or _with(row, changes) != row] if changes else []
@@ -47,8 +47,8 @@ def retry(
         done += [row["job"]] if _requeue(batch, _with(row, changes), folder) else []
     ledger.publish(f"release.{ledger.releases + 1}", Moment(at=time.time()))
     own = [one for one in moves.undelivered(batch) if one["to"] == batch.folder.id]
-    moves.deliver(context, batch_id, own, start=False)
-    moves.confirm(context, batch_id, [one["receipt"] for one in own])
+    moves.deliver(batch, own)
+    moves.confirm(batch, [one["receipt"] for one in own])
     if leave_to and not ledger.waiting():
         for _, folder in zip(slots.free(batch), itertools.cycle(leave_to)):
             slots.send(batch, 1, folder)

@@ -1,15 +1,16 @@
 """What, apart from GPUs, keeps a host from starting a batch's jobs."""
 
 import itertools
-import os
 import time
-from typing import List, Optional
+from typing import Callable, List, Optional, Tuple
 
 from ..files import prepared
-from ..state import records
-from ..state.batch import Batch, Gone
-from ..state.codes import as_awaited
-from ..state.schema import Member, Moment, Request, Row
+from ..gpu import gpus, leases, limits
+from ..gpu.cards import Inventory
+from ..job import parents
+from ..state.batch import Batch
+from ..state.schema import Member, Request, Row
+from ..system.settings import Settings
 
 # Before a host has had a success, few failures suffice. After one, the trials' own values are the likelier cause.
 _FAILURES_AT_FIRST, _FAILURES_LATER = 3, 10
@@ -25,7 +26,14 @@ def failures_in_a_row(batch: Batch, host: str) -> List[Row]:
 
 
 def hold(batch: Batch, host: str) -> Optional[str]:
-    """Why this host is held back from the batch. A success lifts a hold, and so does `retry`."""
+    """Why this host will start no job of the batch, unless the user acts."""
+    if batch.is_dropped(host):
+        return f"it takes no part. `ct set {batch.id} --add-hosts {host}` lets it"
+    return held_back(batch, host)
+
+
+def held_back(batch: Batch, host: str) -> Optional[str]:
+    """For its failures. A success lifts a hold, and so does `retry`."""
     streak = failures_in_a_row(batch, host)
     if not streak or batch.scheduler:
         return None
@@ -49,11 +57,18 @@ def bytes_needed(request: Request) -> int:
 
 def obstacle(batch: Batch, member: Member) -> Optional[str]:
     """A reason to wait that will pass by itself."""
-    after = batch.request["after"]
-    if after and not os.path.exists(batch.path("after.json")):
-        if not after["is_here"]:
-            return f"waiting for {after['id']}, which only the laptop can follow. Run `ct wait {batch.id}`"
-        return f"waiting for {after['id']} to succeed"
+    if batch.steering.is_paused:
+        return f"paused. `ct resume {batch.id}` lets it go on"
+    if parents.is_awaiting(batch):
+        return parents.describe(batch)
+    verdict = parents.verdict_of(batch)
+    if verdict and verdict["folder"] not in (None, batch.folder.id):
+        return "it runs where its parent's files are"
+    if (
+        not (batch.scheduler or batch.request["screen"])
+        and limits.drain_of(batch.folder, member["machine"])["is_whole"]
+    ):
+        return f"the host is drained. `ct drain {member['name']} --undo` opens it again"
     if batch.folder.free_bytes() < bytes_needed(batch.request):
         return f"the disk that holds {batch.folder.root} is full. Free space, for example with `ct clean`"
     preparing = prepared.is_due_next(batch, member)
@@ -62,28 +77,25 @@ def obstacle(batch: Batch, member: Member) -> Optional[str]:
     return None
 
 
-def follow_parent(batch: Batch) -> None:
-    """Act on `--after` if this folder knows how the parent ended."""
-    after = batch.request["after"]
-    if not after or os.path.exists(batch.path("after.json")):
-        return
-    try:
-        parent = Batch(batch.folder, after["batch"])
-        parent.refresh()
-    except Gone:
-        if after["is_here"]:
-            settle_parent(batch, succeeded=False)
-        return
-    rows = map(parent.ledger.row, range(*after["jobs"]))
-    states = {as_awaited(row["state"], row.get("ending")) if row else None for row in rows}
-    if states == {"succeeded"} or states & {"failed", "stopped", "lost"}:
-        settle_parent(batch, succeeded=states == {"succeeded"})
+def room(batch: Batch, member: Member, inventory: Callable[[], Inventory]) -> int:
+    """How many of the batch's jobs this host could start now."""
+    need = batch.request["need"]
+    if hold(batch, member["name"]) or obstacle(batch, member):
+        return 0
+    return gpus.room(inventory(), need, settings(batch, member)) if need["gpus"] else leases.free_cores(batch.folder.id)
 
 
-def settle_parent(batch: Batch, succeeded: bool) -> None:
-    after = batch.request["after"]
-    if succeeded:
-        records.publish(batch.path("after.json"), Moment(at=time.time()))
-    elif after:
-        reason = f"{after['id']}, which it waited for, did not succeed. Retry that first, then this"
-        batch.end_waiting(list(batch.ledger.queue()), "failed", reason)
+def settings(batch: Batch, member: Member) -> Settings:
+    """With the user's limits on that machine."""
+    return limits.applied(batch.folder, member["machine"], member["settings"])
+
+
+def rank(batch: Batch, member: Member, waiting_since: float) -> Tuple[int, int, float]:
+    """The lowest goes first. That is the one with the fewest jobs here, so that a sweep does not shut out one job."""
+    running = sum(row["host"] == member["name"] for row in batch.ledger.open_rows("running"))
+    return -batch.request["priority"], running, waiting_since
+
+
+def since(batch: Batch, waiting_since: float) -> float:
+    """For `wants`, where the earliest comes first. A higher priority is earlier than any time."""
+    return waiting_since - batch.request["priority"] * 1e10

@@ -22,7 +22,8 @@ from ..state.folder import StateFolder
 from ..state.records import Refusal
 from ..state.schema import Member, Need, Row, Waiting
 from ..system import beacons, machine, processes
-from . import admission, recovery, supervisor
+from ..system.settings import Settings
+from . import admission, following, recovery, supervisor
 
 # Nothing rings when a colleague's process or another host's job ends.
 _POLL = 1.0
@@ -78,8 +79,7 @@ class Dispatcher:
             return _POLL if self._set_aside else None
         first_start = math.inf
         while pending:
-            # The batch with the fewest jobs here goes first, so that a long sweep does not shut out a single job.
-            batch, member = min(pending, key=lambda pair: (self._running(*pair), self._since(pair[0])))
+            batch, member = min(pending, key=lambda pair: admission.rank(pair[0], pair[1], self._since(pair[0])))
             try:
                 reason = self._start_one(batch, member)
                 self._unpack_ahead(batch, member, has_started=not reason)
@@ -136,7 +136,8 @@ class Dispatcher:
     def _tend(self, batch: Batch, member: Member) -> bool:
         """Bring the batch up to date. True if this host may yet start a job of it."""
         recovery.recover(batch, self._me)
-        admission.follow_parent(batch)
+        following.follow_parents(batch)
+        daemons.keep_courier(batch, self._me["name"])
         history.drop_needless(batch)
         # A hold may lift while jobs run.
         is_hopeful = self._running(batch, member) or not admission.hold(batch, member["name"])
@@ -166,7 +167,8 @@ class Dispatcher:
         failures = len(admission.failures_in_a_row(batch, member["name"]))
         row = slots.next_job(batch, member, failures)
         if row is None and not batch.ledger.open_rows("running"):
-            return f"its -r slots are on other hosts. `ct wait {batch.id}` brings them and the jobs together"
+            advice = "" if batch.has_peers() else f". `ct wait {batch.id}` brings them and the jobs together"
+            return f"its -r slots are on other hosts{advice}"
         if row is None:
             return f"waiting for one of its own jobs to end (-r {batch.request['max_running']})"
         row = {**row, "is_probe": failures > 0}
@@ -182,14 +184,14 @@ class Dispatcher:
 
     def _lease(self, batch: Batch, member: Member, job: str) -> Union[Tuple[List[Card], Lease], str]:
         """The job's GPUs or core, or else why it cannot have them."""
-        need: Need = {**batch.request["need"], "since": self._since(batch)}
-        settings = member["settings"]
+        need: Need = {**batch.request["need"], "since": admission.since(batch, self._since(batch))}
+        settings = admission.settings(batch, member)
         if batch.request["screen"]:
             return [], []
         if not need["gpus"]:
             core = leases.take_core(self._folder.id)
             return ([], core) if core else f"waiting for a free core: all {leases.cores()} run ct jobs"
-        inventory, is_fresh = self._inventory(member, need)
+        inventory, is_fresh = self._inventory(member, need, settings)
         taken = gpus.take(inventory, need, settings, job) if is_fresh else None
         cards = gpus.attainable(inventory, need, settings) if not taken and need["gpus"] > 1 else []
         # While colleagues keep it from starting anyway, smaller jobs may as well run.
@@ -197,10 +199,9 @@ class Dispatcher:
             self._wants[batch.id] = wants.hold(cards[: need["gpus"]], need["since"], batch.id)
         return taken or gpus.shortage(inventory, need, settings)
 
-    def _inventory(self, member: Member, need: Need) -> Tuple[Inventory, bool]:
+    def _inventory(self, member: Member, need: Need, settings: Settings) -> Tuple[Inventory, bool]:
         """A recent answer can say no. Only a fresh one, from this very round, can say yes."""
-        settings = member["settings"]
-        key = json.dumps([member["environment"].get("PATH"), settings["path"], settings["commands"], settings["envs"]])
+        key = vendor.way_of_asking(member)
         if key in self._inventories and (
             key in self._fresh or not gpus.room(self._inventories[key][1], need, settings)
         ):

@@ -88,6 +88,7 @@ def _hand_back(attempt: Attempt) -> None:
     leases.release([attempt.bell, *attempt.lease])
     with contextlib.suppress(OSError, Refusal):  # The batch may be cleaned from here on.
         daemons.wake_dispatcher(attempt.batch, attempt.part["machine"]["name"])
+        daemons.keep_courier(attempt.batch, attempt.part["machine"]["name"])
         if attempt.has_succeeded() and attempt.builds_folder:
             time.sleep(HEAD_START)
             placed.prune(attempt.home)
@@ -186,13 +187,8 @@ def _see_out(attempt: Attempt, family: Family, slim_at: float = math.inf) -> Non
 
 def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Optional[Outcome]:
     """Wait for the job's first process to end. If the job must be cut short, return its outcome."""
-    limit, metric = attempt.batch.request["time_limit"], attempt.batch.request["metric"]
-    backend = scheduler.of(attempt.batch)
-    deadline = math.inf
-    if limit and not (backend and backend.keeps_time(attempt.part)):
-        deadline = start["uptime"] + limit + 2 * attempt.is_guest  # The leader must be the first to find the time up.
+    metric, backend = attempt.batch.request["metric"], scheduler.of(attempt.batch)
     warning = backend.warning() if backend else None
-    warn_at = deadline - warning[1] if warning else math.inf
     # A later attempt may go on from a checkpoint, with its reports miscounted.
     is_judged = metric and metric.get("hyperband") and not attempt.is_guest and attempt.number == 1
     judge = hyperband.Judge(attempt) if is_judged else None
@@ -204,6 +200,10 @@ def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Op
             return Outcome("lost", f"its {backend.name} job was told to end")
         if family.told_to_end:
             return _TOLD_TO_END
+        limit = None if backend and backend.keeps_time(attempt.part) else attempt.time_limit()
+        # The leader must be the first to find the time up.
+        deadline = start["uptime"] + limit + 2 * attempt.is_guest if limit else math.inf
+        warn_at = deadline - warning[1] if warning else math.inf
         if time.monotonic() >= deadline:
             return Outcome("failed", f"reached its time limit of {limit:g} s", "time-limit")
         behind = judge.look() if judge else None

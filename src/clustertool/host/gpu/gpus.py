@@ -68,7 +68,10 @@ def vacancies(inventory: Inventory, need: Need, settings: Settings) -> List[Tupl
         seats = leases.vacancies(present, _sharing(card, need))
         if seats and (use == "free" or (use == "busy" and need["force_gpus"])):
             found.append((len(present), use != "free", card, seats))
-    return [(card, seats) for _, _, card, seats in sorted(found, key=lambda entry: entry[:2])]
+    most, own = settings["max_gpus"], _own(inventory, settings)
+    ordered = [(card, seats) for _, _, card, seats in sorted(found, key=lambda entry: entry[:2])]
+    further = [card for card, _ in ordered if card.uuid not in own][: None if most is None else max(0, most - len(own))]
+    return [(card, seats) for card, seats in ordered if card.uuid in own or card in further]
 
 
 def attainable(inventory: Inventory, need: Need, settings: Settings) -> List[Card]:
@@ -91,7 +94,8 @@ def jobs_that_fit(seats: List[int], gpus_per_job: int) -> int:
 
 def capacity(inventory: Inventory, need: Need, settings: Settings) -> int:
     """How many such jobs the host could run at once if it had nothing else to do."""
-    return jobs_that_fit([_sharing(card, need) for card in suitable(inventory.cards, need, settings)], need["gpus"])
+    cards = suitable(inventory.cards, need, settings)[: settings["max_gpus"]]
+    return jobs_that_fit([_sharing(card, need) for card in cards], need["gpus"])
 
 
 def room(inventory: Inventory, need: Need, settings: Settings) -> int:
@@ -101,7 +105,7 @@ def room(inventory: Inventory, need: Need, settings: Settings) -> int:
 
 def take(inventory: Inventory, need: Need, settings: Settings, job: str) -> Optional[Tuple[List[Card], Lease]]:
     """Lease all the GPUs that the job needs, or none."""
-    offers = vacancies(inventory, need, settings)
+    offers, own = vacancies(inventory, need, settings), _own(inventory, settings)
     cards: List[Card] = []
     lease: Lease = []
     for card, _ in offers if len(offers) >= need["gpus"] else []:
@@ -110,7 +114,11 @@ def take(inventory: Inventory, need: Need, settings: Settings, job: str) -> Opti
             cards.append(card)
             lease += seat
         if len(cards) == need["gpus"]:
-            return sorted(cards, key=lambda card: card.number), lease
+            break
+    # Count after sitting down: of two rivals for the user's last GPU, at least one then sees the other.
+    is_within = all(card.uuid in own for card in cards) or len(_own(inventory, settings)) <= (settings["max_gpus"] or 0)
+    if len(cards) == need["gpus"] and is_within:
+        return sorted(cards, key=lambda card: card.number), lease
     leases.release(lease)
     return None
 
@@ -122,13 +130,16 @@ def shortage(inventory: Inventory, need: Need, settings: Settings) -> str:
     cards = suitable(inventory.cards, need, settings)
     if len(cards) < need["gpus"]:
         return f"it needs {need['gpus']} suitable GPU(s), and the host has {len(cards)}"
-    free = {card.uuid for card, _ in vacancies(inventory, need, settings)}
+    free = {card.uuid for card, _ in vacancies(inventory, need, {**settings, "max_gpus": None})}
+    if len(free) >= need["gpus"] and settings["max_gpus"] is not None:
+        return f'your jobs hold {len(_own(inventory, settings))} of its GPUs, and "max_gpus" is {settings["max_gpus"]}'
     taken, kept = [], wants.older_than(need.get("since", math.inf), cards)
     for card in (card for card in cards if card.uuid not in free):
         row = describe(card, inventory, settings)
         users = f" ({', '.join(row['users'])})" if row["users"] else ""
         keeper = kept.get(card.uuid) if row["state"] == "free" else None
-        taken.append(f"GPU {row['index']} is " + (f"kept for {keeper}" if keeper else row["state"] + users))
+        state = "drained" if card.number in settings.get("drained", []) else row["state"] + users
+        taken.append(f"GPU {row['index']} is " + (f"kept for {keeper}" if keeper else state))
     wanted = "a free GPU" if need["gpus"] == 1 else f"{need['gpus']} free GPUs"
     return f"waiting for {wanted}" + (": " + ", ".join(taken) if taken else "")
 
@@ -164,9 +175,14 @@ def describe(card: Card, inventory: Inventory, settings: Settings) -> GpuRow:
 
 def _unwanted(inventory: Inventory, need: Need, settings: Settings) -> List[Card]:
     wanted = wants.older_than(need.get("since", math.inf), inventory.cards)
-    return [
-        card for card in suitable(inventory.cards, need, settings) if card.uuid not in wanted and not inventory.error
-    ]
+    cards = [] if inventory.error else suitable(inventory.cards, need, settings)
+    return [card for card in cards if card.uuid not in wanted and card.number not in settings.get("drained", [])]
+
+
+def _own(inventory: Inventory, settings: Settings) -> List[str]:
+    """The cards that count against `max_gpus`. A lease whose label was missed may be the user's."""
+    cards = [] if settings["max_gpus"] is None else inventory.cards
+    return [card.uuid for card in cards if any(one.uid in (None, os.getuid()) for one in leases.holders(card.uuid))]
 
 
 def _sharing(card: Card, need: Need) -> int:

@@ -2,8 +2,10 @@
 
 import contextlib
 import glob
+import json
 from typing import TYPE_CHECKING, Dict, Iterable, Optional, Tuple
 
+from ..state.schema import Login
 from ..system.settings import Settings
 from . import nvidia
 from .cards import Inventory
@@ -34,6 +36,12 @@ def discover(settings: Settings, environment: Dict[str, str]) -> Inventory:
     """A host's jobs get the cards of one vendor: the first that has any there."""
     found = (one.discover(settings, environment) for one in VENDORS)
     return next((inventory for inventory in found if inventory.cards or inventory.error), Inventory([]))
+
+
+def way_of_asking(login: Login) -> str:
+    """The same for those to whom `discover` gives the same answer."""
+    settings = login["settings"]
+    return json.dumps([login["environment"].get("PATH"), settings["path"], settings["commands"], settings["envs"]])
 
 
 def showing(devices: Iterable[str]) -> Dict[str, str]:

@@ -20,6 +20,10 @@ def older_than(since: float, cards: List[Card]) -> Dict[str, str]:
     """The job that wants each of these cards, by UUID."""
     found: Dict[str, Tuple[float, str]] = {}
     for words in (name.split("/", 2) for name in beacons.listed(f"want1/{os.getuid()}/")):
-        if len(words) == 3 and words[0].replace(".", "", 1).isdecimal() and float(words[0]) < float(f"{since:.3f}"):
+        if (
+            len(words) == 3
+            and words[0].lstrip("-").replace(".", "", 1).isdecimal()
+            and float(words[0]) < float(f"{since:.3f}")
+        ):
             found[words[2]] = float(words[0]), words[1]
     return {card.uuid: found[card.uuid[-40:]][1] for card in cards if card.uuid[-40:] in found}

@@ -1,5 +1,6 @@
 """One host's part in one run of a job: its records, and the beacons held for it."""
 
+import contextlib
 import os
 import socket
 import time
@@ -11,7 +12,7 @@ from ..gpu.cards import Card
 from ..gpu.leases import Lease
 from ..metrics import names, places
 from ..search import history
-from ..state import records, trial
+from ..state import plan, records, trial
 from ..state.batch import Batch
 from ..state.codes import Blame, Cause, Ending, EndState, Kind
 from ..state.folder import StateFolder
@@ -98,7 +99,7 @@ class Attempt:
         guest = records.require(self._path("claim"), GuestClaim) if self.is_guest else None
         self.claim: Run = guest or records.require(self._path("claim"), RunClaim)
         self.changes = self.claim.get("changes", {})
-        self.batch = batch.for_job(job, self.changes)
+        self._whole, self.batch = batch, batch.for_job(job, self.changes)
         self._leaders_turn = guest["turn"] if guest else turn
         self.part = self.claim["parts"][0]
         self.number: int = self.claim["attempt"]
@@ -129,6 +130,12 @@ class Attempt:
     def bell(self) -> socket.socket:
         assert self._bell
         return self._bell
+
+    def time_limit(self) -> Optional[float]:
+        """`ct set` may change it while the job runs."""
+        with contextlib.suppress(OSError, records.Refusal):
+            self._whole.read_steers()
+        return plan.changed(self._whole.request, self.changes)["time_limit"]
 
     def has(self, kind: Kind) -> bool:
         """A guest that sees the leader's records heeds them too."""

@@ -61,13 +61,31 @@ def dispatcher_beacon(folder: StateFolder, code: str) -> str:
     return f"dispatcher/{folder.id}/{code}"
 
 
+def courier_beacon(folder: StateFolder, code: str) -> str:
+    return f"courier/{folder.id}/{code}"
+
+
 def wake_dispatcher(batch: Batch, host: str) -> None:
+    if not batch.scheduler:
+        _wake(batch, "dispatcher", dispatcher_beacon(batch.folder, batch.request["code"]), host)
+
+
+def keep_courier(batch: Batch, host: str, has_news: bool = False) -> None:
+    """See that one runs, if the batch needs one. It looks for new batches by itself, but only now and then."""
+    name = courier_beacon(batch.folder, batch.request["code"])
+    if batch.request["secret"] and (has_news or not beacons.is_held(name)) and batch.share_mark():
+        _wake(batch, "courier", name, host)
+
+
+def _wake(batch: Batch, role: str, name: str, host: str) -> None:
     code = batch.request["code"]
-    name = dispatcher_beacon(batch.folder, code)
-    while not batch.scheduler and not beacons.ring(name):
+    while not beacons.ring(name):
         beacon = beacons.hold(name)
         if beacon:
             with beacon:
-                arguments = command_line(batch.folder.root, code, "dispatcher", code, host, beacon.fileno())
-                spawn(batch.folder, arguments, [beacon.fileno()])
+                spawn(
+                    batch.folder,
+                    command_line(batch.folder.root, code, role, code, host, beacon.fileno()),
+                    [beacon.fileno()],
+                )
             return

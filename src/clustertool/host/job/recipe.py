@@ -10,7 +10,7 @@ from ..debug import orders
 from ..gpu import vendor
 from ..state import trial
 from ..state.schema import Command, Console, Member, Values
-from . import daemons, scheduler, screens, surroundings, wandb_trials
+from . import daemons, parents, scheduler, screens, surroundings, wandb_trials
 from .attempt import Attempt, packages_path, stacks_path
 from .ranks import layout
 
@@ -46,6 +46,7 @@ def for_rank(attempt: Attempt, site: Site, rank: int, place: layout.Rendezvous) 
     own.update(CT_STACKS_FILE=stacks_path(attempt.batch, attempt.job, part), CT_OWN_ADDRESS=place["own"])
     own.update({"CT_METRIC": request["metric"]["name"]} if request["metric"] else {})
     own.update({} if rank else {"CT_PACKAGES_FILE": packages_path(attempt.batch, attempt.job, attempt.number)})
+    own.update(parents.variables(attempt.batch))
     backend = scheduler.of(attempt.batch)
     own.update(backend.variables(attempt, rank) if backend else {})
     defaults = layout.for_job(attempt.shares, attempt.part_number, request["need"]["gpus"], place)

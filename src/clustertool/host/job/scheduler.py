@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Dict, List, NamedTuple, NoReturn, Optional, Sequence, Tuple
 
 from ..state.batch import Batch
-from ..state.schema import Part, Row
+from ..state.schema import Part, Row, Steer
 from ..system.machine import Machine
 
 if TYPE_CHECKING:
@@ -66,6 +66,10 @@ class Scheduler(ABC):
     @abstractmethod
     def withdraw(self, jobs: List[int]) -> None:
         """These jobs no longer wait."""
+
+    @abstractmethod
+    def steer(self, steers: List[Steer]) -> None:
+        """Apply these to what it has queued, before they are stored. Or raise a Refusal, with nothing changed."""
 
     @abstractmethod
     def enter_node(self, row: Row, node: str, role: List[str], needs_gpus: bool) -> NoReturn:

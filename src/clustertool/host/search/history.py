@@ -1,7 +1,7 @@
 """What a sweep has learnt so far, in a batch's `history/`.
 
     rung-R/format-1.JOB=LOSS   an empty file for each trial that has made R reports, so one listing reads a rung
-    others.json                what the watching laptop brought from other state folders
+    others.json                what the laptop or a courier brought from other state folders
     over.json                  why no more trials are to start
 
 A loss is the metric, negated if it is to be maximized.
@@ -15,7 +15,7 @@ from typing import Any
 from ..state import records, trial
 from ..state.batch import Batch
 from ..state.codes import ENDED, is_early
-from ..state.schema import CancelClaim, Metric, Values
+from ..state.schema import CancelClaim, Metric, Summary, Values
 from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 
 LENGTHS = 0  # In place of a rung: how many reports each trial made that ran to its end.
@@ -57,6 +57,33 @@ def loss(metric: Metric, value: Any) -> Optional[float]:
     return -number if number is not None and metric["goal"] == "maximize" else number
 
 
+def learns(request: Summary) -> bool:
+    metric, search = request["metric"], request["space"]
+    return bool(
+        metric
+        and search
+        and (search["method"] == "bayes" or metric.get("hyperband") or metric.get("target") is not None)
+    )
+
+
+def nothing() -> Lessons:
+    return Lessons(trials={}, rungs={}, over=None)
+
+
+def news(lessons: Lessons, known: Lessons) -> Optional[Lessons]:
+    """Add to `known`, and return what was new to it, if anything."""
+    trials = {job: one for job, one in lessons["trials"].items() if list(known["trials"].get(job, ())) != list(one)}
+    new = Lessons(trials=trials, rungs={}, over=None if known["over"] else lessons["over"])
+    for rung, losses in lessons["rungs"].items():
+        seen = known["rungs"].setdefault(rung, {})
+        added = {job: loss for job, loss in losses.items() if job not in seen}
+        new["rungs"].update({rung: added} if added else {})
+        seen.update(added)
+    known["trials"].update(trials)
+    known["over"] = known["over"] or lessons["over"]
+    return new if new != nothing() else None
+
+
 def own(batch: Batch) -> Lessons:
     metric, search = batch.request["metric"], batch.request["space"]
     rule = metric.get("hyperband") if metric else None
@@ -85,15 +112,14 @@ def note_rung(batch: Batch, rung: int, job: int, value: float) -> None:
 
 def absorb(batch: Batch, lessons: List[Lessons]) -> None:
     """Add what `own` gave in other folders."""
-    known = _others(batch)
+    others = _others(batch)
+    known = Lessons(trials=others["trials"], rungs=others["rungs"], over=None)
     for one in lessons:
-        known["trials"].update(one["trials"])
-        for rung, losses in one["rungs"].items():
-            known["rungs"].setdefault(rung, {}).update(losses)
+        news(one, known)
         if one["over"]:
             declare_over(batch, one["over"])
     os.makedirs(path(batch), exist_ok=True)
-    records.replace(path(batch, "others.json"), known)
+    records.replace(path(batch, "others.json"), Results(trials=known["trials"], rungs=known["rungs"]))
 
 
 def conclude(batch: Batch, job: int, metrics: Values) -> None:

@@ -8,7 +8,7 @@ from ..job.attempt import Attempt, Outcome
 from ..job.scheduler import Scheduler, Watcher
 from ..state import records
 from ..state.records import Refusal
-from ..state.schema import Part, Row
+from ..state.schema import Part, Row, Steer
 from ..system.machine import Machine
 from . import endings, entering, orders, reconcile, script
 
@@ -28,6 +28,9 @@ class Backend(Scheduler):
 
     def withdraw(self, jobs: List[int]) -> None:
         orders.withdraw(self.batch, jobs)
+
+    def steer(self, steers: List[Steer]) -> None:
+        raise Refusal("work on Slurm cannot be steered")
 
     def enter_node(self, row: Row, node: str, role: List[str], needs_gpus: bool) -> NoReturn:
         entering.become(self.batch, row, node, role, needs_gpus)

@@ -13,7 +13,8 @@ import re
 import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from ..daemon import admission
+from ..daemon import following
+from ..job import parents
 from ..state import plan, records
 from ..state.batch import Batch
 from ..state.codes import ENDED
@@ -119,7 +120,7 @@ def waiting(batch: Batch, known: List[Order]) -> Dict[Optional[Tuple[int, int]],
 def place_new(batch: Batch) -> Optional[Objection]:
     """Order the jobs that no task is to run."""
     known = every(batch)
-    admission.follow_parent(batch)
+    following.follow_parents(batch)
     rows = waiting(batch, known).get(None)
     return place(batch, known, rows) if rows else None
 
@@ -208,11 +209,10 @@ def _ranges(indices: List[int]) -> str:
 
 def _dependency(batch: Batch, known: List[Order]) -> Optional[List[str]]:
     """The flag for what a new order must wait for. None if it is too early to place one."""
-    after = batch.request["after"]
     # Two arrays side by side would each run as many as -r allows.
     awaited = list(known) if batch.request["max_running"] else []
     ids = [one for one in (order.slurm_id() for order in awaited) if one]
-    if after and not os.path.exists(batch.path("after.json")):
+    for after in parents.unmet(batch.request) if parents.is_awaiting(batch) else []:
         # The task checks that the parent has succeeded. Slurm's exit codes would not know of `ct retry`.
         parent = Batch(batch.folder, after["batch"]) if after["is_here"] and not known else None
         theirs = [order.slurm_id() for order in every(parent)] if parent else []

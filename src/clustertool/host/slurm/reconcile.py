@@ -5,7 +5,7 @@ import os
 import time
 from typing import Dict, Iterator, List, Optional, Set
 
-from ..daemon import admission
+from ..daemon import following
 from ..job.attempt import Attempt, Outcome
 from ..job.scheduler import Queue, Soon, Watcher
 from ..state import records, verdict
@@ -119,7 +119,7 @@ class _Case:
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        admission.follow_parent(batch)
+        following.follow_parents(batch)
         self._orders = orders.every(batch)
         self._ids = {order.number: order.slurm_id() for order in self._orders}
         self._running = batch.ledger.open_rows("running")

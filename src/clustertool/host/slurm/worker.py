@@ -9,9 +9,10 @@ import sys
 import time
 from typing import Dict, List, Optional
 
-from ..daemon import admission, supervisor
+from ..daemon import following, supervisor
 from ..files import prepared
 from ..gpu import leases
+from ..job import parents
 from ..job.attempt import Attempt, beacon_name
 from ..job.ranks import layout, network
 from ..job.ranks.meeting import Step
@@ -73,8 +74,8 @@ class Worker:
         for row in self._batch.ledger.open_rows("running"):
             if row["parts"][0]["slurm"]["id"] == self._id:  # From before a requeue.
                 reconcile.record_orphan(self._batch, row, Task("REQUEUED"))
-        admission.follow_parent(self._batch)
-        if self._batch.request["after"] and not os.path.exists(self._batch.path("after.json")):
+        following.follow_parents(self._batch)
+        if parents.is_awaiting(self._batch):
             self._order.note(f"began.{self._index}")  # So a later ct command orders it again.
             return 0
         while True:

@@ -7,19 +7,22 @@ history/        see search/history.py     guests/      see ranks/
 facts/          see postmortem.py and stacks.py
 code.json       a later version of the host code, which has extended or changed it, and so dispatches it
 snapshots/      an empty file for each further snapshot that a retry has brought
+steering/       see steering.py           contacts.json, link.HOST.json, changes/    see peers/
 """
 
+import contextlib
 import copy
 import errno
+import json
 import os
 import re
 import time
-from typing import Iterator, List, Optional, Set
+from typing import Dict, Iterator, List, Optional, Set
 
 from ..system import heartbeat, machine
 from ..system.machine import Machine
 from ..system.shapes import TypedDict
-from . import plan, records
+from . import plan, records, steering
 from .codes import Ending, EndState
 from .folder import StateFolder
 from .ledger import Ledger
@@ -33,11 +36,14 @@ from .schema import (
     Gang,
     GuestClaim,
     Member,
+    Moment,
     Part,
     Request,
     Row,
     Run,
     RunClaim,
+    Span,
+    Steer,
     Values,
 )
 
@@ -48,6 +54,10 @@ class Gone(Refusal):
 
 class _Dispatch(TypedDict):
     code: str
+
+
+class _Known(TypedDict):
+    changes: Changes
 
 
 def submitter_beacon(batch_id: str) -> str:
@@ -80,8 +90,75 @@ class Batch:
         self.variant = ""  # In a view from `with_changes`, it sets the folders of other code apart.
         self._members: List[Member] = []
         self._shares_taken = 0
-        request["code"] = (records.read(self.path("code.json"), _Dispatch) or request)["code"]
+        request["code"] = self.code_now()
+        self.steering = steering.fold([])
         self._read_extensions()
+        self.read_steers()
+
+    def code_now(self) -> str:
+        return (records.read(self.path("code.json"), _Dispatch) or self.request)["code"]
+
+    def read_steers(self) -> None:
+        request = self.request
+        names = set(_listed(self.path("steering"))) - {one["token"] for one in request["steers"]}
+        if names:
+            new = [records.require(self.path("steering", name), Steer) for name in names]
+            request["steers"] = steering.merged([*request["steers"], *new])
+            now = self.steering = steering.fold(request["steers"])
+            request["priority"] = request["priority"] if now.priority is None else now.priority
+            request["max_running"] = now.limit["most"] if now.limit else request["max_running"]
+            if now.time_limit:
+                plan.set_time(request, now.time_limit)
+
+    def add_steers(self, steers: List[Steer]) -> None:
+        for steer in (one for one in steers if one["token"].isalnum() and one not in self.request["steers"]):
+            self._publish("steering", steer["token"], steer)
+        self.read_steers()
+
+    def slots(self) -> Optional[Dict[str, Span]]:
+        """By state folder. None if -r limits nothing, or a scheduler sees to it."""
+        limit = self.steering.limit
+        return limit["slots"] if limit else self.deal["slots"] if self.deal else None
+
+    def is_dropped(self, host: str) -> bool:
+        return self.steering.dropped.get(host, bool(self.deal and host in self.deal["watchers"]))
+
+    def progress(self) -> int:
+        """How many records it has seen."""
+        return len(self.ledger.names) + len(self.request["steers"])
+
+    def known_changes(self) -> Dict[str, Changes]:
+        """Those that a job may bring from another courier, by digest."""
+        found = {digest_of(one["changes"]): one["changes"] for one in self.request["extensions"] if one["changes"]}
+        names = _listed(self.path("changes"))
+        return {**found, **{name: records.require(self.path("changes", name), _Known)["changes"] for name in names}}
+
+    def learn_changes(self, every: List[Changes]) -> None:
+        for changes in every:
+            self._publish("changes", digest_of(changes), _Known(changes=changes))
+
+    def _publish(self, folder: str, name: str, record: records.Stored) -> None:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(self.path(folder))
+        records.publish(self.path(folder, name), record, format=records.LATEST_FORMAT)
+        records.sync(self.path(folder))
+
+    def has_peers(self) -> bool:
+        members = self.deal["members"].values() if self.deal and self.request["secret"] else []
+        return len({member["folder"] for member in members}) > 1
+
+    def share(self) -> None:
+        """Ask for a courier. One that is at work begins afresh."""
+        if self.has_peers():
+            os.makedirs(self.folder.path("shared"), 0o700, exist_ok=True)
+            records.replace(self.folder.path("shared", self.id), Moment(at=time.time()))
+
+    def share_mark(self) -> Optional[float]:
+        mark = records.read_cache(self.folder.path("shared", self.id), Moment) if self.request["secret"] else None
+        return mark["at"] if mark else None
+
+    def unshare(self) -> None:
+        records.discard(self.folder.path("shared", self.id))
 
     def with_changes(self, changes: Optional[Changes]) -> "Batch":
         """A view whose request has them. The ledger is this one's."""
@@ -133,6 +210,7 @@ class Batch:
                 self.ledger = Ledger(self.path(), self.request["retries"], plan.first_count(self.request), self.only)
                 self.ledger.add(share)
                 self._members = []
+        self.read_steers()
         self._follow_amendments()  # Ahead of the records too, since a job's first turn takes its extension's changes.
         try:
             self.ledger.refresh(in_haste)
@@ -159,7 +237,6 @@ class Batch:
             return
         for extension in self.request["extensions"][self._shares_taken :]:
             self.ledger.add(range(*extension["jobs"].get(self.folder.id, (0, 0))), extension["changes"])
-            deal["slots"] = deal["slots"] or extension["slots"]
         self._shares_taken = len(self.request["extensions"])
         for name in self.ledger.joined:
             address = records.require(self.ledger.path(name), Address)
@@ -251,6 +328,19 @@ class Batch:
 def may_take(member: Member, row: Row) -> bool:
     hosts = row.get("changes", {}).get("hosts")
     return not hosts or member["name"] in hosts
+
+
+def digest_of(changes: Changes) -> str:
+    import hashlib  # It loads OpenSSL, which a supervisor should not have to carry.
+
+    return hashlib.sha256(json.dumps(changes, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _listed(folder: str) -> List[str]:
+    try:
+        return [name for name in os.listdir(folder) if name.isalnum()]
+    except FileNotFoundError:
+        return []
 
 
 def file_name(host: str) -> str:

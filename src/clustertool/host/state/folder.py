@@ -37,6 +37,13 @@ class StateFolder:
         """The batches that may have work left. This index spares the dispatcher a look at all that have ended."""
         return [name for name in os.listdir(self.path("active")) if name.isalnum()]
 
+    def shared_ids(self) -> List[str]:
+        """The batches for which a courier is to run."""
+        try:
+            return [name for name in os.listdir(self.path("shared")) if name.isalnum()]
+        except FileNotFoundError:
+            return []
+
     def free_bytes(self) -> int:
         usage = os.statvfs(self.root)
         if not usage.f_blocks:  # Some file systems do not count.

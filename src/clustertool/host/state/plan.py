@@ -3,7 +3,7 @@
 import math
 from typing import Iterator, List, Optional, TypeVar, cast
 
-from . import space
+from . import space, steering
 from .schema import Changes, Command, Extension, Request, Span, Summary, Values
 
 Either = TypeVar("Either", Summary, Request)
@@ -57,11 +57,14 @@ def changed(request: Either, changes: Optional[Changes]) -> Either:
     if not changes:
         return request
     found = cast(Request, {**request, **changes.get("code", {})})
-    if "time_limit" in changes:
-        found["time_limit"] = changes["time_limit"]
-        slurm = found.get("slurm")
-        found["slurm"] = {**slurm, "seconds": changes["time_limit"]} if slurm else None
+    if "time_limit" in changes and changes.get("timed_at", math.inf) >= steering.fold(found["steers"]).timed_at:
+        set_time(found, changes["time_limit"])
     return found
+
+
+def set_time(request: Request, seconds: float) -> None:
+    request["time_limit"], slurm = seconds, request.get("slurm")
+    request["slurm"] = {**slurm, "seconds": seconds} if slurm else None
 
 
 def has_diverged(metrics: Values, name: Optional[str]) -> bool:

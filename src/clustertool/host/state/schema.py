@@ -89,11 +89,32 @@ class Ranks(TypedDict):
     is_even: bool
 
 
+class Best(TypedDict):
+    batch: str
+    job: int
+
+
 class After(TypedDict):
+    """A parent."""
+
     id: str
     batch: str
     jobs: Span
-    is_here: bool  # The parent is in this state folder alone.
+    is_here: bool  # It is in this state folder alone.
+    is_any: Annotated[bool, False]  # Any end will do.
+    is_met: Annotated[bool, False]  # It had ended at submit. If it `gives_best`, `best` was known then.
+    gives_best: Annotated[bool, False]
+    best: Annotated[Optional[Best], None]
+    is_followed: Annotated[bool, False]  # The jobs go to the folder of its best trial, or of its one job.
+
+
+class Verdict(TypedDict):
+    """How the parents ended. It is stored only if none `failed`."""
+
+    at: float
+    failed: Annotated[Optional[str], None]
+    best: Annotated[Optional[Best], None]
+    folder: Annotated[Optional[str], None]
 
 
 class Git(TypedDict):
@@ -168,12 +189,13 @@ class Changes(TypedDict, total=False):
     code: Code
     deleted: List[str]  # As in a `Member`, for that code.
     time_limit: float
+    timed_at: float  # Of this and `ct set -t`, the later counts.
     arguments: List[str]
     hosts: List[str]  # No other may run it.
 
 
 class Extension(TypedDict):
-    """Further jobs, numbered from `first`. `picks` are their numbers in `space`. The rest is as in a `Deal`."""
+    """Further jobs, numbered from `first`. `picks` are their numbers in `space`. `jobs` is as in a `Deal`."""
 
     token: str
     first: int
@@ -181,8 +203,33 @@ class Extension(TypedDict):
     picks: List[Span]
     command: Command
     jobs: Dict[str, Span]
-    slots: Optional[Dict[str, Span]]  # Only if -r is a limit from now on.
     changes: Changes  # Those that its jobs begin with.
+
+
+class Limit(TypedDict):
+    """A new -r. Its slots have new numbers, and void all earlier ones. There are none if it limits nothing."""
+
+    most: int
+    slots: Optional[Dict[str, Span]]
+
+
+class _Stamp(TypedDict):
+    token: str
+    at: float
+
+
+class Steer(_Stamp, total=False):
+    """See steering.py."""
+
+    priority: int
+    is_paused: bool
+    limit: Limit
+    time_limit: float
+    dropped: Dict[str, bool]
+
+
+def _parents(record: Any) -> List[After]:
+    return [record["after"]] if record.get("after") else []
 
 
 def _env_names(record: Any) -> List[str]:
@@ -193,7 +240,7 @@ def _env_names(record: Any) -> List[str]:
 class Summary(TypedDict):
     """The part of a request that the laptop gets back. It has no secret.
 
-    A `Batch` fills in `extensions`, and adds their jobs to `count`.
+    A `Batch` fills in `extensions` and `steers`, and applies them to the other fields.
     """
 
     id: str
@@ -204,7 +251,7 @@ class Summary(TypedDict):
     command: Command
     space: Optional[Space]
     metric: Optional[Metric]
-    after: Optional[After]
+    parents: Annotated[List[After], _parents]
     git: Optional[Git]
     snapshot: Optional[str]  # None for work that runs in place.
     ranks: Optional[Ranks]
@@ -214,13 +261,18 @@ class Summary(TypedDict):
     description: Annotated[Optional[str], None]
     env_names: Annotated[List[str], _env_names]  # Those that the user set.
     extensions: Annotated[List[Extension], list]
+    steers: Annotated[List[Steer], list]
+    is_steerable: Annotated[bool, False]  # The first release's dispatchers would not obey.
+    priority: Annotated[int, 0]
+    max_running: Optional[int]
 
 
 class Request(Summary):
     code: str  # The version of the host code that dispatches it.
     project_files: int
     project_bytes: int
-    max_running: Optional[int]
+    after: Optional[After]  # The first release's one parent.
+    secret: Annotated[Optional[str], None]  # What its couriers know each other by. With none, there are none.
     time_limit: Optional[float]
     retries: int
     env: Dict[str, str]
@@ -266,11 +318,19 @@ class Address(TypedDict):
     target_dir: Optional[str]
 
 
+class Contact(TypedDict):
+    """Where a courier listens."""
+
+    addresses: List[str]
+    port: int
+
+
 class Deal(TypedDict):
     jobs: Dict[str, Span]  # By state folder.
     slots: Optional[Dict[str, Span]]
     members: Dict[str, Address]
     is_gang: Annotated[bool, False]
+    watchers: Annotated[List[str], list]  # Members that run no job, and only tell of a parent.
     homes: NotRequired[List[List[str]]]  # For each job, the hosts that may run it.
 
 
@@ -523,6 +583,16 @@ class Handover(TypedDict):
     is_job: bool
 
 
+class Peering(TypedDict):
+    """What a host knows of a batch's couriers."""
+
+    host: str
+    contact: Contact
+    known: Dict[str, Contact]
+    is_on: bool
+    hub: Optional[str]
+
+
 class View(TypedDict, total=False):
     """What one host says of a batch."""
 
@@ -542,7 +612,9 @@ class View(TypedDict, total=False):
     is_being_submitted: bool
     guests: List[int]
     unused_slots: int
-    parent_succeeded: bool
+    is_awaiting: bool  # The end of a parent.
+    verdict: Optional[Verdict]
+    peering: Peering
     movable: int
     room: int
     reasons: Dict[str, Optional[str]]  # Why its jobs wait, by host. None while nothing is known to hold them up.

@@ -15,12 +15,12 @@ Place = Tuple[int, int]  # Its number, and the generation of its newest record.
 
 
 def is_limited(batch: Batch) -> bool:
-    return bool(batch.deal and batch.deal["slots"] is not None)
+    return batch.slots() is not None
 
 
 def free(batch: Batch) -> List[Place]:
     here = [(slot, _served(batch, record)) for slot, record in _slots(batch) if "to" not in record]
-    # A job has none if it began before an extension made -r a limit.
+    # A job has none if it began before -r was last set.
     bare = {row["job"] for row in batch.ledger.open_rows("running")} - {row["job"] for _, row in here if row}
     return [slot for slot, row in here if row is None][len(bare) :]
 
@@ -73,15 +73,18 @@ def undelivered(batch: Batch) -> List[Handover]:
 
 
 def _slots(batch: Batch) -> List[Tuple[Place, Slot]]:
-    if not batch.deal or batch.deal["slots"] is None:
+    spans = batch.slots()
+    if not spans:
         return []
-    dealt = dict.fromkeys(range(*batch.deal["slots"].get(batch.folder.id, (0, 0))), 0)
+    dealt = dict.fromkeys(range(*spans.get(batch.folder.id, (0, 0))), 0)
+    valid = range(min(span[0] for span in spans.values()), max(span[1] for span in spans.values()))
     return [
         (
             (number, generation),
             (batch.ledger.read(f"slot.{number}.{generation}", Slot) or Slot()) if generation else Slot(),
         )
         for number, generation in sorted({**dealt, **batch.ledger.slot_generations}.items())
+        if number in valid
     ]
 
 

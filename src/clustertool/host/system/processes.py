@@ -6,7 +6,7 @@ import pwd
 from typing import Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 DISPATCHER, GUARD, SUPERVISOR, WORKER = "ct-dispatcher", "ct-guard", "ct-supervisor", "ct-worker"
-RANKER = "ct-ranks"
+RANKER, COURIER = "ct-ranks", "ct-courier"
 TOKEN_VARIABLE = "CT_RUN_TOKEN"
 
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36

@@ -1,6 +1,6 @@
 """What the config says of one host, as the laptop sends it."""
 
-from .shapes import Dict, List, Optional, TypedDict
+from .shapes import Annotated, Dict, List, NotRequired, Optional, TypedDict
 
 
 class Settings(TypedDict):
@@ -16,3 +16,5 @@ class Settings(TypedDict):
     only_gpus: Optional[List[int]]
     free_memory_mib: float
     query_timeout: float
+    max_gpus: Annotated[Optional[int], None]
+    drained: NotRequired[List[int]]  # The host adds these GPUs. That is not stored.

@@ -51,15 +51,19 @@ def interfaces() -> Dict[str, str]:
     return dict(sorted(found, key=lambda pair: (pair[0].startswith("169.254."), -_speed(pair[1]))))
 
 
+def keep_alive(connection: socket.socket) -> None:
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for option, value in {**_KEEPALIVE, socket.TCP_NODELAY: 1}.items():
+        connection.setsockopt(socket.IPPROTO_TCP, option, value)
+
+
 class Link:
     """A connection between two parts of a job, which carries JSON lines."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket, self._received = connection, b""
         connection.settimeout(10)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        for option, value in {**_KEEPALIVE, socket.TCP_NODELAY: 1}.items():
-            connection.setsockopt(socket.IPPROTO_TCP, option, value)
+        keep_alive(connection)
 
     def fileno(self) -> int:
         return self.socket.fileno()
