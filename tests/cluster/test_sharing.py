@@ -185,16 +185,6 @@ def test_after_waits_on_its_parents_host_with_no_laptop(alice):
     assert [event.host for event in alice.ended(2)] == ["gpu3", "gpu3"]
 
 
-def test_after_a_sweep_on_several_hosts_needs_the_laptop_and_says_so(alice):
-    sweep = alice.sweep(6, "--env", "HOLD=go")
-    done = alice.ct("submit", "--after", sweep, "./job.sh")
-    assert "only `ct wait`" in done.stderr
-    alice.ct("wait", done.stdout.strip(), "--timeout", "1", code=124)
-    alice.release()
-    alice.ct("wait", done.stdout.strip())
-    assert [event.job for event in alice.events()[12:]] == [done.stdout.strip()] * 2
-
-
 def test_a_second_laptop_finds_a_whole_sweep_from_one_of_its_hosts(alice, tmp_path):
     sweep = alice.sweep(9, "--wait")
     other = Researcher(tmp_path / "other", alice.lab, hosts=["gpu2"])

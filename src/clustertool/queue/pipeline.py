@@ -57,7 +57,9 @@ class Parent(NamedTuple):
 
 class Pipeline:
     def __init__(self, parents: Sequence[Parent], spec: Spec, notify: Callable[[str], None]) -> None:
-        self._parents = list({one.target.id: one for one in sorted(parents, key=lambda one: not one.is_any)}.values())
+        self._parents = [
+            one for at, one in enumerate(parents) if all(one.target.id != p.target.id for p in parents[:at])
+        ]
         self._spec, self._notify, self._spans_hosts = spec, notify, False
         self.records = [parent.record() for parent in self._parents]
         self._folders = [parent.folders() for parent in self._parents]

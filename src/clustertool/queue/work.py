@@ -87,8 +87,9 @@ class Work:
     def islands(self) -> list[list[str]]:
         """The groups of hosts that reach each other, if there are several."""
         groups: dict[str, list[str]] = {}
+        heard = {one["host"] for one in self.peerings.values()}
         for one in self.peerings.values():
-            if one["is_on"] and one["hub"] and one["hub"] not in self.silent:
+            if one["is_on"] and one["hub"] and one["hub"] in heard:
                 groups.setdefault(one["hub"], []).append(one["host"])
         return sorted(map(sorted, groups.values())) if len(groups) > 1 else []
 

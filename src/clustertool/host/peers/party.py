@@ -6,6 +6,7 @@ ones too. Should there be two hubs, each balances its own hosts, and no harm is 
 
 import asyncio
 import contextlib
+import random
 import time
 from typing import Dict, Optional, Tuple
 
@@ -22,7 +23,7 @@ from .node import Node
 
 _GLANCE, _SLOW_GLANCE = 0.25, 1.0
 _TO_COME_UP = 3.0  # At a submit, all couriers start at once.
-_LONGEST_PAUSE = 60.0
+_LONGEST_PAUSE = 30.0
 # How long a host that has nothing left stays for hosts that it does not hear: if it never did, and if it once did.
 _PATIENCE, _LONG_PATIENCE = 120.0, 1800.0
 
@@ -97,13 +98,15 @@ class Party:
         while True:
             names = list(self._members())
             place, is_early = names.index(self._name), time.monotonic() < began + _TO_COME_UP
-            for name in names[: min(place, 1)] if is_early else names[:place] + names[place + 1 :]:
-                link = await self._call(name) if names.index(name) < place or not hub.spokes else None
+            # The later hosts get two rounds to call us first. Two that called each other would both hang up.
+            later = names[place + 1 :] if pause > 2 * _GLANCE else []
+            for name in names[: min(place, 1)] if is_early else names[:place] + later:
+                link = None if name in later and hub.spokes else await self._call(name)
                 if link:
                     return name, link
-            if not is_early:
+            if hub.spokes or pause > 2 * _GLANCE:
                 self._note(self._name)
-            await asyncio.sleep(pause)
+            await asyncio.sleep(pause * random.uniform(1, 2))
             pause = pause if is_early else min(2 * pause, _LONGEST_PAUSE)
 
     async def _call(self, name: str) -> Optional[Channel]:
