@@ -14,7 +14,7 @@ from lab import Lab
 from storm import Storm
 
 SEED = int(os.environ.get("SEED", 0))
-# For each invariant, one safeguard: its file, its text, and what takes its place.
+# For each invariant one safeguard, and two of the couriers': its file, its text, and what takes its place.
 MUTANTS = {
     1: (
         "queue/survey.py",
@@ -28,6 +28,8 @@ MUTANTS = {
     6: ("queue/survey.py", "session.host.name for session in self.errors))", "session.host.name for session in ()))"),
     7: ("host/job/command.py", "protect(word) for name, value in params", "json.dumps(word) for name, value in params"),
     8: ("sync/download.py", "self._drafts.write(data)", "self._drafts.write(data[: 1 << 19])"),
+    2.1: ("host/peers/hub.py", 'await taker.ask({"deliver": transfers})', "True"),
+    2.2: ("host/peers/node.py", 'name=f"{number}.{turn}.ticket"', 'name=f"{max(1, number - 1)}.{turn + 9}.ticket"'),
 }
 
 
@@ -57,10 +59,10 @@ def mutants(lab):
             assert path.read_text().count(safeguard) == 1
             text = path.read_text().replace(safeguard, instead)
             path.write_text(text)
-            broken = storm(lab, 60, 12, 1, PYTHONPATH=folder)[1]
-        verdict = "caught" if invariant in broken else "MISSED"
+            broken = storm(lab, 60, 16, 1, PYTHONPATH=folder)[1]
+        verdict = "caught" if int(invariant) in broken else "MISSED"
         print(f"without a safeguard of {invariant}: {verdict}; broke {sorted(broken)}", flush=True)
-        missed += invariant not in broken
+        missed += int(invariant) not in broken
     return not missed
 
 

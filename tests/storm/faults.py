@@ -39,6 +39,39 @@ def kill_supervisors_and_guards(storm):
     return _kill(storm, "ct-guard", "ct-supervisor")
 
 
+def kill_couriers(storm):
+    return _kill(storm, "ct-courier")
+
+
+def part_two_hosts(storm):
+    one, other = storm.chance.sample(storm.lab.hosts, 2)
+    one.run(f"ip route add blackhole {other.address}", "root")
+    time.sleep(storm.chance.uniform(0.5, 3))
+    one.run(f"ip route del blackhole {other.address}", "root")
+
+
+def strand_a_sweep(storm):
+    """One host will start none of its share, so the couriers must move that, while they are killed and parted."""
+    user, host = storm.chance.choice(storm.users), storm.chance.choice(["gpu1", "gpu3"])
+    work = storm.submit(user, 9, 0.05, "--priority", "1", "-r", "6")
+    user.ct("drain", host, code=None)
+    storm.close_laptop()
+    deadline = time.monotonic() + 20
+    for fault in storm.chance.sample([kill_couriers, part_two_hosts, kill_dispatchers], 2):
+        fault(storm)
+    while sum(one.job.startswith(work) for one in storm.events("end")) < 9 and time.monotonic() < deadline:
+        time.sleep(0.2)
+    user.ct("drain", host, "--undo")
+
+
+def steer(storm):
+    user = storm.chance.choice(storm.users)
+    work, host = list(storm.works[user])[1], storm.chance.choice(storm.lab.hosts).name
+    changes = [["pause"], ["set", "-r", storm.chance.randint(3, 6)], ["set", "--drop-hosts", host], ["resume"]]
+    for verb, *flags in [*changes, ["set", "--add-hosts", host]]:
+        user.ct(verb, work, *flags, code=None)
+
+
 def restart_a_host(storm):
     # The third one's disk, and the first one's colleague, would not outlast it.
     storm.lab["gpu2"].restart()
@@ -143,17 +176,24 @@ def _kill(storm, *names):
     return False
 
 
-FAULTS = [
+WITH_THE_LAPTOP_OPEN = [
     kill_clients,
-    kill_dispatchers,
-    kill_supervisors,
-    kill_supervisors_and_guards,
-    restart_a_host,
     cut_off_a_host,
-    fill_a_disk,
-    hang_nvidia_smi,
     edit_and_copy,
     clean_and_look_for_secrets,
     race_fetches_and_cleans,
     interrupt_fetches_and_cleans,
+    steer,
 ]
+WITH_IT_CLOSED = [
+    kill_dispatchers,
+    kill_supervisors,
+    kill_supervisors_and_guards,
+    kill_couriers,
+    part_two_hosts,
+    strand_a_sweep,
+    restart_a_host,
+    fill_a_disk,
+    hang_nvidia_smi,
+]
+FAULTS = WITH_THE_LAPTOP_OPEN + WITH_IT_CLOSED

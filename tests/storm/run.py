@@ -8,7 +8,7 @@ from collections import Counter, namedtuple
 
 from bench import Researcher
 
-from .faults import FAULTS, SMALL_DISK
+from .faults import FAULTS, SMALL_DISK, WITH_IT_CLOSED, WITH_THE_LAPTOP_OPEN
 
 HOSTS = ["gpu1", "gpu2", "gpu3"]
 SECRET = "hunter2-of-the-storm"
@@ -45,24 +45,28 @@ class Storm:
         for host in self.lab:
             host.write("project/theirs", "A file that ct did not make.")
         for user in self.users:
-            self._submit(user, 2, 0)
+            self.submit(user, 2, 0)
             user.ct("wait", *self.works[user])  # Ended work is what `clean` could harm.
-            self._submit(user, trials // 2, nap)
-            self._submit(user, 1 + trials // 400, 10 * nap, "-mgpu", "2", "--nodes", "2")
+            self.submit(user, trials // 2, nap)
+            self.submit(user, 1 + trials // 400, 10 * nap, "-mgpu", "2", "--nodes", "2")
         # Each kind comes up before any comes twice.
-        plan = [fault for _ in range(0, faults, len(FAULTS)) for fault in self.chance.sample(FAULTS, len(FAULTS))]
+        rounds = [WITH_IT_CLOSED, WITH_THE_LAPTOP_OPEN] * -(-faults // len(FAULTS))
+        plan = [fault for kinds in rounds for fault in self.chance.sample(kinds, len(kinds))]
         for number, fault in enumerate(plan[:faults]):
-            self._watch()
+            self.close_laptop() if fault in WITH_IT_CLOSED else self._watch()
             # Spread the faults over the work, unless an earlier one has stalled it.
             deadline = time.monotonic() + 20
             while len(self.events("end")) < trials * number // faults and time.monotonic() < deadline:
                 time.sleep(0.2)
             self.suffered[fault.__name__] += fault(self) is not False
+        self.close_laptop()
+        self._judge({job["id"]: job for user in self.users for job in self._finish(user)})
+        return self.broken
+
+    def close_laptop(self):
         self.lab.kill_laptop()
         for watcher in self.watchers.values():
             watcher.wait()
-        self._judge({job["id"]: job for user in self.users for job in self._finish(user)})
-        return self.broken
 
     def events(self, kind):
         rows = (line.split() for line in (self.lab.scratch / "events").read_text().splitlines())
@@ -76,7 +80,7 @@ class Storm:
         self.version += 1
         user.write("job.sh", JOB.replace("VERSION", str(self.version)), mode=0o755)
 
-    def _submit(self, user, count, nap, *flags):
+    def submit(self, user, count, nap, *flags):
         self.edit(user)
         parameters = {"n": {"min": 0, "max": count}, "text": {"value": TEXT}}
         user.write(
@@ -86,6 +90,7 @@ class Storm:
         done = user.ct("-d", "sweep", "s.yaml", "-c", count, "--retries", "50", *variables, *flags)
         self.require(7, ["the secret is in -d's output"] * (SECRET in done.stderr))
         self.works.setdefault(user, {})[done.stdout.strip()] = count, self.version
+        return done.stdout.strip()
 
     def _watch(self):
         for user in self.users:
