@@ -126,12 +126,14 @@ class Hosts:
 
         return PhantomSearch(self.fleet, sudo, ask_password)
 
-    def check_up(self) -> Iterator[tuple[str | None, list["Finding"]]]:
-        """The config's findings, under None, and then each host's."""
+    def check_up(self, notify: bool = False) -> Iterator[tuple[str | None, list["Finding"]]]:
+        """The config's findings, under None, and then each host's. With `notify`, each host sends a test."""
+        from .config.notify import require
         from .direct import checkup
 
+        channels = require(self.config) if notify else None
         yield None, list(checkup.check_config(self.config))
-        yield from checkup.check_hosts(self.fleet, self.folder)
+        yield from checkup.check_hosts(self.fleet, self.folder, channels)
 
     def _execute(
         self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ..config import notify
 from ..errors import UsageError
 from ..host.job import command
 from ..host.state import plan, space
@@ -50,6 +51,8 @@ def prepare(earlier: Earlier, settings: Mapping[str, str], options: Options) -> 
     if stored["is_sweep"]:  # Its name must go on meaning the sweep.
         spec = spec._replace(name=f"{spec.name}-{number}")
     fleet = _where(earlier, folder)
+    if stored["notify"] and notify.channels(fleet.config):
+        spec = spec._replace(notify=True)
     if not fleet.uses_slurm:
         spec = spec._replace(slurm=SlurmOptions())
     if options.get("in_place"):

@@ -64,6 +64,9 @@ def configure(parser: flags.Parser) -> None:
         metavar="N",
         help="make a random sweep repeatable, and a Bayesian one with -r 1",
     )
+    parser.switch(
+        "--notify", help='have the hosts tell of its end and its first failure, as "notify" in the config says'
+    )
     parser.switch("--debug-dist", help="turn on torch's and NCCL's distributed debug output")
     parser.switch("--debuggable", help="lift the collective timeouts, so that a debugger can pause a rank later")
     parser.switch("--in-place", help="run in the project folder, not in a frozen copy")
@@ -104,6 +107,7 @@ def options(args: Namespace) -> Options:
         priority=args.priority,
         after=args.after,
         after_any=args.after_any,
+        notify=args.notify or None,
         in_place=args.in_place,
         debug_dist=args.debug_dist,
         debuggable=args.debuggable,

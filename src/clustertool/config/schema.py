@@ -59,6 +59,14 @@ INDEX = Scalar("a GPU's index, such as 0", lambda value: re.fullmatch(r"[0-9]+",
 TEMPLATE = Scalar(
     '"daint", "cscs", "stanford" or "kaust"', lambda value: value in ("daint", "cscs", "stanford", "kaust")
 )
+URL = Scalar(
+    "an address that starts with https:// or http://, in ASCII and with no space",
+    lambda value: _is_text(value) and re.fullmatch(r"(https?://(?![/?#:])[!-~]+)?", value),
+)
+EMAIL = Scalar(
+    'mail addresses such as "ada@example.org", with commas between',
+    lambda value: _is_text(value) and re.fullmatch(r"(?a)([\w.+=%'-]+(@[\w.-]+)?(, *(?!$)|\Z))*", value),
+)
 NAMES = Scalar("text or a list of texts", lambda value: _is_text(value) or isinstance(value, list))
 TEXTS = ListOf(TEXT)
 FLAGS = Scalar("text, with its quotes closed", lambda value: _is_text(value) and _is_words(value + " x"))
@@ -105,6 +113,13 @@ class WandbKeys(TypedDict, total=False):
     add_name_argumet: Annotated[bool, FLAG]
 
 
+class NotifyKeys(TypedDict, total=False):
+    url: Annotated[str, URL]
+    command: Annotated[str, TEXT]
+    email: Annotated[str, EMAIL]
+    always: Annotated[bool, FLAG]
+
+
 SLURM = _keys(SlurmTarget)
 
 
@@ -135,6 +150,7 @@ class ConfigKeys(TypedDict, total=False):
     ssh_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
     max_gpus: Annotated[dict[str, int], Table(WHOLE, or_one=True)]
     peers: Annotated[bool, FLAG]
+    notify: Annotated[NotifyKeys, _keys(NotifyKeys)]
 
 
 CONFIG = _keys(ConfigKeys)

@@ -15,7 +15,8 @@ _HARMLESS_NAME = r"(?i).*_(file|path|dir)|(.*_)?(pad|eos|bos|unk|sep|cls|mask|st
 _HARMLESS_VALUE = r"(?i)\$[({]?\w+[)}]?|\$\(.*|[`~].*|true|false|null|none|[\d.]{1,4}"
 _RANDOM = r"(?=.*\d)(?=.*[a-zA-Z])[\w=+-]{16,}"
 # Whatever follows these keys in a config, however broken it is.
-_KEYS = r'"(apikey|password|otp_secret)"(?!\s*:\s*"")'
+_KEYS = r'"(apikey|password|otp_secret)"(?!\s*:\s*"")|"notify"[\s\S]*"(url|command|email)"(?!\s*:\s*"")'
+_ADDRESS = r"""https?://[^\s"'\\]+|(?<="email")\s*:\s*"([^"]+)"""  # Where "notify" has come before.
 _SETTING = (
     r"""(?=(?<![\w.-])(?:(?P<name>[\w.-]{1,80})(?:=|"\s*:\s*(?="))|--(?P<flag>[\w.-]{1,80}) +(?!-))"""
     r"""(?:\\?"(?P<double>[^"\\\n]+)|'(?P<single>[^'\n]+)|(?P<bare>[^\s"'\\;&]+)))"""
@@ -23,6 +24,7 @@ _SETTING = (
 _SHAPES = (
     r"\b(hf_[A-Za-z\d]{30,}|sk-[\w-]{30,}|gh[pousr]_\w{30,})|://[^/\s:@]+:([^/\s@$]+)@|wandb login (\w{40,})"
     r"|\b(?:Bearer|Basic) ([\w.~+/=-]{16,})"
+    r"|//(?:hooks\.slack\.com|discord(?:app)?\.com/api/webhooks|ntfy\.sh)/([\w/-]+)"
 )
 _SHORTEST = 8
 _DOUBTFUL_VARIABLE = r"([A-Z\d_]*_)?(KEY|PASS(PHRASE)?|PW|CRED(ENTIAL)?|AUTH|COOKIE|PAT|DSN|WEBHOOK(_URL)?)S?"
@@ -52,7 +54,8 @@ def in_text(text: str, judge: Callable[[str, str], bool] = is_secret) -> list[st
 
 
 def in_file(path: str) -> list[str]:
-    return in_text(_text(path))
+    text = _text(path)
+    return in_text(text) + [one[1] or one[0] for one in re.finditer(_ADDRESS, text.partition('"notify"')[2])]
 
 
 def is_in_config(path: str) -> bool:

@@ -25,11 +25,17 @@ from . import scripts
 
 if TYPE_CHECKING:
     from ..host.calls.health import Health
+    from ..host.state.schema import Notify
 
 OK, NOTE, FAULT = "ok", "note", "fault"
 
 _LEAST_DISK, _LEAST_SHM = 2e9, 1e9
 _MOST_SKEW = 10.0
+_NOTIFY_FIXES = {
+    "url": 'Check the address. A host that needs a proxy takes https_proxy from "envs"',
+    "command": "Run it there by hand, with a line of JSON on stdin, to see what it says",
+    "email": 'Set up sendmail there, or name another program, as in "commands": {"all": {"sendmail": "msmtp"}}',
+}
 _PROBE = [
     "echo; echo ct-time $(date +%s)",
     *(
@@ -62,8 +68,14 @@ def check_config(config: Config) -> Iterator[Finding]:
         yield Finding("config", FAULT, problem, fix)
 
 
-def check_hosts(fleet: Fleet, project: str) -> Iterator[tuple[str, list[Finding]]]:
-    for session, findings in fanout.in_order(fleet.chosen(), lambda one: list(_check_host(fleet, one, project))):
+def check_hosts(fleet: Fleet, project: str, channels: "Notify | None" = None) -> Iterator[tuple[str, list[Finding]]]:
+    """Each host sends a test by the `channels`."""
+
+    def check(session: Session) -> list[Finding]:
+        findings = list(_check_host(fleet, session, project))
+        return findings + (list(_try_notifying(fleet.config, session, channels)) if channels else [])
+
+    for session, findings in fanout.in_order(fleet.chosen(), check):
         assert not isinstance(findings, HostError)
         yield session.host.name, findings
 
@@ -99,6 +111,21 @@ def _check_host(fleet: Fleet, session: Session, project: str) -> Iterator[Findin
         return
     yield from judge_machine(facts)
     yield from _check_for_bugs(session)
+
+
+def _try_notifying(config: Config, session: Session, channels: "Notify") -> Iterator[Finding]:
+    if not session.has_answered:  # An earlier check has said why.
+        return
+    try:
+        problems = session.call(calls.health.notify, channels, config.job_settings(session.host))
+    except HostError as error:
+        yield _fault("notify", error.problem)
+        return
+    for channel, problem in problems.items():
+        if problem:
+            yield Finding("notify", FAULT, f"no test went out by notify.{channel}: {problem}", _NOTIFY_FIXES[channel])
+        else:
+            yield Finding("notify", OK, f"sent a test by notify.{channel}")
 
 
 def _check_for_bugs(session: Session) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from .system import beacons
 
 def main(role: str, root: str, *arguments: str) -> None:
     # Leave the starter's process tree, so that killing a local ct with all its children spares the queue.
-    if role in ("dispatcher", "courier", "adopter", "starter") and os.fork():
+    if role in ("dispatcher", "courier", "notifier", "adopter", "starter") and os.fork():
         os._exit(0)
     if role == "agent":
         from .agent import serve
@@ -26,6 +26,13 @@ def main(role: str, root: str, *arguments: str) -> None:
     folder = StateFolder(root)
     if role in ("worker", "guest", "stacks"):
         raise SystemExit(_run_for_scheduler(folder, role, *arguments))
+    if role == "notifier":
+        from .notify import notifier
+        from .state.batch import Batch
+
+        _, host, descriptor, batch_id, tries = arguments
+        _note_bugs(folder, role, batch_id)
+        return notifier.run(Batch(folder, batch_id), host, beacons.inherit(int(descriptor)), int(tries))
     _note_bugs(folder, role, None if role in ("dispatcher", "courier") else arguments[1])
     if role == "dispatcher":
         from .daemon.dispatcher import Dispatcher

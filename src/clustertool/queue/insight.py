@@ -5,8 +5,8 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from ..errors import Error, HostError, UsageError
-from ..host.state.codes import Cause, cause_of
-from ..host.why.facts import Facts, Why
+from ..host.state.codes import Cause
+from ..host.why.facts import Why
 from ..remote import calls, fanout
 from .job import Job
 from .repair import session_per_folder
@@ -102,24 +102,11 @@ def _explain(survey: Survey, work: Work, job: Job) -> Why:
     if not has_failed and (job.has_ended or job.attempt == 1):
         hint = f". `ct stacks {job.id}` shows where" if job.state == "running" else f": {job.reason}" * bool(job.reason)
         return _bare("none", f"{job.id} {'is' if job.state != 'succeeded' else 'has'} {job.state}{hint}")
-    session = session_per_folder(work, survey.answered()).get(work.locate(job.number)[0])
+    folder, row = work.locate(job.number)
+    session = session_per_folder(work, survey.answered()).get(folder)
     if session is None:
         return _bare(job.cause, job.reason)
-    ending = work.ending(job.number) if has_failed else None
-    known, cause = Facts(failed=True), cause_of(ending)
-    if cause and cause != "network-interface":
-        known["ending"] = cause
-    found = session.call(
-        calls.insight.explain, batch_id=work.id, job=job.number, attempt=job.attempt - (not has_failed), known=known
-    )
-    # Where only ct knows what went wrong, the reason says it all. Its last sentence, of several, is the advice.
-    problem, _, advice = (job.reason or "").rpartition(". ")
-    if ending == "unfinished":
-        return {**found, "cause": "killed", "summary": problem, "fix": advice + ".", "host": job.node or job.host}
-    if has_failed and not job.started_at:
-        fix = advice if problem else found["fix"]
-        return {**found, "cause": job.cause or "unknown", "summary": job.reason or "", "fix": fix}
-    return {**found, "host": found["host"] or job.node or job.host}
+    return session.call(calls.insight.explain, work.id, job.number, row["turn"], job.attempt)
 
 
 def _bare(cause: "Cause | None", summary: str | None) -> Why:

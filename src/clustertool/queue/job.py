@@ -49,6 +49,7 @@ class Spec(NamedTuple):
     after: Sequence[str] = ()
     after_any: Sequence[str] = ()
     priority: int = 0
+    notify: bool | None = None  # None is as the config's "notify.always" says.
     in_place: bool = False
     slurm: SlurmOptions = SlurmOptions()
     ranks: int | None = None
@@ -93,7 +94,7 @@ class Job(NamedTuple):
 
     `warnings` say why its result may not be what it seems. `from_host` has the paths that its host `added`, each with a
     digest, and the links among them whose content `changed` while it ran. `code` names the frozen code of its latest
-    attempt, and `project` is the folder that it was submitted from.
+    attempt, and `project` is the folder that it was submitted from. `place` is in its host's queue, from 1.
     """
 
     id: str
@@ -128,6 +129,7 @@ class Job(NamedTuple):
     env_names: Sequence[str] = ()
     priority: int = 0
     paused: bool = False
+    place: int | None = None
 
     @property
     def has_ended(self) -> bool:

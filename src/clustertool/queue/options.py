@@ -50,6 +50,7 @@ class Options(TypedDict, total=False):
     priority: int | None
     after: "str | Receipt | Job | Sequence[str | Receipt | Job] | None"
     after_any: "str | Receipt | Job | Sequence[str | Receipt | Job] | None"
+    notify: bool | None
     in_place: bool | None
     debug_dist: bool | None
     debuggable: bool | None
@@ -140,7 +141,7 @@ def _checked(key: str, value: Any) -> Any:
         wanted = "a number of " + ("seconds" if key == "time_limit" else "GB")
     elif key in ("name", "description") and not isinstance(value, str):
         wanted = "text"
-    elif key in ("force_gpus", "in_place", "debug_dist", "debuggable") and not isinstance(value, bool):
+    elif key in ("force_gpus", "in_place", "debug_dist", "debuggable", "notify") and not isinstance(value, bool):
         wanted = "True or False"
     elif key == "signal" and not (
         isinstance(value, tuple) and list(map(type, value)) == [str, int] and value[0] in WARNINGS and value[1] >= 0

@@ -68,6 +68,7 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
         parents=[],
         after=None,
         secret=None,
+        notify=None,
         screen=None,
         ranks=None,
         slurm=None,

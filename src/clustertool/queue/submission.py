@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..errors import Error, HostError, UsageError
-from ..host.state.schema import Contact, Deal, Request
+from ..host.state.schema import Contact, Deal, Notify, Request
 from ..host.system.settings import Settings
 from ..remote import calls, fanout
 from ..remote.session import Session
@@ -32,6 +32,7 @@ class Submission:
     ) -> None:
         """`frozen` is an earlier job's code, in place of the project as it is now."""
         self._fleet, self._spec, self._project = fleet, spec, project
+        channels = _channels(fleet, spec)
         sessions = self._sessions()
         self._pipeline = None
         if parents:
@@ -50,6 +51,7 @@ class Submission:
         self._request = requests.new(spec, self._placement.need, project, parcel.snapshot, git)
         may_link = fleet.config.values.get("peers", True) and not fleet.uses_slurm
         self._request["secret"] = os.urandom(32).hex() if may_link else None
+        self._request["notify"] = channels
         self._name = self._request["name"]
         self._candidates = self._placement.candidates()
         self._contacts: dict[str, Contact] = {}
@@ -233,6 +235,16 @@ class Submission:
 def stage(session: Session, request: Request, parcel: Parcel, settings: Settings, tools: "Sequence[Tool]") -> "Staged":
     deleted = parcel.send(session, session.host.place_of(parcel.project), [tool.bring for tool in tools])
     return session.call(calls.intake.stage, request, _member(session, parcel.project, settings, deleted))
+
+
+def _channels(fleet: Fleet, spec: Spec) -> Notify | None:
+    """Whoever debugs a job or sits in its shell needs no telling."""
+    is_usual = fleet.config.values.get("notify", {}).get("always") and not (spec.debug or spec.console)
+    if not (is_usual if spec.notify is None else spec.notify):
+        return None
+    from ..config import notify
+
+    return notify.require(fleet.config, "--notify" if spec.notify else '"notify.always"')
 
 
 def _member(session: Session, project: str, settings: Settings, deleted: list[str]) -> "NewMember":

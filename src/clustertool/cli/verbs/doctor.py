@@ -12,12 +12,12 @@ API = Hosts
 
 
 def configure(parser: flags.Parser) -> None:
-    """The common flags are all that it takes."""
+    parser.switch("--notify", help="also have each host send a test notification")
 
 
 def run(args: Namespace, hosts: Hosts) -> int:
     checked, faults = {}, 0
-    for host, findings in hosts.check_up():
+    for host, findings in hosts.check_up(args.notify):
         checked[host] = [finding._asdict() for finding in findings]
         faults += sum(finding.state == FAULT for finding in findings)
         if not args.json:

@@ -27,6 +27,7 @@ class Context:
         self.store_lock: Optional[BinaryIO] = None
         self.submitting: "Optional[socket.socket]" = None  # The beacon of the batch that was last staged.
         self.saved_late: List[str] = []
+        self.places: Tuple[float, Dict[str, Dict[str, int]]] = (0.0, {})  # In the queue, and until when they serve.
         self._batches: Dict[str, Batch] = {}
         self._watchers: "Dict[str, Watcher]" = {}  # By scheduler.
 
@@ -51,16 +52,18 @@ class Context:
 
     def revive(self, batch: Batch) -> None:
         """Settle the jobs that died with nobody watching, and see that waiting ones have a dispatcher."""
-        from ..daemon import admission, recovery
+        from ..daemon import admission, recovery, telling
         from ..job import daemons
         from ..system import beacons
 
         with contextlib.suppress(OSError, Refusal):  # Neither a full disk nor one damaged batch may stop a look.
             daemons.keep_courier(batch, self.me["name"])
             member = batch.member(self.me) if batch.deal and not batch.ledger.is_over() else None
+            if member:
+                recovery.recover(batch, self.me)
+            telling.look(batch, self.me["name"])
             if member is None or batch.scheduler:
                 return
-            recovery.recover(batch, self.me)
             is_served = beacons.is_held(daemons.dispatcher_beacon(self.folder, batch.request["code"]))
             if not is_served and batch.has_work_for(member) and not admission.hold(batch, member["name"]):
                 self.wake(batch)
@@ -83,7 +86,12 @@ class Context:
         if watcher is None:
             return None
         if watcher.is_due():
-            watcher.reconcile([one for one in self.active() if one.scheduler == batch.scheduler], start)
+            from ..daemon import telling
+
+            batches = [one for one in self.active() if one.scheduler == batch.scheduler]
+            watcher.reconcile(batches, start)
+            for one in batches:
+                telling.look(one, self.me["name"])
         return watcher.queue(batch)
 
     def _watcher(self, batch: Batch) -> "Optional[Watcher]":

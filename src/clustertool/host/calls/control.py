@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import Dict, List, Optional
 
-from ..daemon import recovery
+from ..daemon import recovery, telling
 from ..files import frozen
 from ..job import scheduler
 from ..job.attempt import beacon_name, guests
@@ -41,6 +41,7 @@ def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float
         member = batch.member(context.me)
         if member and not batch.ledger.waiting():
             frozen.drop_spares(batch, member)
+        telling.look(batch, context.me["name"])
         batch.retire()
 
 

@@ -5,6 +5,7 @@ import platform
 
 from ..gpu import vendor
 from ..state import bugs
+from ..state.schema import Login, Notify
 from ..system import logind, shell
 from ..system.settings import Settings
 from ..system.shapes import Dict, Optional, TypedDict
@@ -26,6 +27,14 @@ class Health(TypedDict):
 
 def latest_bug(context: Context) -> Optional[str]:
     return bugs.latest(context.folder)
+
+
+def notify(context: Context, where: Notify, settings: Settings) -> Dict[str, Optional[str]]:
+    """Send a test by each channel. Returns what went wrong with each."""
+    from ..notify import channels, events
+
+    login = Login(settings=settings, environment=shell.login_environment())
+    return {channel: channels.send(where, channel, events.test(context.me["name"]), login) for channel in where}
 
 
 def measure(context: Context, settings: Settings, project: str) -> Health:

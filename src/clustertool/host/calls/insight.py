@@ -14,8 +14,14 @@ class Stacks(TypedDict):
     ranks: List[Stack]
 
 
-def explain(context: Context, batch_id: str, job: int, attempt: int, known: Facts) -> Why:
-    return postmortem.explain(Batch(context.folder, batch_id), job, attempt, known)
+def explain(context: Context, batch_id: str, job: int, turn: int, attempt: int) -> Why:
+    """If the job has not failed in that turn, then of the attempt before."""
+    batch = Batch(context.folder, batch_id)
+    row = batch.ledger.row_at(job, turn)
+    if row["state"] in ("failed", "lost"):
+        return postmortem.explain_end(batch, row)
+    found = postmortem.explain(batch, job, attempt - 1, Facts(failed=True))
+    return {**found, "host": found["host"] or row.get("node") or row.get("host")}
 
 
 def take_stacks(context: Context, batch_id: str, job: int) -> Stacks:

@@ -23,7 +23,7 @@ from ..state.records import Refusal
 from ..state.schema import Member, Need, Row, Waiting
 from ..system import beacons, machine, processes
 from ..system.settings import Settings
-from . import admission, following, recovery, supervisor
+from . import admission, following, recovery, supervisor, telling
 
 # Nothing rings when a colleague's process or another host's job ends.
 _POLL = 1.0
@@ -139,6 +139,7 @@ class Dispatcher:
         following.follow_parents(batch)
         daemons.keep_courier(batch, self._me["name"])
         history.drop_needless(batch)
+        telling.look(batch, member["name"])
         # A hold may lift while jobs run.
         is_hopeful = self._running(batch, member) or not admission.hold(batch, member["name"])
         if batch.has_work_for(member) and is_hopeful:

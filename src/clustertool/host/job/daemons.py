@@ -65,6 +65,14 @@ def courier_beacon(folder: StateFolder, code: str) -> str:
     return f"courier/{folder.id}/{code}"
 
 
+def notifier_beacon(batch: Batch) -> str:
+    return f"notifier/{batch.folder.id}/{batch.id}"
+
+
+def wake_notifier(batch: Batch, host: str, awaited_tries: int) -> None:
+    _wake(batch, "notifier", notifier_beacon(batch), host, batch.id, awaited_tries)
+
+
 def wake_dispatcher(batch: Batch, host: str) -> None:
     if not batch.scheduler:
         _wake(batch, "dispatcher", dispatcher_beacon(batch.folder, batch.request["code"]), host)
@@ -77,7 +85,7 @@ def keep_courier(batch: Batch, host: str, has_news: bool = False) -> None:
         _wake(batch, "courier", name, host)
 
 
-def _wake(batch: Batch, role: str, name: str, host: str) -> None:
+def _wake(batch: Batch, role: str, name: str, host: str, *more: object) -> None:
     code = batch.request["code"]
     while not beacons.ring(name):
         beacon = beacons.hold(name)
@@ -85,7 +93,7 @@ def _wake(batch: Batch, role: str, name: str, host: str) -> None:
             with beacon:
                 spawn(
                     batch.folder,
-                    command_line(batch.folder.root, code, role, code, host, beacon.fileno()),
+                    command_line(batch.folder.root, code, role, code, host, beacon.fileno(), *more),
                     [beacon.fileno()],
                 )
             return

@@ -9,7 +9,8 @@ from ..gpu import vendor
 from ..gpu.cards import Card
 from ..state import bugs, records, verdict
 from ..state.batch import Batch
-from ..state.codes import Cause
+from ..state.codes import Cause, cause_of
+from ..state.schema import Row
 from ..state.verdict import Death
 from ..system import memory, processes
 from ..system.shapes import Dict, List, NotRequired, Optional, Tuple, TypedDict, Union
@@ -161,6 +162,23 @@ def explain(batch: Batch, job: int, attempt: int, known: Facts, is_quick: bool =
             skipped = above[proof["source"]]
             proof["line"] = None if skipped is None else proof["line"] + skipped
     return why
+
+
+def explain_end(batch: Batch, row: Row) -> Why:
+    """Of a job that has failed or was lost."""
+    known, ending, reason = Facts(failed=True), row.get("ending"), row.get("reason") or ""
+    cause, host = cause_of(ending), row.get("node") or row.get("host")
+    if cause and cause != "network-interface":
+        known["ending"] = cause
+    found = explain(batch, row["job"], row["attempt"], known)
+    # Where only ct knows what went wrong, the reason says it all. Its last sentence, of several, is the advice.
+    problem, _, advice = reason.rpartition(". ")
+    if ending == "unfinished":
+        return {**found, "cause": "killed", "summary": problem, "fix": advice + ".", "host": host}
+    if not row.get("started_at"):
+        cause = cause or row.get("cause") or "unknown"
+        return {**found, "cause": cause, "summary": reason, "fix": advice if problem else found["fix"]}
+    return {**found, "host": found["host"] or host}
 
 
 def conclude(attempt: Attempt, found: Facts) -> Tuple[Cause, str]:

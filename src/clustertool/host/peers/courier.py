@@ -8,6 +8,7 @@ import socket
 import time
 from typing import Any, Dict, List, NamedTuple, Optional
 
+from ..daemon import telling
 from ..job import daemons
 from ..state import bugs
 from ..state.batch import Batch
@@ -101,6 +102,7 @@ class Courier:
                 bugs.note(self._folder, "courier", error)
         elif batch.share_mark() == served.mark:
             batch.unshare()
+            telling.look(batch, self._me["name"])  # What no hub has told, this folder now tells by itself.
 
     def _wanted(self) -> Dict[str, Batch]:
         known, self._batches = self._batches, {}

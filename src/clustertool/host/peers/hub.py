@@ -11,12 +11,13 @@ from ..state.batch import Batch
 from ..state.records import Refusal
 from .balance import Move, Queue, plan_moves
 from .channel import Broken, Channel
-from .messages import Order, Status, Transfer
+from .messages import Errand, Order, Status, Transfer
 from .node import Node
 
 _ANSWER_SECONDS = 30.0
 _TEACH_EVERY = 1.0
 _AFTER_A_REFUSAL = 10.0
+_TO_HEAR_ALL = 30.0  # Until then, another hub may be about to tell of the same failure.
 
 
 class Peer:
@@ -97,7 +98,7 @@ class Hub:
         self.has_news, self.lessons = asyncio.Event(), history.nothing()
         self.own = Own(self, node)
         self.spokes: Dict[str, Spoke] = {}
-        self._taught_at = 0.0
+        self._taught_at, self._began = 0.0, time.monotonic()
 
     def heard(self) -> Dict[str, Status]:
         """By state folder. Of the hosts that share one, believe the one that has seen the most."""
@@ -109,14 +110,22 @@ class Hub:
         return not any(one["waiting"] or one["running"] or one["transfers"] for one in self.heard().values())
 
     def is_done(self) -> bool:
-        """A single job needs no more help once it runs, unless it may wait again."""
+        """A single job needs no more help once it runs, unless it may wait again, or its end is to be told."""
         statuses, request = self.heard().values(), self._batch.request
         count = max([request["count"], *(one["count"] for one in statuses)])
-        is_plain = count == 1 and not request["retries"]
+        is_plain = count == 1 and not request["retries"] and not request["notify"]
         return sum(tally.ended(one["tally"]) + one["running"] * is_plain for one in statuses) >= count
 
     async def dismiss(self) -> None:
-        await _all(peer.ask({"is_done": True}) for peer in self._peers())
+        order = Order(is_done=True)
+        if self._batch.request["notify"] and self.is_done():
+            from . import heralding
+
+            await self._herald_failure(is_over=True)
+            chosen = heralding.on_end(self.heard())
+            if chosen and await self._send_on_errand(*chosen):
+                order["errand"] = {"is_end_told": True}
+        await _all(peer.ask(order) for peer in self._peers())
 
     async def step(self) -> None:
         heard = self.heard()
@@ -125,6 +134,22 @@ class Hub:
         await self._finish_moves()
         await _all(self._send(moves) for moves in _by_source(plan_moves(self._queues())))
         await self._finish_moves()
+        if self._batch.request["notify"]:
+            await self._herald_failure(is_over=False)
+
+    async def _herald_failure(self, is_over: bool) -> None:
+        from . import heralding
+
+        members = self._batch.deal["members"].values() if self._batch.deal else []
+        is_partial = not is_over and len(self.heard()) < len({member["folder"] for member in members})
+        if not is_partial or time.monotonic() > self._began + _TO_HEAR_ALL:
+            for _ in ("one tells", "the others note that"):
+                errands = heralding.on_failure(self.heard(), is_partial)
+                await _all(self._send_on_errand(folder, errand) for folder, errand in errands.items())
+
+    async def _send_on_errand(self, folder: str, errand: Errand) -> bool:
+        peer = self._in(folder)
+        return peer is not None and await peer.ask({"errand": errand})
 
     def _peers(self) -> List[Peer]:
         return [self.own, *self.spokes.values()]

@@ -18,6 +18,24 @@ class Transfer(TypedDict):
     changes: Optional[str]
 
 
+class News(TypedDict):
+    """What a folder might notify of. See notify/noticing.py."""
+
+    round: int
+    is_told: bool  # That round's first failure.
+    failed_at: Optional[float]  # The latest failure.
+    turns: int
+
+
+class Errand(TypedDict, total=False):
+    """Notify of something, or know that another folder has."""
+
+    failed: Tuple[int, bool]  # The round, and whether some folders are unheard.
+    is_failure_told: int
+    ended: Tuple[int, Tally]  # The sum of all turns, and of all tallies.
+    is_end_told: bool
+
+
 class Status(TypedDict):
     """How one host stands. `lessons` are only those that this link has not carried yet."""
 
@@ -38,6 +56,7 @@ class Status(TypedDict):
     parents: Dict[str, Tally]
     steers: List[Steer]
     lessons: Optional[Lessons]
+    news: Optional[News]  # For work with notifications.
 
 
 class Order(TypedDict, total=False):
@@ -49,6 +68,7 @@ class Order(TypedDict, total=False):
     verdict: Verdict
     steers: List[Steer]
     lessons: Lessons
+    errand: Errand
     wants_room: bool
     is_done: bool
 

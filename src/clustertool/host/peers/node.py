@@ -16,7 +16,7 @@ from ..state.records import Refusal
 from ..state.schema import Handover, Member, Row, Slot, Ticket
 from ..system import beacons
 from ..system.machine import Machine
-from .messages import Order, Status, Transfer
+from .messages import News, Order, Status, Transfer
 
 _LOOK_AGAIN = 3.0  # Nothing tells us when a colleague's process ends, or a trial passes a rung.
 _SAME_MOMENT = 0.2
@@ -74,6 +74,7 @@ class Node:
             # A time limit can end a job, so it comes by SSH alone.
             steers=[one for one in batch.request["steers"] if "time_limit" not in one],
             lessons=history.news(history.own(batch), self._told) if history.learns(batch.request) else None,
+            news=self._news(),
         )
 
     def obey(self, order: Order) -> None:
@@ -86,6 +87,10 @@ class Node:
             history.drop_needless(batch)
         if "verdict" in order:
             following.settle(batch, order["verdict"])
+        if "errand" in order:
+            from . import heralding
+
+            heralding.run(batch, order["errand"], self.member["name"])
         if "send" in order:
             to, jobs, slot_count, count, known = order["send"]
 
@@ -102,6 +107,13 @@ class Node:
         if batch.ledger.waiting() and order.keys() & {"deliver", "verdict", "steers"}:
             batch.activate()
             daemons.wake_dispatcher(batch, self._me["name"])
+
+    def _news(self) -> Optional[News]:
+        if not self.batch.request["notify"]:
+            return None
+        from . import heralding
+
+        return heralding.news(self.batch)
 
     def _other_folders(self) -> Set[str]:
         members = self.batch.deal["members"].values() if self.batch.deal else []

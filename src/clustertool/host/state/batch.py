@@ -8,6 +8,7 @@ facts/          see postmortem.py and stacks.py
 code.json       a later version of the host code, which has extended or changed it, and so dispatches it
 snapshots/      an empty file for each further snapshot that a retry has brought
 steering/       see steering.py           contacts.json, link.HOST.json, changes/    see peers/
+notices/        see notify/outbox.py
 """
 
 import contextlib
@@ -99,16 +100,25 @@ class Batch:
         return (records.read(self.path("code.json"), _Dispatch) or self.request)["code"]
 
     def read_steers(self) -> None:
-        request = self.request
-        names = set(_listed(self.path("steering"))) - {one["token"] for one in request["steers"]}
+        names = set(_listed(self.path("steering"))) - {one["token"] for one in self.request["steers"]}
         if names:
-            new = [records.require(self.path("steering", name), Steer) for name in names]
-            request["steers"] = steering.merged([*request["steers"], *new])
-            now = self.steering = steering.fold(request["steers"])
-            request["priority"] = request["priority"] if now.priority is None else now.priority
-            request["max_running"] = now.limit["most"] if now.limit else request["max_running"]
-            if now.time_limit:
-                plan.set_time(request, now.time_limit)
+            self._apply([records.require(self.path("steering", name), Steer) for name in names])
+
+    def with_steers(self, steers: List[Steer]) -> "Batch":
+        """A view of it as it would be. The ledger is this one's."""
+        view = copy.copy(self)
+        view.request = self.request.copy()
+        view._apply(steers)
+        return view
+
+    def _apply(self, steers: List[Steer]) -> None:
+        request = self.request
+        request["steers"] = steering.merged([*request["steers"], *steers])
+        now = self.steering = steering.fold(request["steers"])
+        request["priority"] = request["priority"] if now.priority is None else now.priority
+        request["max_running"] = now.limit["most"] if now.limit else request["max_running"]
+        if now.time_limit:
+            plan.set_time(request, now.time_limit)
 
     def add_steers(self, steers: List[Steer]) -> None:
         for steer in (one for one in steers if one["token"].isalnum() and one not in self.request["steers"]):

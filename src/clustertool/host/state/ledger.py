@@ -129,6 +129,10 @@ class Ledger:
     def row(self, job: int) -> Optional[Row]:
         return self._queued(job, 1, None) if job in self.fresh else self.rows.get(job)
 
+    def row_at(self, job: int, turn: int) -> Row:
+        """As it was in that turn, whatever has come since."""
+        return self._derive(job, turn)
+
     def open_rows(self, state: State) -> List[Row]:
         """The rows that are `queued`, `running` or `moving`. Fresh jobs are not among them."""
         return [self.rows[job] for job in sorted(self.open_jobs) if self.rows[job]["state"] == state]

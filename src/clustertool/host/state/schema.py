@@ -14,6 +14,8 @@ from .codes import Blame, Cause, Ending, EndState, State, ending_in_first_releas
 Values = Dict[str, Any]  # Parameters or metrics, under names that the user chose.
 Span = Tuple[int, int]  # The first number, and the one after the last.
 
+MOST_PLACES = 1000  # Of a host's queue, that are told apart.
+
 # What to run.
 
 
@@ -228,6 +230,14 @@ class Steer(_Stamp, total=False):
     dropped: Dict[str, bool]
 
 
+class Notify(TypedDict, total=False):
+    """The channels that its events go out by. All are secrets."""
+
+    url: str
+    command: str
+    email: str
+
+
 def _parents(record: Any) -> List[After]:
     return [record["after"]] if record.get("after") else []
 
@@ -273,6 +283,7 @@ class Request(Summary):
     project_bytes: int
     after: Optional[After]  # The first release's one parent.
     secret: Annotated[Optional[str], None]  # What its couriers know each other by. With none, there are none.
+    notify: Annotated[Optional[Notify], None]
     time_limit: Optional[float]
     retries: int
     env: Dict[str, str]
@@ -593,6 +604,15 @@ class Peering(TypedDict):
     hub: Optional[str]
 
 
+class Pace(TypedDict):
+    """How a sweep goes on one host. Times are lengths in seconds, so that no two clocks need agree."""
+
+    ended: int  # The trials that tell how long others will take.
+    lengths: List[float]  # A few that stand for theirs.
+    ages: List[float]  # Of the running trials.
+    seats: int  # How many can go on running at once.
+
+
 class View(TypedDict, total=False):
     """What one host says of a batch."""
 
@@ -615,6 +635,9 @@ class View(TypedDict, total=False):
     is_awaiting: bool  # The end of a parent.
     verdict: Optional[Verdict]
     peering: Peering
+    unsent: List[str]  # What is wrong with its notifications, if any have yet to go out.
+    paces: Dict[str, Pace]  # By host.
+    places: Dict[str, Dict[str, int]]  # In the queue, by host and job. Without `rows`, only the next job's.
     movable: int
     room: int
     reasons: Dict[str, Optional[str]]  # Why its jobs wait, by host. None while nothing is known to hold them up.
