@@ -54,7 +54,7 @@ def test_a_submit_that_dies_after_its_first_commit_is_finished_by_the_next_call(
 @pytest.mark.parametrize("call", ["moves.deliver", "moves.confirm"])
 @pytest.mark.parametrize("then", ["wait", "stop"])
 def test_a_move_that_is_cut_short_loses_and_doubles_nothing(alice, call, then):
-    alice.configure(hosts=["gpu1", "gpu2"], prefix_command={"gpu1": "export HOLD=go"})
+    alice.configure(hosts=["gpu1", "gpu2"], prefix_command={"gpu1": "export HOLD=go"}, peers=False)
     die_at(alice, call, 1, "sweep", alice.sweep_file(12), "--wait")
     if then == "stop":
         alice.ct("stop", "grid")
@@ -159,7 +159,10 @@ def test_wait_outlasts_the_silence_of_a_jobs_only_host(alice):
 
 
 def test_jobs_whose_records_were_deleted_are_lost_not_awaited_for_ever(alice):
-    sweep = alice.sweep(6, "--wait")
+    sweep = alice.sweep(6, "--env", "HOLD=go")
+    alice.started(6)
+    alice.release()
+    alice.ct("wait", sweep)
     alice.lab["gpu2"].run("until rm -rf ~/.local/state; do :; done")
     alice.ct("wait", sweep, code=1)
     assert alice.states(sweep) == {"succeeded": 4, "lost": 2}

@@ -74,7 +74,7 @@ def test_a_colleagues_ct_job_shows_as_theirs_and_is_not_joined_even_by_force(ali
 
 def test_trials_are_dealt_by_the_gpus_usable_now(alice):
     occupy(alice.lab["gpu1"], 0, 1)
-    alice.configure(gpu_blacklist={"gpu2": [1]})
+    alice.configure(gpu_blacklist={"gpu2": [1]}, peers=False)
     assert alice.json("sweep", alice.sweep_file(30))["shares"] == {"gpu2": 10, "gpu3": 20}
     alice.ended(30)
     assert by_host(alice) == {"gpu2": 10, "gpu3": 20}
@@ -125,7 +125,7 @@ def test_hosts_that_share_a_home_take_from_one_queue_with_no_laptop(alice):
 
 
 def test_while_the_laptop_watches_waiting_trials_leave_a_slow_host(alice):
-    alice.configure(prefix_command={"gpu1": "export HOLD=go"})
+    alice.configure(prefix_command={"gpu1": "export HOLD=go"}, peers=False)
     with alice.start("sweep", alice.sweep_file(30), "--wait") as process:
         alice.ended(28)
         alice.release()

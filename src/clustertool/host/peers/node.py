@@ -20,6 +20,7 @@ from .messages import News, Order, Status, Transfer
 
 _LOOK_AGAIN = 3.0  # Nothing tells us when a colleague's process ends, or a trial passes a rung.
 _SAME_MOMENT = 0.2
+_MANY = 8
 
 # What nvidia-smi last said, and when, by how it was asked. All batches share it.
 _seen: Dict[str, Tuple[float, Inventory]] = {}
@@ -51,8 +52,8 @@ class Node:
         waiting, running = ledger.waiting(), len(ledger.open_rows("running"))
         unused = slots.unused(batch) if slots.is_limited(batch) else None
         takes_none = bool(admission.hold(batch, self.member["name"]) or admission.obstacle(batch, self.member))
-        # With jobs left to start, and slots for them, a host that runs some is full.
-        is_full = takes_none or (waiting and running and unused != 0)
+        # With many jobs left to start, and slots for them, a host that runs some is full, or about to be.
+        is_full = takes_none or (waiting > _MANY and running and unused != 0)
         fresh, others = moves.movable(batch) if batch.deal and not batch.deal["is_gang"] else (0, [])
         is_awaiting = parents.is_awaiting(batch)
         return Status(
