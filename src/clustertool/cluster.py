@@ -118,6 +118,13 @@ class Cluster:
         return _whole(self.work.list_jobs(list(map(id_of, ids)), everything)).jobs()
 
     @as_errors
+    def eta(self, id: Id) -> float | None:
+        """An estimate of a sweep's end, in seconds since the epoch. None if there is no basis, or it has ended."""
+        from .queue import forecast
+
+        return forecast.eta(self.work.list_jobs([id_of(id)]).targets[0])
+
+    @as_errors
     def wait(self, *ids: Id, timeout: float | None = None) -> list[Job]:
         """Returns the jobs once they have ended, whether they succeeded or not."""
         expect("timeout", timeout, float | int | None, "a number of seconds")
@@ -268,14 +275,16 @@ class Cluster:
     @as_errors
     def drain(self, hosts: str, *, undo: bool = False, dry_run: bool = False) -> list["HostDrain"]:
         """`hosts` is written as for -m."""
-        from .config.selection import select
+        from .config.selection import named, select
         from .queue import draining
+        from .slurm import draining as on_slurm
 
         expect("hosts", hosts, str, 'text as for -m, such as "gpu1,gpu2{0}"')
-        selection, _ = select(self.config, hosts)
-        if not selection:
-            raise UsageError("Slurm's nodes cannot be drained")
-        return draining.drain(self.fleet.aimed(selection, {}), undo, dry_run)
+        selection, targets = select(self.config, hosts)
+        if selection and not named(self.config, hosts):  # `~a` does not reach Slurm, unless a is one of its machines.
+            targets = {name: left_out for name, left_out in targets.items() if left_out}
+        found = draining.drain(self.fleet.aimed(selection, {}), undo, dry_run)
+        return found + on_slurm.drain(self.fleet, hosts, targets, undo, dry_run)
 
     def steer(self, reference: str, wishes: "steering.Wishes", dry_run: bool = False) -> Listing:
         from .again import earlier, steer

@@ -6,7 +6,7 @@ Each method imports what only it needs, since imports are a third of what a warm
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import Error, HostError, UsageError, Vacant
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .host.calls.hardware import HostGpus
     from .host.calls.report import Select
     from .host.debug.stacks import Stack
+    from .host.gpu.limits import Drain
     from .host.why.facts import Why
     from .queue.cleaning import Cleaned
     from .queue.comparison import Diff
@@ -43,6 +44,7 @@ class Listing(NamedTuple):
     unreachable: list[str]
     troubles: list[str]
     briefs: Sequence[Brief] = ()
+    drains: Mapping[str, "Drain"] = {}
 
     def jobs(self) -> list[Job]:
         return list({job.id: job for target in self.targets for job in target.jobs()}.values())
@@ -289,4 +291,5 @@ class Jobs:
             unasked = [host for host in target.work.unheard() if host not in survey.unreachable()]
             if unasked and target.work.counts()["unknown"]:
                 self._fleet.notify(f"{target.work.id} also has jobs on {', '.join(unasked)}, which ct did not ask")
-        return Listing(targets, survey.unreachable(), [*map(str, survey.errors.values()), *survey.problems])
+        troubles = [*map(str, survey.errors.values()), *survey.problems]
+        return Listing(targets, survey.unreachable(), troubles, drains=survey.drains)

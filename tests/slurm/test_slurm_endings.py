@@ -247,5 +247,5 @@ def test_a_cluster_leaves_alone_the_jobs_of_another_that_shares_its_folder(user)
         user.lab["gpu1"].write(f"bin/{name}", f"#!/bin/bash\n{text}\n", mode=0o755)
     user.lab["gpu1"].write(".bash_profile", "PATH=~/bin:$PATH")
     user.configure(slurm={"gpu1": {"target_dir": "/scratch/alice"}, **user.settings["slurm"]})
-    assert user.json("ps", "-s", "-m", "gpu1") == {"jobs": [], "unreachable": []}
+    assert user.json("ps", "-s", "-m", "gpu1") == {"jobs": [], "unreachable": [], "sweeps": []}
     assert [job["state"] for job in user.jobs("-s")] == ["running"] == [user.job(job_id)["state"]]

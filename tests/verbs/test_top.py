@@ -143,6 +143,44 @@ def test_a_narrow_screen_tells_trials_apart_and_a_log_that_is_being_read_stands_
         asyncio.run(watch())
 
 
+def test_keys_pause_reorder_limit_and_drain_and_tell_what_is_refused(local):
+    local.write("t.sh", '#!/bin/bash\n[ "$1" = --n=0 ] || HOLD=go ./job.sh', mode=0o755)
+    sweep = local.ct("sweep", local.sweep_file(5, "./t.sh"), "-r", "1", "-n", HOSTILE).stdout.split()[0]
+
+    async def watch():
+        async with dashboard(local.project) as viewer:
+            await viewer.sees(sweep, "1 running, 3 queued", "; about ", " left")
+            await viewer.sees("p Pause", "+- Priority", "e Set", "d Drain")
+            await viewer.press("enter", "end")
+            await viewer.sees(f"{sweep}.5", "(place 3)")
+            await viewer.press("p", "+", "+", "+", "-")
+            await viewer.sees(sweep, "running", "(priority 2) (paused)")
+            await viewer.sees(f"{sweep}.5", "paused")
+            await viewer.press("p")
+            await viewer.sees(f"{sweep}.5", "queued")
+            for keys, refusal in [
+                (["q"], '"q" is not a whole number'),
+                (["2", "down", "5"], '"5" is not a duration'),
+                (["2", "tab", "tab", "x"], '--add-hosts: "x" is not among'),
+            ]:
+                await viewer.press("e", *keys, "enter")
+                await viewer.sees(refusal)
+            await viewer.press("e", "3", "escape", "e")
+            await viewer.sees(f"Change {sweep} ({HOSTILE})")
+            await viewer.sees("At once", "now 1")
+            await viewer.press("2", "enter")
+            await viewer.sees(sweep, "2 running, 2 queued")
+            await viewer.press("d", *"localhost{1}", "enter")
+            await viewer.sees(" 1 ", "leased drained")
+            await viewer.press("d", "down", *"localhost", "enter")
+            await viewer.sees("localhost is open")
+            await viewer.press("e", "down", "1", "s", "enter")
+            await viewer.sees(f"{sweep}.2", "failed")
+
+    with mock.patch.dict(os.environ, local.env, clear=True):
+        asyncio.run(watch())
+
+
 def test_a_dead_host_greys_out_while_jobs_are_moved_and_a_gang_is_started(alice):
     alice.configure(ssh_timeout=170)
     alice.write("t.sh", '#!/bin/bash\nif [ "$HOSTNAME" = gpu1 ]; then HOLD=never ./job.sh; fi', mode=0o755)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
+from ..config import durations
 from ..errors import UsageError, suggestion
 from .console import note
 
@@ -16,9 +17,8 @@ if TYPE_CHECKING:
 
 COMMON = frozenset({"hosts", "slurm", "json", "debug"})
 
-_MOST_GB, _MOST_DAYS = 10**6, 10**6
+_MOST_GB = 10**6
 _A_PROGRAM = re.compile(r"[/ ]|^(python[\d.]*|torchrun|accelerate|deepspeed|bash|sh)$")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 # The older ct took all of these on every verb.
 _OLDER_SWITCHES = ("-FGPU", "--force_gpus", "-pf", "--postfix", "-f", "--force", "-ff", "--force2")
 _OLDER_FLAGS = (
@@ -216,29 +216,15 @@ def gigabytes(text: str) -> float:
     return float(match[1])
 
 
-def duration(text: str) -> float:
-    """`hh:mm:ss`, `d-hh:mm:ss`, or `90s`, `30m`, `4h`, `2d` and sums such as `1h30m`."""
-    if match := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]?\d):([0-5]?\d)", text):
-        parts = zip(match.groups(), (86400, 3600, 60, 1), strict=True)
-        return _within_limit(text, sum(float(part or 0) * unit for part, unit in parts))
-    if re.fullmatch(r"(?i)(\d+(\.\d+)?[smhd])+", text):
-        pairs = re.findall(r"([\d.]+)([smhd])", text.lower())
-        return _within_limit(text, sum(float(number) * _SECONDS[unit] for number, unit in pairs))
-    if match := re.fullmatch(r"(\d+):(\d\d)", text):
-        raise argparse.ArgumentTypeError(
-            f'"{text}" is ambiguous. Write {match[1]}h{match[2]}m for hours and minutes, or {match[1]}m{match[2]}s'
-        )
-    raise argparse.ArgumentTypeError(f'"{text}" is not a duration. Write hh:mm:ss, d-hh:mm:ss, or 90s, 30m, 4h, 2d')
+def duration(text: str, may_be_bare: bool = False) -> float:
+    try:
+        return durations.read(text, may_be_bare)
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def seconds_or_duration(text: str) -> float:
-    return _within_limit(text, float(text)) if re.fullmatch(r"\d+(\.\d+)?", text) else duration(text)
-
-
-def _within_limit(text: str, seconds: float) -> float:
-    if seconds > _MOST_DAYS * _SECONDS["d"]:
-        raise argparse.ArgumentTypeError(f"{text[:30]} is above the limit of {_MOST_DAYS:,} days")
-    return seconds
+    return duration(text, may_be_bare=True)
 
 
 def connect(api: "type[Api]", args: argparse.Namespace) -> "Api":

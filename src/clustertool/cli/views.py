@@ -6,6 +6,7 @@ from collections import Counter
 
 from ..host.job.brief import Brief
 from ..jobs import Listing
+from ..queue import forecast
 from ..queue.job import Job
 from ..queue.work import EARLY, Target
 from .console import note, print_json
@@ -23,6 +24,12 @@ def job_json(job: Job) -> dict[str, object]:
 def print_jobs_json(listing: Listing, jobs: list[Job] | None = None, **more: object) -> None:
     jobs = listing.jobs() if jobs is None else jobs
     print_json({"jobs": [job_json(job) for job in jobs], "unreachable": listing.unreachable, **more})
+
+
+def sweeps_json(listing: Listing) -> list[dict[str, object]]:
+    """Those that the listing has, whole or in part."""
+    works = {target.work.id: target.work for target in listing.targets if target.work.request["is_sweep"]}
+    return [{"id": one.id, "name": one.name, "eta": _iso(forecast.eta(one))} for one in map(Target, works.values())]
 
 
 def report_troubles(listing: Listing) -> int:

@@ -64,6 +64,7 @@ class _StoredJob(TypedDict):
     env_names: Annotated[List[str], list]
     priority: Annotated[int, 0]
     paused: Annotated[bool, False]
+    place: Annotated[int | None, None]
 
 
 class Extremes(TypedDict):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ..host.calls.report import Select, Status
+    from ..host.gpu.limits import Drain
 
 _ONE_LOOK = 2.0
 _SLOW = 1.0
@@ -44,6 +45,7 @@ class Survey:
         self.errors: dict[Session, HostError] = {}
         self.optional: set[Session] = set()  # Hosts asked just in case. They get little time, and may fail in silence.
         self.problems: list[str] = []
+        self.drains: dict[str, Drain] = {}  # By host.
         # None stands for a batch that the host was asked for by id, and lacks.
         self._views: dict[Session, dict[str, View | None]] = {}
         self._briefs: dict[str, Brief] = {}
@@ -110,6 +112,8 @@ class Survey:
         self.errors.pop(session, None)
         views = self._views.setdefault(session, {})
         views.update(dict.fromkeys(asked))
+        if "drain" in reply:
+            self.drains[session.host.name] = reply["drain"]
         if bug := reply.get("bug"):
             self.fleet.notify(f"{session.host.name}: {bug}")
         for view in [*reply["batches"], *json.loads(reply.get("payload", b"[]"))]:

@@ -29,6 +29,7 @@ class Work:
         self.views: dict[str, View] = {}  # By state folder.
         self.sessions: dict[str, list[Session]] = {}  # By state folder: the hosts that told us of it.
         self.reasons: dict[str, str | None] = {}  # By host.
+        self.places: dict[str, dict[str, int]] = {}  # In the queue, by host and job.
         self.guests: set[int] = set()  # The jobs that have a guest alive on some host.
         self.is_being_submitted = False
         self.gone: set[str] = set()  # State folders that surely no longer have it.
@@ -51,6 +52,7 @@ class Work:
         self.guests.update(view.get("guests", []))
         self.is_being_submitted |= view.get("is_being_submitted", False)
         self.reasons.update(view.get("reasons", {}))
+        self.places.update(view.get("places", {}))
 
     def folders(self) -> set[str]:
         return {member["folder"] for member in self.members.values()}
@@ -143,6 +145,12 @@ class Work:
         for name in (name for folder in folders for name in self.hosts_of(folder)):
             by_reason.setdefault(self._obstacle(name) or _ABOUT_TO_START, []).append(name)
         return "; ".join(f"{', '.join(names)}: {reason}" for reason, names in by_reason.items())
+
+    def place(self, number: int = 0) -> int | None:
+        """Of a waiting job, or with 0 the next, on the host where it is nearest the front."""
+        heard = [places for host, places in self.places.items() if host not in self.silent]
+        found = (one.get(str(number)) if number else min(one.values(), default=None) for one in heard)
+        return min(filter(None, found), default=None)
 
     def is_about_to_start(self, number: int) -> bool:
         """For a job that waits: whether some host of it knows of nothing that holds it up."""
@@ -252,6 +260,7 @@ class Work:
             env_names=request["env_names"],
             priority=self.priority,
             paused=self.steering.is_paused and row["state"] == "queued",
+            place=self.place(number) if row["state"] == "queued" else None,
         )
 
     @cached_property

@@ -15,7 +15,7 @@ from ..host.why.facts import Why
 from ..queue.work import Target
 from . import actions, gpus, threads
 from .details import Details
-from .dialogs import Confirmation, Dialog, explanation
+from .dialogs import Confirmation, Dialog, Form, explanation
 from .feed import Feed
 from .lines import Lines, remark
 from .queue import Queue, tally
@@ -50,12 +50,17 @@ class Dashboard(App[None]):
     #notes { height: 0; border: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q", "quit", "Quit"),
         Binding("s", "stop", "Stop"),
         Binding("r", "retry", "Retry"),
         Binding("w", "why", "Why"),
+        Binding("p", "pause", "Pause"),
+        Binding("plus", "priority(1)", "Priority", key_display="+-"),
+        Binding("minus", "priority(-1)", show=False),
+        Binding("e", "set", "Set"),
+        Binding("d", "drain", "Drain"),
         Binding("m", "metric", "Metric"),
         Binding("tab", "focus_next", "Pane", priority=True),
-        Binding("q", "quit", "Quit"),
         Binding("ctrl+c", "leave(130)", show=False, priority=True),
     ]
 
@@ -80,7 +85,7 @@ class Dashboard(App[None]):
         return self.return_code or 0
 
     def compose(self) -> ComposeResult:
-        yield from (self._gpus, self._queue, self._details, self._notes, Footer())
+        yield from (self._gpus, self._queue, self._details, self._notes, Footer(compact=True))
 
     def on_mount(self) -> None:
         self.animation_level = "none"
@@ -112,14 +117,12 @@ class Dashboard(App[None]):
 
     def on_explained(self, message: Explained) -> None:
         # It must not land on a question, whose keys it would take.
-        if not isinstance(self.screen, Dialog):
+        if not isinstance(self.screen, Dialog | Form):
             self.push_screen(Dialog(explanation(_label(message.target), message.verdict)))
 
     def action_stop(self) -> None:
-        if not (target := self._queue.selected):
+        if not (target := self._unended(self._queue.selected)):
             return
-        if target.has_ended():
-            return self._feed.say(f"{target.id} has ended already")
 
         def answered(is_sure: bool | None) -> None:
             if is_sure:
@@ -132,6 +135,45 @@ class Dashboard(App[None]):
     def action_retry(self) -> None:
         if target := self._queue.selected:
             self._act(actions.retry, target)
+
+    def action_pause(self) -> None:
+        if target := self._selected_work():
+            self._act(actions.pause, target)
+
+    def action_priority(self, step: int) -> None:
+        if target := self._selected_work():
+            self._act(lambda feed, target: actions.shift_priority(feed, target, step), target)
+
+    def action_set(self) -> None:
+        if not (target := self._selected_work()):
+            return
+
+        def answered(texts: list[str] | None) -> None:
+            if texts:
+                self._act(lambda feed, target: actions.change(feed, target, *texts), target)
+
+        fields = {
+            "At once (-r)": f"now {target.work.max_running or 'no limit'}",
+            "Time limit (-t)": "such as 90m or 4h, also for running jobs",
+            "Add hosts": "written as for -m",
+            "Drop hosts": f"of {','.join(target.work.hosts())}",
+        }
+        self.push_screen(Form(f"Change {_label(target)}. What you leave empty stays as it is.", fields), answered)
+
+    def action_drain(self) -> None:
+        def run(texts: list[str]) -> None:
+            for hosts, undo in zip(texts, (False, True), strict=True):
+                if hosts:
+                    self._feed.say(actions.drain(self._feed, hosts, undo))
+
+        def answered(texts: list[str] | None) -> None:
+            if texts:
+                threads.start(lambda: run(texts), self._feed.say)
+
+        drained = ",".join(host["host"] for host in self._feed.picture.hosts if host["drained"])
+        fields = {"Drain": "such as gpu1,gpu2{0;1}", "Open again": f"of {drained}" if drained else "none is drained"}
+        title = "None of your jobs starts on a drained host or GPU. Those that run there go on."
+        self.push_screen(Form(title, fields), answered)
 
     def action_why(self) -> None:
         def ask(target: Target) -> None:
@@ -155,6 +197,16 @@ class Dashboard(App[None]):
 
     def _announce(self) -> None:
         self.post_message(News())
+
+    def _unended(self, target: Target | None) -> Target | None:
+        if target and target.has_ended():
+            self._feed.say(f"{target.id} has ended already")
+            return None
+        return target
+
+    def _selected_work(self) -> Target | None:
+        """A sweep is steered as a whole."""
+        return self._unended(Target(target.work)) if (target := self._queue.selected) else None
 
     def _act(self, action: Callable[[Feed, Target], str], target: Target) -> None:
         def run() -> None:

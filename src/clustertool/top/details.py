@@ -9,7 +9,7 @@ from . import curve
 from .feed import Feed
 from .follower import Follower, Seen, metric_names
 from .lines import Line, Lines, remark, spelled
-from .queue import tally
+from .queue import tally, time_left
 
 _LONGEST_LINE = 2000
 _NO_METRIC = "For a curve, print loss=0.25, or log to TensorBoard or W&B."
@@ -49,7 +49,7 @@ class Details(Horizontal):
             title, remarks = "Log", []
         elif target.is_sweep:
             title = f"Sweep {target.id}"
-            remarks = [tally(target), target.waiting_reason(), "Enter lists or hides its trials."]
+            remarks = [tally(target), time_left(target), target.waiting_reason(), "Enter lists or hides its trials."]
         else:
             title = f"Log of {target.id}" + ", rank 0" * (target.work.logs_per_job > 1)
             is_silent = job is None or job.host in self._feed.picture.silent

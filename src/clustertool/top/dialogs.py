@@ -1,13 +1,13 @@
-"""The question before a stop, and the answer to why."""
+"""The question before a stop, the forms for changes, and the answer to why."""
 
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
+from textual.containers import Horizontal, VerticalScroll
 from textual.screen import ModalScreen
-from textual.widgets import Footer, Static
+from textual.widgets import Footer, Input, Static
 
 from ..host.why.facts import Why
 from ..sync.mirror import some
@@ -37,6 +37,42 @@ class Confirmation(Dialog):
 
     def __init__(self, question: str) -> None:
         super().__init__(Text(f"{spelled(question)} (y/n)"))
+
+
+class Form(ModalScreen[list[str] | None]):
+    """Its answer has each field's text, or is None if nothing was entered."""
+
+    DEFAULT_CSS = """
+    Form { align: center middle; }
+    Form VerticalScroll { width: 90%; max-width: 90; height: auto; max-height: 100%; padding: 1 2;
+                          border: round $accent; background: $surface; }
+    Form Horizontal { height: 1; margin-top: 1; }
+    Form Horizontal Static { width: 18; }
+    Form Input { width: 1fr; background: $panel; }
+    """
+    AUTO_FOCUS = "Input"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "apply", "Apply", priority=True),
+        Binding("down", "app.focus_next", "Field", key_display="↑↓", priority=True),
+        Binding("up", "app.focus_previous", show=False, priority=True),
+        Binding("escape", "dismiss", "Back"),
+    ]
+
+    def __init__(self, title: str, fields: dict[str, str]) -> None:
+        """`fields` has labels, and the hints that stand in them while they are empty."""
+        super().__init__()
+        self._title, self._fields = title, fields
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(can_focus=False):
+            yield Static(Text(spelled(self._title)))
+            for label, hint in self._fields.items():
+                yield Horizontal(Static(Text(label)), Input(placeholder=spelled(hint), compact=True))
+        yield Footer()
+
+    def action_apply(self) -> None:
+        texts = [field.value.strip() for field in self.query(Input)]
+        self.dismiss(texts if any(texts) else None)
 
 
 def explanation(name: str, verdict: Why) -> Text:

@@ -27,6 +27,7 @@ class ShownHost(TypedDict):
     host: str
     error: str | None
     gpus: list["GpuRow"]
+    drained: list[int]
     is_stale: bool
 
 
@@ -150,7 +151,13 @@ class Feed:
         hosts = heard.gpus or [{"host": session.host.name, "error": "asking...", "gpus": []}]
         problem, is_stale = _problem(heard.error) if heard.error else None, bool(heard.error) or not heard.gpus
         return [
-            ShownHost(host=one["host"], error=problem or one["error"], gpus=one["gpus"], is_stale=is_stale)
+            ShownHost(
+                host=one["host"],
+                error=problem or one["error"],
+                gpus=one["gpus"],
+                drained=one.get("drained", []),
+                is_stale=is_stale,
+            )
             for one in hosts
         ]
 

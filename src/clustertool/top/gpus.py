@@ -20,7 +20,7 @@ def lines(hosts: list[ShownHost], width: int) -> list[Line]:
     columns = max(1, (width - indent) // _COLUMN)
     found: list[Line] = []
     for host in hosts:
-        cells = [_gpu(gpu, (width - indent) // columns) for gpu in host["gpus"]]
+        cells = [_gpu(gpu, gpu["index"] in host["drained"], (width - indent) // columns) for gpu in host["gpus"]]
         own = [[piece for cell in cells[at : at + columns] for piece in cell] for at in range(0, len(cells), columns)]
         if host["error"] or not own:
             own.insert(0, [(host["error"], STATE_STYLES["failed"]) if host["error"] else ("no GPU", GREY)])
@@ -32,10 +32,11 @@ def lines(hosts: list[ShownHost], width: int) -> list[Line]:
 
 def title(hosts: list[ShownHost]) -> str:
     states = [gpu["state"] for host in hosts if not host["is_stale"] for gpu in host["gpus"]]
-    return f"GPUs: {states.count('free')} of {len(states)} free"
+    drained = sum(len(host["drained"]) for host in hosts if not host["is_stale"])
+    return f"GPUs: {states.count('free')} of {len(states)} free" + f", {drained} drained" * bool(drained)
 
 
-def _gpu(gpu: "GpuRow", width: int) -> Line:
+def _gpu(gpu: "GpuRow", is_drained: bool, width: int) -> Line:
     used, total, load = gpu["memory_used_mib"], gpu["memory_total_mib"], gpu["utilization"]
     name = gpu["name"].removeprefix("NVIDIA ").removeprefix("GeForce ")
     memory = f"{'?' if used is None else f'{used / 1024:.1f}'}/{f'{total / 1024:.0f}' if total else '?'} GiB"
@@ -46,6 +47,7 @@ def _gpu(gpu: "GpuRow", width: int) -> Line:
         ("─" * (_BAR - filled), GREY),
         (f" {'?' if load is None else load:>3}% ", ""),
         (f"{gpu['state']:<6} ", STATE_STYLES.get(gpu["state"], GREY)),
+        ("drained " * is_drained, STATE_STYLES["paused"]),
     ]
     users = ", ".join(gpu["users"]) + (f" ({', '.join(gpu['jobs'])})" if gpu["jobs"] else "")
     return [*line, (set_cell_size(spelled(users), max(0, width - sum(len(text) for text, _ in line) - 1)) + " ", "")]

@@ -18,7 +18,7 @@ STATE_STYLES = {
     **dict.fromkeys(("succeeded", "free"), "#5fd75f"),
     **dict.fromkeys(("failed", "lost", "busy"), "#ff6b6b"),
     **dict.fromkeys(("running", "leased"), "#5fd7d7"),
-    **dict.fromkeys(("queued", "unknown"), "#e5c07b"),
+    **dict.fromkeys(("queued", "paused", "unknown"), "#e5c07b"),
 }
 
 

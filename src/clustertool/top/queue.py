@@ -10,6 +10,7 @@ from textual.geometry import Region
 from textual.message import Message
 
 from ..host.state.space import choices
+from ..queue import forecast
 from ..queue.job import Job
 from ..queue.ranking import flat
 from ..queue.work import Target
@@ -118,6 +119,7 @@ class Queue(Lines):
             state = next((state for state in _MOST_TELLING if state in target.outcomes()), "unknown")
             hosts, detail, age = (target.hosts, tally(target), "") if target.is_sweep else ([], "", "")
             place = ",".join(hosts) if len(hosts) < 3 else f"{len(hosts)} hosts"
+        state = "paused" if state == "queued" and work.steering.is_paused else state
         mark = ("▾ " if work.id in self.opened else "▸ ") if target.is_sweep else "  "
         where = f"{_cell(place, 14)}{age:>6}  " if self.size.width >= _WIDE else _cell(place, 10) * bool(job)
         line = [
@@ -125,7 +127,9 @@ class Queue(Lines):
             (_cell("" if job and job.sweep else target.name, min(self._longest_name, self.size.width // 4)), "bold"),
             (_cell(state, 9), STATE_STYLES.get(state, "")),
             (where, ""),
+            ("".join(f"({one}) " for one in _standing(target, job, state)), STATE_STYLES["queued"]),
             (detail, ""),
+            (f"; {left}" if (left := time_left(target)) else "", ""),
         ]
         if hosts and set(hosts) <= self._picture.silent:
             line = greyed(line)
@@ -138,6 +142,22 @@ class Queue(Lines):
 def tally(target: Target) -> str:
     counts = (f"{count:,} {state}" for state, count in sorted(target.details().items(), key=_order) if count)
     return ", ".join(counts) + f" ({target.diverged():,} diverged)" * bool(target.diverged())
+
+
+def time_left(target: Target) -> str | None:
+    seconds = forecast.seconds_left(target, is_watched=True)
+    return None if seconds is None else f"{forecast.about(seconds)} left"
+
+
+def _standing(target: Target, job: Job | None, state: str) -> list[str]:
+    """What decides when it starts. A trial leaves to its sweep's line what holds for all."""
+    work = target.work
+    place = job.place if job else work.place() if target.is_sweep and state == "queued" else None
+    found = [f"place {forecast.place_text(place)}"] if place else []
+    if (target.is_sweep or not work.request["is_sweep"]) and not work.has_ended():
+        found += [f"priority {work.priority}"] * bool(work.priority)
+        found += ["paused"] * (work.steering.is_paused and state != "paused")
+    return found
 
 
 def _order(item: tuple[str, int]) -> int:

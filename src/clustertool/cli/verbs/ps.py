@@ -11,16 +11,17 @@ from typing import NamedTuple
 from ...cluster import Cluster
 from ...host.job.brief import Brief
 from ...jobs import Listing
+from ...queue import forecast
 from ...queue.job import Job
 from ...queue.work import Target, Work
 from .. import flags
 from ..console import note, plain
 from ..table import plural, print_table, span
-from ..views import counts_text, print_jobs_json, report_troubles, run_time, state_text
+from ..views import counts_text, print_jobs_json, report_troubles, run_time, state_text, sweeps_json
 
 EXAMPLE = "ct ps grid"
 
-_HEADINGS = ("ID", "NAME", "STATE", "HOST", "GPUS", "AGE", "TIME", "PROJECT", "COMMAND")
+_HEADINGS = ("ID", "NAME", "STATE", "PRIORITY", "PLACE", "HOST", "GPUS", "AGE", "TIME", "LEFT", "PROJECT", "COMMAND")
 _ENDED_SHOWN = 20
 _MOST_TELLING = ("running", "queued", "unknown", "failed", "lost", "stopped", "succeeded")
 
@@ -37,12 +38,13 @@ def run(args: Namespace, cluster: Cluster) -> int:
     if args.json or args.ids:
         jobs = [job for job in listing.jobs() if args.hosts is None or {job.host, *job.hosts} & {None, *cluster.hosts}]
         if args.json:
-            print_jobs_json(listing, jobs)
+            print_jobs_json(listing, jobs, sweeps=sweeps_json(listing))
         else:
             works = {target.work.id: target.work for target in listing.targets}
             held = {job.reason for job in jobs if len(works[job.sweep or job.id].holds()) > 1 and job.state == "queued"}
             lines = [_job_line(job, _remark(works[job.sweep or job.id], job)) for job in jobs]
             _print(lines, held)
+            _print_estimates(listing)
     elif listing.targets or listing.briefs:
         folded.print(listing)
     elif not listing.troubles:
@@ -51,7 +53,22 @@ def run(args: Namespace, cluster: Cluster) -> int:
         if islands := " / ".join(map(", ".join, work.islands())):
             advice = f"So they share its work only under `ct wait {work.id}`"
             note(f"the hosts of {work.id} cannot reach each other ({islands}), as behind a firewall. {advice}")
+    for work in {target.work.id: target.work for target in listing.targets}.values():
+        for folder, view in work.views.items():
+            for text in view.get("unsent", []):
+                note(f"{work.id} on {'+'.join(work.hosts_of(folder))}: {text}")
+    for host, drain in listing.drains.items():
+        if drain["is_whole"] or drain["gpus"]:
+            where = "" if drain["is_whole"] else f" on GPU {', '.join(map(str, drain['gpus']))}"
+            note(f"{host} is drained{where}. `ct drain {host} --undo` opens it again")
     return report_troubles(listing)
+
+
+def _print_estimates(listing: Listing) -> None:
+    for target in listing.targets:
+        if (left := forecast.seconds_left(target)) is not None:
+            when = time.strftime("%H:%M" if left < 43200 else "%Y-%m-%d %H:%M", time.localtime(time.time() + left))
+            print(f"{target.id}: estimated to end in {forecast.about(left)}, near {when}")
 
 
 class _Line(NamedTuple):
@@ -96,9 +113,10 @@ def _job_line(job: Job | Brief, reason: str | None) -> _Line:
     state = "paused" if isinstance(job, Job) and job.paused else state
     state += ", diverged" * job.diverged + f" (attempt {job.attempt})" * (job.attempt > 1)
     hosts = "+".join(job.hosts[:3]) + "+..." * (len(job.hosts) > 3) or job.host or ""
-    place = [f"{job.host}:" * bool(job.node) + hosts, ",".join(map(str, job.gpus))]
-    times = [span(time.time() - job.submitted_at), run_time(job)]
-    cells = [job.id, job.name, state, *place, *times, _project(job.project), job.command]
+    turn = _turn(job.priority, job.place) if isinstance(job, Job) and not job.has_ended else ["", ""]
+    where = [f"{job.host}:" * bool(job.node) + hosts, ",".join(map(str, job.gpus))]
+    times = [span(time.time() - job.submitted_at), run_time(job), ""]
+    cells = [job.id, job.name, state, *turn, *where, *times, _project(job.project), job.command]
     return _Line(cells, job.submitted_at, reason, _about(work_id, job.description, job.env_names))
 
 
@@ -109,13 +127,20 @@ def _remark(work: Work, job: Job) -> str | None:
 
 def _folded_line(target: Target) -> _Line:
     request, state = target.work.request, next(state for state in _MOST_TELLING if state in target.outcomes())
-    state = "paused" if state == "queued" and target.work.steering.is_paused else state
+    if target.work.steering.is_paused and not target.has_ended():
+        state = "paused" if state == "queued" else f"{state}, paused"
+    turn = ["", ""] if target.has_ended() else _turn(target.work.priority, target.work.place())
+    left = "" if (seconds := forecast.seconds_left(target)) is None else forecast.about(seconds)
     hosts = ",".join(target.hosts) if len(target.hosts) <= 3 else plural(len(target.hosts), "host")
     summary = f"{plural(target.work.count, target.noun)}: {counts_text(target)}" if target.is_sweep else ""
     age, project = span(time.time() - target.times[0]), _project(request["project"])
     about = _about(target.id, request["description"], request["env_names"])
-    cells = [target.id, target.name, state, hosts, "", age, "", project, summary]
+    cells = [target.id, target.name, state, *turn, hosts, "", age, "", left, project, summary]
     return _Line(cells, target.times[0], target.waiting_reason(), about)
+
+
+def _turn(priority: int, place: int | None) -> list[str]:
+    return [str(priority or ""), forecast.place_text(place) if place else ""]
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from collections import Counter
 from ...cluster import Cluster
 from ...errors import TimedOut
 from ...jobs import Listing
+from ...queue import forecast
 from ...queue.ranking import cautions
 from ...queue.work import Target
 from .. import console, flags
@@ -66,17 +67,26 @@ class Progress:
     def __call__(self, targets: list[Target]) -> None:
         counts = _total(targets)
         text = tally(counts)
+        places = [target.work.place(number) for target in targets for number in target.numbers or [0]]
+        if not counts["running"] and (place := min(filter(None, places), default=None)):
+            text += f", place {forecast.place_text(place)} in the queue"
         if counts["queued"] and not counts["running"]:
             text += f". {next(filter(None, (target.waiting_reason() for target in targets)), '')}"
         if console.is_fancy(sys.stderr):
-            console.show_status(text)
+            console.show_status(text + _estimate(targets))
         elif (
             text != self._text
             and time.monotonic() - self._when >= _LINE_EVERY
             and (counts["queued"] or counts["running"])
         ):
-            note(text)
+            note(text + _estimate(targets))
             self._text, self._when = text, time.monotonic()
+
+
+def _estimate(targets: list[Target]) -> str:
+    """Of the last one's end, if each has one."""
+    lefts = [forecast.seconds_left(target, is_watched=True) for target in targets if not target.has_ended()]
+    return f"; {forecast.about(max(left or 0 for left in lefts))} left" if lefts and None not in lefts else ""
 
 
 def _total(targets: list[Target]) -> Counter[str]:

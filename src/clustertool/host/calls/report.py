@@ -6,8 +6,9 @@ import time
 from collections import Counter
 from typing import Dict, List, Optional, Union
 
-from ..daemon import admission, moves
-from ..gpu import vendor
+from ..daemon import admission, lineup, moves, pace
+from ..gpu import limits, vendor
+from ..gpu.limits import Drain
 from ..job import brief, metrics, parents
 from ..job.attempt import guests
 from ..job.scheduler import Soon
@@ -26,6 +27,7 @@ from .context import Context
 _RECENT_SECONDS = 24 * 3600
 _MOST_RECENT = 100
 _LIVE_METRIC_BYTES = 1 << 18
+_REST_AFTER_PLACES = 10  # Times as long as they took to find.
 
 
 class Select(TypedDict, total=False):
@@ -42,6 +44,7 @@ class Status(TypedDict):
     batches: List[View]
     problems: List[str]
     bug: NotRequired[Optional[str]]
+    drain: NotRequired[Drain]
     payload: NotRequired[bytes]
 
 
@@ -92,9 +95,13 @@ def status(
             found["problems"].append(_problem(context, batch_id, error))
             view = View(unreadable=batch_id)
         else:
-            if ended and batch.deal and batch.ledger.is_over():
+            if ended and batch.deal and batch.ledger.is_over() and "unsent" not in view:
                 ended.keep(view, brief.of(view) if briefly else None)
         found["batches"].append(view)
+    if revive:
+        _add_places(context, found["batches"], is_polled=isinstance(rows, dict))
+        with contextlib.suppress(OSError, Refusal):  # The work that it holds up tells of that.
+            found["drain"] = limits.drain_of(context.folder, context.me)
     if ended:
         found["payload"] = ended.finish()
     return found
@@ -179,10 +186,17 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
         view["is_being_submitted"] = beacons.is_held(submitter_beacon(batch.id))
     elif batch.deal["is_gang"]:
         view["guests"] = [claim["job"] for claim in guests(batch)]
+    if batch.request["is_sweep"] and not ledger.is_over():
+        view["paces"] = pace.by_host(batch, is_closed=bool(batch.scheduler) and _is_on_hold(batch))
     if slots.is_limited(batch):
         view["unused_slots"] = slots.unused(batch)
     if parents.unmet(batch.request):
         view["is_awaiting"], view["verdict"] = parents.is_awaiting(batch), parents.verdict_of(batch)
+    if batch.request["notify"]:
+        from ..notify import outbox
+
+        unsent = outbox.unsent(batch)
+        view.update({"unsent": outbox.troubles(batch, unsent)} if unsent else {})
     own = batch.member(context.me) if batch.has_peers() else None
     if own:
         view["peering"] = Peering(
@@ -198,6 +212,24 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
         if member and not batch.scheduler:
             view["reasons"] = {member["name"]: held.get(member["name"]) or _reason(batch, member, patience)}
     return view
+
+
+def _is_on_hold(batch: Batch) -> bool:
+    from ..slurm import drains
+
+    return drains.is_held(batch)
+
+
+def _add_places(context: Context, views: List[View], is_polled: bool) -> None:
+    """Finding them opens all live batches, so a watch is not told afresh each time."""
+    waiting, began = [view for view in views if "reasons" in view], time.monotonic()
+    if waiting and (not is_polled or began > context.places[0]):
+        every = lineup.places(context.active(), context.me)
+        context.places = time.monotonic() + _REST_AFTER_PLACES * (time.monotonic() - began), every
+    for view in waiting:
+        own = context.places[1].get(view["request"]["id"], {})
+        jobs = [*own][:1] + [str(job) for job in view.get("asked", own if "rows" in view else [])]
+        view["places"] = {view["member"] or "": {job: own[job] for job in jobs if job in own}}
 
 
 def _add_schedulers_reasons(batch: Batch, view: View, first: Optional[str], by_job: Dict[int, Optional[str]]) -> None:
