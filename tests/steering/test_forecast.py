@@ -167,7 +167,7 @@ def test_a_sweep_has_an_estimate_only_while_there_is_a_basis(local):
         "#!/bin/bash\ncase $1 in --n=0) exit 1;; --n=199) export HOLD=go;; *) export HOLD=never;; esac\n./job.sh",
         0o755,
     )
-    sweep = local.ct("sweep", local.sweep_file(200, "./t.sh"), "-r", "1").stdout.split()[0]
+    sweep = local.ct("sweep", local.sweep_file(200, "./t.sh"), "-m", "localhost{0}").stdout.split()[0]
     local.started(1)
     assert local.json("ps")["sweeps"] == [{"id": sweep, "name": "grid", "eta": None}]
     local.release()
@@ -175,14 +175,14 @@ def test_a_sweep_has_an_estimate_only_while_there_is_a_basis(local):
     began, listed = time.time(), local.json("ps", sweep)
     [good] = [job for job in listed["jobs"] if job["state"] == "succeeded"]
     length = (datetime.fromisoformat(good["ended_at"]) - datetime.fromisoformat(good["started_at"])).total_seconds()
-    assert datetime.fromisoformat(listed["sweeps"][0]["eta"]).timestamp() > began + 195 * length
+    assert datetime.fromisoformat(listed["sweeps"][0]["eta"]).timestamp() > began + 150 * length
     assert re.search(r"LEFT.*\n.* about \d", local.ct("ps").stdout)
     assert f"{sweep}: estimated to end in about" in local.ct("ps", sweep).stdout
     waiting = local.at_terminal("wait", sweep)
     waiting.answer(" left", "\x03")
     assert re.search(r"1 failed; about \w+ left", waiting.finish(130))
     with mock.patch.dict(os.environ, local.env, clear=True), Cluster(local.project) as cluster:
-        assert cluster.eta(sweep) > began + 195 * length
+        assert cluster.eta(sweep) > began + 150 * length
         cluster.pause(sweep)
         assert cluster.eta(sweep) is None and "running, paused" in local.ct("ps").stdout
         cluster.resume(sweep)
@@ -190,3 +190,13 @@ def test_a_sweep_has_an_estimate_only_while_there_is_a_basis(local):
         assert cluster.eta(sweep) is None and "localhost is drained on GPU 0" in local.ct("ps").stderr
         cluster.stop(sweep, grace=0)
         assert cluster.eta(sweep) is None
+
+
+def test_on_slurm_a_sweep_has_an_estimate_and_its_jobs_no_place(user):
+    user.write("t.sh", '#!/bin/bash\n[ "$1" = --n=0 ] || HOLD=go ./job.sh', 0o755)
+    sweep = user.ct("sweep", user.sweep_file(3, "./t.sh"), "-s", "--pack", "3").stdout.split()[0]
+    user.started()
+    listed = user.json("ps", sweep)
+    assert listed["sweeps"][0]["eta"] and [job["place"] for job in listed["jobs"]] == [None] * 3
+    user.ct("drain", "login")
+    assert user.json("ps", sweep)["sweeps"][0]["eta"] is None

@@ -20,7 +20,7 @@ from ..sync.mirror import some
 from .earlier import Earlier
 from .joining import join
 from .setting import cannot_extend
-from .steer import stamp
+from .steer import allowed_time, stamp
 
 
 class Wishes(NamedTuple):
@@ -63,7 +63,7 @@ def _changes(earlier: Earlier, wishes: Wishes, jobs: list[Job], dry_run: bool) -
     """And for each state folder that the jobs are to leave, those that take them."""
     changes = Changes()
     if wishes.time_limit is not None:
-        changes.update({"time_limit": _allowed_time(earlier, wishes.time_limit), "timed_at": stamp(earlier.work)["at"]})
+        changes.update({"time_limit": allowed_time(earlier, wishes.time_limit), "timed_at": stamp(earlier.work)["at"]})
     if wishes.arguments:
         _check_arguments(earlier, jobs)
         changes["arguments"] = list(wishes.arguments)
@@ -85,16 +85,6 @@ def _changes(earlier: Earlier, wishes: Wishes, jobs: list[Job], dry_run: bool) -
     changes["hosts"] = hosts if len(hosts) < len(work.members) else []
     folders = list(dict.fromkeys(work.members[name]["folder"] for name in hosts))
     return changes, {folder: folders for folder in work.views if folder not in folders}
-
-
-def _allowed_time(earlier: Earlier, seconds: float) -> float:
-    slurm = earlier.described(next(iter(earlier.sessions)))["request"]["slurm"] if earlier.is_on_slurm else None
-    if seconds <= 0:
-        raise UsageError("-t must be above 0")
-    if slurm and slurm["most_seconds"] and seconds > slurm["most_seconds"]:
-        problem = f"-t is above the {slurm['most_seconds'] / 60:,.0f} minutes that its partition allows"
-        raise UsageError(f"{problem}. `ct rerun` takes another with -sp, and --requeue")
-    return seconds
 
 
 def _check_arguments(earlier: Earlier, jobs: list[Job]) -> None:

@@ -32,6 +32,8 @@ class Wishes(NamedTuple):
 def steer(earlier: Earlier, wishes: Wishes, dry_run: bool) -> Target:
     """Returns the work as it then stands."""
     _refuse_the_unfit(earlier, wishes)
+    if wishes.time_limit is not None:
+        allowed_time(earlier, wishes.time_limit)
     dropped = _dropped(earlier, wishes)
     dropped |= _added(earlier, wishes.add_hosts, dry_run) if wishes.add_hosts is not None else {}
     if dry_run:
@@ -67,6 +69,18 @@ def limited(work: Work, most: int, shares: Mapping[str, int] | None) -> Steer:
     return {**steer, "limit": Limit(most=most, slots=slots)}
 
 
+def allowed_time(earlier: Earlier, seconds: float) -> float:
+    slurm = earlier.described(next(iter(earlier.sessions)))["request"]["slurm"] if earlier.is_on_slurm else None
+    if seconds <= 0:
+        raise UsageError("-t must be above 0")
+    if slurm and slurm["most_seconds"] and seconds > slurm["most_seconds"]:
+        problem = f"-t is above the {slurm['most_seconds'] / 60:,.0f} minutes that its partition allows"
+        raise UsageError(f"{problem}. `ct rerun` takes another with -sp, and --requeue")
+    if slurm and slurm["signal"] and seconds <= slurm["signal"][1]:
+        raise UsageError(f"its --signal comes {slurm['signal'][1]} s before the limit, so -t must be longer than that")
+    return seconds
+
+
 def paces(earlier: Earlier, folders: list[str]) -> dict[str, int]:
     """How many of the work's jobs each folder runs, or could start now."""
     work, survey = earlier.work, earlier.survey
@@ -85,7 +99,6 @@ def _refuse_the_unfit(earlier: Earlier, wishes: Wishes) -> None:
     for is_wrong, problem in [
         (wishes == Wishes(), "say what to change: --priority, -r, -t, --add-hosts or --drop-hosts"),
         (abs(wishes.priority or 0) > MOST_PRIORITY, f"a priority is from -{MOST_PRIORITY} to {MOST_PRIORITY}"),
-        (wishes.time_limit is not None and wishes.time_limit <= 0, "-t must be above 0"),
         (wishes.max_running is not None and wishes.max_running < 1, f"-r must be 1 or more. Use `ct pause {work.id}`"),
         (target.numbers and work.count > 1, f"{target.id} is one trial, and a sweep is steered as a whole: {work.id}"),
         (work.has_ended(), f"{work.id} has ended, so nothing was changed. `ct retry` and `ct extend` start more of it"),

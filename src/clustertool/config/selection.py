@@ -48,6 +48,12 @@ def select(config: Config, text: str | None) -> tuple[Selection, Targets]:
     return chosen, targets
 
 
+def named(config: Config, text: str) -> set[str]:
+    """The hosts, targets and machines that it chooses by name."""
+    is_inverted = text.lstrip().startswith(("~", "!"))
+    return set() if is_inverted else {_resolve(config, word) for word, _ in _items(text, text)}
+
+
 def _items(body: str, text: str) -> list[tuple[str, list[int] | None]]:
     items: list[tuple[str, list[int] | None]] = []
     at = 0

@@ -71,6 +71,8 @@ class SlurmSubmission(Submission):
             advice = "Choose another" if reply["is_about_out_dir"] else _advice(reply["objection"])
             raise UsageError(f"{name}: {reply['objection']}. {advice}. Nothing was queued")
         self._ordered = SlurmReceipt(id=reply["id"], tasks=reply["tasks"])
+        if reply["unranked"]:
+            self._fleet.notify(f"{name}: {reply['unranked']}, so it is queued with no regard to --priority")
         if reply["doubt"] and not reply["id"]:
             advice = f"`ct wait {batch_id}` or `ct ps` looks for it, and sends it again only if it is not there"
             self._fleet.notify(f"{name}: {reply['doubt']}, so the job may be queued. Do not submit it again: {advice}")
@@ -82,6 +84,8 @@ class SlurmSubmission(Submission):
 
 def _advice(objection: str) -> str:
     """For sbatch's own words."""
+    if "ct drain" in objection:
+        return "Undo that, or ask for what the other nodes have"
     if "submit limit" in objection or "MaxSubmit" in objection:
         return "You may be at the site's limit of queued jobs, or ask for more than it allows. Wait, or ask for less"
     if "account" in objection.lower():

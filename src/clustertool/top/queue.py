@@ -28,12 +28,12 @@ Key = tuple[str, int]  # A batch, and a trial's number or else 0.
 class Queue(Lines):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
-        Binding("down,j", "move(1)", "Select", key_display="↑↓"),
+        Binding("down,j", "move(1)", show=False),
         Binding("pageup", "turn(-1)", show=False),
         Binding("pagedown", "turn(1)", show=False),
         Binding("home", "move(-1000000000)", show=False),
         Binding("end", "move(1000000000)", show=False),
-        Binding("enter,space", "fold", "Trials", key_display="enter"),
+        Binding("enter,space", "fold", "Trials"),
     ]
 
     class Changed(Message):

@@ -5,7 +5,7 @@ import os
 import subprocess
 from typing import List, Optional, Tuple
 
-from ..slurm import clients, formats, orders, script, site
+from ..slurm import adjusting, clients, drains, formats, orders, script, site
 from ..state import records
 from ..state.batch import Batch
 from ..state.folder import remove_tree
@@ -32,6 +32,7 @@ class Committed(TypedDict):
     id: Optional[str]
     doubt: Optional[str]  # Why it is unknown whether sbatch has queued it.
     tasks: int
+    unranked: Optional[str]  # Why priorities could not be applied.
 
 
 class NodeGpus(TypedDict):
@@ -53,6 +54,7 @@ def describe(context: Context, settings: Settings, out_dir: str, wants_limits: b
 def preview(context: Context, request: Request) -> Preview:
     root, count = context.folder.root, request["count"]
     arguments = script.arguments(request, root, 1, count, script.task_count(request, count))
+    arguments += drains.flags(context.folder, request)
     return {"arguments": arguments, "script": script.text(request, root, 1)}
 
 
@@ -66,19 +68,35 @@ def commit(context: Context, batch_id: str, deal: Deal) -> Committed:
     intake.commit(context, batch_id, deal, start=False)
     batch = context.batch(batch_id)
     objection = orders.place_new(batch)
+    found = Committed(objection=None, is_about_out_dir=False, id=None, doubt=None, tasks=0, unranked=None)
     if objection:
         batch.retire()
         remove_tree(batch.path())
-        return Committed(
-            objection=objection.text, is_about_out_dir=objection.is_about_out_dir, id=None, doubt=None, tasks=0
-        )
-    found = Committed(objection=None, is_about_out_dir=False, id=None, doubt=None, tasks=0)
+        return {**found, "objection": objection.text, "is_about_out_dir": objection.is_about_out_dir}
+    found["unranked"] = adjusting.rank(batch)
     for order in orders.every(batch)[-1:]:
         doubt = order.read("doubt")
         found.update(
             {"id": order.slurm_id(), "doubt": doubt["said"] if doubt else None, "tasks": order.record["tasks"]}
         )
     return found
+
+
+def drain(context: Context, settings: Settings, nodes: Optional[List[str]], undo: bool, dry_run: bool) -> drains.Drain:
+    """None is the whole target."""
+    cluster = site.configuration(settings).get("ClusterName")
+    old = drains.read(context.folder, cluster)
+    if nodes is None:
+        new = drains.Drain(is_whole=not undo, nodes=[] if undo else old["nodes"])
+    else:
+        kept = set(old["nodes"]).difference(nodes) if undo else set(old["nodes"]).union(nodes)
+        new = drains.Drain(is_whole=old["is_whole"], nodes=sorted(kept))
+        present = {row["node"] for row in formats.from_sinfo(clients.call(settings, formats.SINFO))}
+        for node in sorted(set(nodes) - present - set(old["nodes"])):
+            raise records.Refusal(f'Slurm has no node {node}. Check "machines" in the config')
+    if not dry_run:
+        adjusting.drain(context.folder, cluster, settings, new)
+    return new
 
 
 def list_gpus(context: Context, settings: Settings) -> NodeGpus:

@@ -200,7 +200,7 @@ def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Op
             return Outcome("lost", f"its {backend.name} job was told to end")
         if family.told_to_end:
             return _TOLD_TO_END
-        limit = None if backend and backend.keeps_time(attempt.part) else attempt.time_limit()
+        limit = None if backend and backend.keeps_time(attempt) else attempt.time_limit()
         # The leader must be the first to find the time up.
         deadline = start["uptime"] + limit + 2 * attempt.is_guest if limit else math.inf
         warn_at = deadline - warning[1] if warning else math.inf

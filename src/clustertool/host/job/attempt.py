@@ -137,6 +137,11 @@ class Attempt:
             self._whole.read_steers()
         return plan.changed(self._whole.request, self.changes)["time_limit"]
 
+    def is_retimed(self) -> bool:
+        """Whether `ct set` has given the batch another time limit."""
+        self.time_limit()
+        return self._whole.steering.time_limit is not None
+
     def has(self, kind: Kind) -> bool:
         """A guest that sees the leader's records heeds them too."""
         is_leaders = self.is_guest and kind != "warned" and os.path.exists(self._leaders(kind))

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Dict, List, NamedTuple, NoReturn, Optional, Sequence, Tuple
 
 from ..state.batch import Batch
-from ..state.schema import Part, Row, Steer
+from ..state.schema import Row, Steer
 from ..system.machine import Machine
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Scheduler(ABC):
 
     @abstractmethod
     def steer(self, steers: List[Steer]) -> None:
-        """Apply these to what it has queued, before they are stored. Or raise a Refusal, with nothing changed."""
+        """Apply these to what it has queued, and store them. Or raise a Refusal, with nothing changed."""
 
     @abstractmethod
     def enter_node(self, row: Row, node: str, role: List[str], needs_gpus: bool) -> NoReturn:
@@ -94,7 +94,7 @@ class Scheduler(ABC):
         """What a rank gets beside torchrun's. Empty unless ct starts the job's ranks."""
 
     @abstractmethod
-    def keeps_time(self, part: Part) -> bool:
+    def keeps_time(self, attempt: "Attempt") -> bool:
         """Whether the scheduler ends the job at its time limit, so that the supervisor must not."""
 
     @abstractmethod

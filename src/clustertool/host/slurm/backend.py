@@ -8,9 +8,9 @@ from ..job.attempt import Attempt, Outcome
 from ..job.scheduler import Scheduler, Watcher
 from ..state import records
 from ..state.records import Refusal
-from ..state.schema import Part, Row, Steer
+from ..state.schema import Row, Steer
 from ..system.machine import Machine
-from . import endings, entering, orders, reconcile, script
+from . import adjusting, endings, entering, orders, reconcile, script
 
 if TYPE_CHECKING:
     from ..debug.stacks import Stack
@@ -25,12 +25,13 @@ class Backend(Scheduler):
     def submit(self) -> None:
         if orders.place_new(self.batch):
             raise Refusal(f"Slurm refused it. `ct ps {self.batch.id}` says why")
+        adjusting.rank(self.batch)
 
     def withdraw(self, jobs: List[int]) -> None:
         orders.withdraw(self.batch, jobs)
 
     def steer(self, steers: List[Steer]) -> None:
-        raise Refusal("work on Slurm cannot be steered")
+        adjusting.steer(self.batch, steers)
 
     def enter_node(self, row: Row, node: str, role: List[str], needs_gpus: bool) -> NoReturn:
         entering.become(self.batch, row, node, role, needs_gpus)
@@ -69,8 +70,9 @@ class Backend(Scheduler):
         }
         return {name: str(value) for name, value in found.items()} if attempt.has_ranks else {}
 
-    def keeps_time(self, part: Part) -> bool:
-        return part["slurm"]["keeps_time"]
+    def keeps_time(self, attempt: Attempt) -> bool:
+        """`ct set -t` leaves a running allocation as long as it was."""
+        return attempt.part["slurm"]["keeps_time"] and not attempt.is_retimed()
 
     def warning(self) -> Optional[Tuple[str, int]]:
         return script.options(self.batch.request)["signal"]

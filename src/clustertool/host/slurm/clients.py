@@ -3,7 +3,7 @@
 import os
 import re
 from shlex import quote
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Pattern
 
 from ..job import one_off
 from ..state.records import Refusal
@@ -48,15 +48,19 @@ def call(
     stdin: str = "",
     environment: Optional[Dict[str, str]] = None,
     seconds: float = 12,
+    harmless: Optional[Pattern[str]] = None,
 ) -> str:
-    """Returns the program's output."""
+    """Returns the program's output. It has not failed if all its complaints are `harmless`."""
     variables = shell.bash_environment(
         lines(settings, words), settings, clean(environment or shell.login_environment())
     )
     status, out, err = one_off.finish(variables, os.fsencode(stdin), seconds)
     if status is None:
         raise Silent(f"Slurm's controller does not answer ({words[0]} took over {seconds:g} s)")
-    said = "; ".join(re.sub(r"^(\w+: )?(error: )?", "", line) for line in err.strip().splitlines()[-3:])[:400]
+    complaints = [line for line in err.strip().splitlines() if not (harmless and harmless.search(line))]
+    if status == 1 and err.strip() and not complaints:
+        return out
+    said = "; ".join(re.sub(r"^(\w+: )?(error: )?", "", line) for line in complaints[-3:])[:400]
     if status == 127:
         raise Declined(f'{words[0]} is not found there. Check that this is a Slurm login node, or set "path"')
     if status < 0 or 128 < status < 160 or (status and _NO_ANSWER.search(err)):

@@ -79,7 +79,7 @@ def record(attempt: Attempt, seen: Outcome, said: Optional[Event] = None) -> Non
         comes_back = True
     elif event == "time":
         comes_back, timeouts = timeouts < options["requeues"], timeouts + 1
-        reason = f"reached its time limit of {options['seconds']:g} s"
+        reason = f"reached its time limit of {attempt.time_limit() or options['seconds']:g} s"
         if attempt.has("warned") and _failed_by_itself(seen):
             reason += f" (after the warning, it ended with {seen.reason})"
         if not comes_back:

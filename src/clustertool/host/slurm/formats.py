@@ -6,6 +6,8 @@ from typing import Dict, Iterator, List, NamedTuple, Optional
 from ..system.shapes import TypedDict
 
 SQUEUE = ["squeue", "--me", "-a", "-h", "-r", "-t", "all", "-O", "JobArrayID:|,State:|,Reason:|,Name:"]
+_ENTRY_FIELDS = ("JobArrayID", "State", "PriorityLong", "Nice", "TimeLimit", "StartTime", "Reason", "Name")
+ENTRIES = [*SQUEUE[:-1], ":|,".join(_ENTRY_FIELDS) + ":"]
 SACCT = ["sacct", "-nPD", "-o", "JobID,State", "-j"]
 _NODE_FIELDS = ("NodeHost", "Partition", "StateLong", "Gres", "GresUsed", "CPUsState", "Memory", "Time", "Features")
 SINFO = ["sinfo", "-a", "-h", "-N", "-O", ":|,".join(_NODE_FIELDS) + ":"]
@@ -22,6 +24,7 @@ FINAL = (
     "DEADLINE",
 )
 WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT")
+HELD = re.compile("JobHeldUser|requeued.in.held")  # The reasons of a task that its user can release.
 
 _GRES = re.compile(r"(?:^|,)(?:gres[:/])?gpu(?::([^:,()]+|\(null\)))??:(\d{1,4})(?:\(([^)]*)\))?(?=,|$)")
 
@@ -32,6 +35,19 @@ class Task(NamedTuple):
     state: str
     reason: str = ""
     name: str = ""
+
+
+class Entry(NamedTuple):
+    """A task, with what scontrol can change of it."""
+
+    id: str
+    state: str
+    priority: int  # 0 on hold.
+    nice: int
+    minutes: Optional[int]
+    started_at: int
+    reason: str
+    name: str
 
 
 class Node(TypedDict):
@@ -58,6 +74,18 @@ def from_squeue(text: str) -> Dict[str, Task]:
         if len(fields) == 4:
             tasks.update(dict.fromkeys(_ids(fields[0]), Task(*fields[1:])))
     return tasks
+
+
+def entries(text: str) -> List[Entry]:
+    found = []
+    for line in text.splitlines():
+        fields = [field.strip() for field in line.split("|", len(_ENTRY_FIELDS) - 1)]
+        if len(fields) == len(_ENTRY_FIELDS):
+            ids, state, priority, nice, limit, start, reason, name = fields
+            signed, length = -_number(nice[1:]) if nice.startswith("-") else _number(nice), seconds(limit)
+            rest = (state, _number(priority), signed, length and length // 60, _number(start), reason, name)
+            found += [Entry(one, *rest) for one in _ids(ids)]
+    return found
 
 
 def from_sacct(text: str) -> Dict[str, Task]:
@@ -116,6 +144,12 @@ def numbers(text: str) -> List[int]:
         if match:
             found += range(int(match.group(1)), int(match.group(2) or match.group(1)) + 1, int(match.group(3) or 1))
     return found
+
+
+def ranges(indices: List[int]) -> str:
+    present = set(indices)
+    starts, ends = ([index for index in sorted(present) if index + step not in present] for step in (-1, 1))
+    return ",".join(f"{start}-{end}" for start, end in zip(starts, ends))
 
 
 def _ids(text: str) -> Iterator[str]:

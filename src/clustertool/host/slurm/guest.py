@@ -38,7 +38,7 @@ def main(batch: Batch, job: int, turn: int) -> None:
         time.sleep(0.25)
         with contextlib.suppress(OSError):  # So that NFS looks afresh.
             os.close(os.open(batch.ledger.folder, os.O_RDONLY))
-        if attempt.has("stop") or attempt.has("warn") or attempt.has("ending"):
+        if worker.is_steered_anew(batch) or attempt.has("stop") or attempt.has("warn") or attempt.has("ending"):
             beacons.ring(beacon_name(part))
 
 

@@ -5,23 +5,24 @@ N.id       Slurm's id, from sbatch, from the order's first task, or found by its
 N.doubt    sbatch gave no answer           N.unseen   and then squeue did not know the name
 N.began.I  task I has started a job      N.cancelled.I, N.requeued.I   it was cancelled, or has requeued itself
 N.unheard  when sacct first gave no answer about it
+N.surplus.I  task I runs beyond a lowered -r
 """
 
 import contextlib
 import os
 import re
 import time
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple, Union
 
 from ..daemon import following
 from ..job import parents
 from ..state import plan, records
 from ..state.batch import Batch
 from ..state.codes import ENDED
-from ..state.schema import Request, Row
+from ..state.schema import Changes, Request, Row, Span
 from ..system import shapes
 from ..system.shapes import NotRequired, TypedDict
-from . import clients, script
+from . import clients, drains, formats, script
 
 SBATCH_SECONDS = 60
 _TOO_MANY = re.compile(r"MaxSubmit|GrpSubmit|job submit limit|Invalid job array", re.IGNORECASE)
@@ -33,6 +34,7 @@ class Ordered(TypedDict):
     seconds: int  # Of each task's allocation.
     at: float
     time_limit: NotRequired[float]  # Each job's, if `retry` has changed it.
+    timed_at: NotRequired[float]
 
 
 class Note(TypedDict):
@@ -53,8 +55,16 @@ class Order:
         self.batch, self.number, self.record = batch, number, record
         self.name = script.job_name(batch.request, number)
         pairs = record["jobs"] or [(job, 1) for job in range(1, plan.first_count(batch.request) + 1)]
-        self.request = _timed(batch, record.get("time_limit"))
         self.turns: Dict[int, int] = dict(pairs)
+
+    @property
+    def request(self) -> Request:
+        return plan.changed(self.batch.request, _timing(self.record))
+
+    def fits(self, row: Row) -> bool:
+        """A job whose time limit `retry` has changed needs another order."""
+        request = self.batch.request
+        return plan.own_time(request, row.get("changes", {})) == plan.own_time(request, _timing(self.record))
 
     def read(self, kind: str) -> Optional[Note]:
         return records.read(_path(self.batch, f"{self.number}.{kind}"), Note)
@@ -128,24 +138,23 @@ def place_new(batch: Batch) -> Optional[Objection]:
 def place(batch: Batch, known: List[Order], rows: List[Row]) -> Optional[Objection]:
     """If Slurm declines, the jobs fail. If it is silent, `reconcile` finds out later."""
     objections = []
-    for count, limit in enumerate(dict.fromkeys(map(changed_time, rows))):
-        alike = [row for row in rows if changed_time(row) == limit]
-        objections.append(_place(batch, every(batch) if count else known, alike, limit))
+    limits = [plan.own_time(batch.request, row.get("changes", {})) for row in rows]
+    for count, limit in enumerate(dict.fromkeys(limits)):
+        alike = [row for row, own in zip(rows, limits) if own == limit]
+        timing = _timing(alike[0]["changes"]) if limit else Changes()
+        objections.append(_place(batch, every(batch) if count else known, alike, timing))
     return next(filter(None, objections), None)
 
 
-def changed_time(row: Row) -> Optional[float]:
-    return row.get("changes", {}).get("time_limit")
+def _timing(record: Union[Ordered, Changes]) -> Changes:
+    found = Changes(time_limit=record["time_limit"]) if "time_limit" in record else Changes()
+    return {**found, "timed_at": record["timed_at"]} if "timed_at" in record else found
 
 
-def _timed(batch: Batch, limit: Optional[float]) -> Request:
-    return plan.changed(batch.request, {"time_limit": limit} if limit else None)
-
-
-def _place(batch: Batch, known: List[Order], rows: List[Row], limit: Optional[float]) -> Optional[Objection]:
-    request, member = _timed(batch, limit), batch.members()[0]
-    dependency = _dependency(batch, known)
-    if dependency is None:
+def _place(batch: Batch, known: List[Order], rows: List[Row], timing: Changes) -> Optional[Objection]:
+    request, member = plan.changed(batch.request, timing), batch.members()[0]
+    ids = awaited(batch, known)
+    if ids is None:
         return None
     pairs = sorted((row["job"], row["turn"]) for row in rows)
     is_all = pairs == [(job, 1) for job in range(1, plan.first_count(request) + 1)]
@@ -154,8 +163,8 @@ def _place(batch: Batch, known: List[Order], rows: List[Row], limit: Optional[fl
     while True:
         seconds = script.allocation_seconds(request, len(rows), tasks)
         record = Ordered(jobs=None if is_all else pairs, tasks=tasks, seconds=seconds, at=time.time())
-        if limit:
-            record["time_limit"] = limit
+        if timing:
+            record.update({"time_limit": timing["time_limit"], "timed_at": timing.get("timed_at", record["at"])})
         os.makedirs(_path(batch), exist_ok=True)
         if not records.publish(_path(batch, f"{number}.order"), record):
             return None
@@ -163,7 +172,9 @@ def _place(batch: Batch, known: List[Order], rows: List[Row], limit: Optional[fl
         order = Order(batch, number, record)
         try:
             os.makedirs(os.path.dirname(script.log_stem(request)), exist_ok=True)  # Slurm does so only from 23.02.
-            words = script.arguments(request, batch.folder.root, number, len(rows), tasks) + dependency
+            words = script.arguments(request, batch.folder.root, number, len(rows), tasks)
+            words += drains.flags(batch.folder, request, batch.steering.is_paused)
+            words += ["--dependency=afterany:" + ":".join(ids)] if ids else []
             text = script.text(request, batch.folder.root, number)
             answer = clients.call(member["settings"], words, text, member["environment"], SBATCH_SECONDS)
         except clients.Silent as error:
@@ -174,10 +185,13 @@ def _place(batch: Batch, known: List[Order], rows: List[Row], limit: Optional[fl
             if tasks > 1 and isinstance(error, clients.Declined) and _TOO_MANY.search(said):
                 tasks, number = tasks // 2, number + 1
                 continue
+            drained = ",".join(drains.of(batch)["nodes"])
+            if drained and re.search(r"\bnode", said, re.IGNORECASE):
+                said += f". It must keep off {drained}, until `ct drain {drained} --undo`"
             batch.end_waiting(rows, "failed", f"Slurm refused it ({said})")
             return Objection(said, is_about_out_dir=isinstance(error, OSError))
-        ids = re.findall(r"(?m)^(\d+)(?:;\S+)?$", answer)
-        order.note_id(ids[-1]) if ids else order.note_doubt("sbatch printed no id")
+        printed = re.findall(r"(?m)^(\d+)(?:;\S+)?$", answer)
+        order.note_id(printed[-1]) if printed else order.note_doubt("sbatch printed no id")
         return None
 
 
@@ -190,7 +204,7 @@ def withdraw(batch: Batch, stopped: List[int]) -> None:
             index for index, share in enumerate(shares) if gone.intersection(share) and not _is_needed(order, share)
         ]
         if slurm_id and idle:
-            ids += [slurm_id] if len(idle) == len(shares) else [order.task_id(slurm_id, f"[{_ranges(idle)}]")]
+            ids += [slurm_id] if len(idle) == len(shares) else [order.task_id(slurm_id, f"[{formats.ranges(idle)}]")]
     with contextlib.suppress(records.Refusal):
         if ids:
             clients.call(batch.members()[0]["settings"], ["scancel", "--quiet", *ids])
@@ -198,28 +212,35 @@ def withdraw(batch: Batch, stopped: List[int]) -> None:
 
 def _is_needed(order: Order, share: List[int]) -> bool:
     rows = (row for row in map(order.batch.ledger.row, share) if row and row["state"] not in ENDED)
-    return any(changed_time(row) == order.record.get("time_limit") for row in rows)
+    return any(map(order.fits, rows))
 
 
-def _ranges(indices: List[int]) -> str:
-    present = set(indices)
-    starts, ends = ([index for index in indices if index + step not in present] for step in (-1, 1))
-    return ",".join(f"{start}-{end}" for start, end in zip(starts, ends))
-
-
-def _dependency(batch: Batch, known: List[Order]) -> Optional[List[str]]:
-    """The flag for what a new order must wait for. None if it is too early to place one."""
+def awaited(batch: Batch, earlier: List[Order]) -> Optional[List[str]]:
+    """The ids whose ends an order must wait for. None if it is too early to place one."""
     # Two arrays side by side would each run as many as -r allows.
-    awaited = list(known) if batch.request["max_running"] else []
-    ids = [one for one in (order.slurm_id() for order in awaited) if one]
+    ids = [one for one in (order.slurm_id() for order in earlier if batch.request["max_running"]) if one]
     for after in parents.unmet(batch.request) if parents.is_awaiting(batch) else []:
-        # The task checks that the parent has succeeded. Slurm's exit codes would not know of `ct retry`.
-        parent = Batch(batch.folder, after["batch"]) if after["is_here"] and not known else None
-        theirs = [order.slurm_id() for order in every(parent)] if parent else []
-        if not theirs or not theirs[-1]:
+        # The task checks how the parent has ended. Slurm's exit codes would not know of `ct retry`.
+        theirs = _tasks_with(Batch(batch.folder, after["batch"]), after["jobs"]) if after["is_here"] else None
+        if theirs is None:
             return None
-        ids += filter(None, theirs)
-    return ["--dependency=afterany:" + ":".join(ids)] if ids else []
+        ids += theirs
+    return ids
+
+
+def _tasks_with(batch: Batch, jobs: Span) -> Optional[List[str]]:
+    """The ids of the tasks or arrays that have these jobs. None if one that waits has none yet."""
+    batch.refresh()
+    known, wanted, found = every(batch), range(*jobs), []
+    for place, rows in waiting(batch, known).items():
+        if not (place and known[place[0] - 1].slurm_id()) and any(row["job"] in wanted for row in rows):
+            return None
+    for order in known:
+        slurm_id = order.slurm_id()
+        own = [index for index, share in enumerate(order.shares()) if any(job in wanted for job in share)]
+        if slurm_id and own:
+            found.append(order.task_id(slurm_id, own[0]) if len(own) == 1 else slurm_id)
+    return found
 
 
 def _path(batch: Batch, *names: str) -> str:

@@ -1,7 +1,10 @@
 """Why Slurm keeps a job waiting, in plain words."""
 
 import re
+from typing import Optional
 
+from ..state.batch import Batch
+from . import drains, formats
 from .formats import Task
 
 _AGAIN = "`ct stop` it, and submit it"
@@ -45,3 +48,16 @@ _WORDS = [
 def explain(task: Task, slurm_id: str) -> str:
     words = next((text for pattern, text in _WORDS if re.fullmatch(pattern, task.reason)), "waiting")
     return f"{words.format(id=slurm_id)} (Slurm job {slurm_id}: {task.reason or task.state})"
+
+
+def explain_drain(task: Task, batch: Batch) -> Optional[str]:
+    """If that is why it waits."""
+    is_held, has_no_node = formats.HELD.search(task.reason), task.reason == "BadConstraints"
+    drain = drains.of(batch) if is_held or has_no_node else None
+    if drain and is_held and drain["is_whole"]:
+        return f"the target is drained. `ct drain {batch.members()[0]['name']} --undo` opens it again"
+    if drain and has_no_node and drain["nodes"]:
+        return (
+            f"no node that fits it is open. `ct drain {','.join(drain['nodes'])} --undo` opens those that are drained"
+        )
+    return None

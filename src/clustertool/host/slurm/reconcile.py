@@ -15,7 +15,7 @@ from ..state.schema import Row, Stop
 from ..system import machine
 from ..system.machine import Machine
 from ..system.settings import Settings
-from . import clients, endings, formats, orders, reasons, script, site
+from . import adjusting, clients, endings, formats, orders, reasons, script, site
 from .formats import Task
 from .orders import Order
 
@@ -96,7 +96,7 @@ class Reconciler(Watcher):
             return "unknown, since Slurm does not answer"
         task = self._tasks.get(order.task_id(slurm_id, index))
         if task and task.state in formats.WAITING:
-            return reasons.explain(task, slurm_id)
+            return reasons.explain_drain(task, order.batch) or reasons.explain(task, slurm_id)
         return Soon(f"about to start, or waiting for its turn in an allocation of Slurm job {slurm_id}")
 
     def _ask_accounting(self, settings: Settings, missing: Set[str]) -> None:
@@ -157,6 +157,8 @@ class _Case:
                 unordered += self._after_task(self._orders[place[0] - 1], place[1], task_id, tasks.get(task_id), rows)
         if unordered and start:
             orders.place(batch, self._orders, unordered)
+            if len(orders.every(batch)) > len(self._orders):
+                adjusting.rank(batch)
         batch.retire()
 
     def _cancel_unresponsive(self, tasks: Dict[str, Task]) -> None:

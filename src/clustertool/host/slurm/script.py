@@ -34,6 +34,11 @@ def at_once(request: Request) -> int:
     return int(min(request["need"]["per_gpu"], request["max_running"] or math.inf))
 
 
+def throttle(request: Request) -> int:
+    """How many tasks run at once. 0 is any number."""
+    return (request["max_running"] or 0) // at_once(request)
+
+
 def task_count(request: Request, jobs: int) -> int:
     slurm = options(request)
     return int(min(math.ceil(jobs / max(slurm["pack"], at_once(request))), slurm["most_tasks"] or math.inf))
@@ -66,8 +71,7 @@ def arguments(request: Request, root: str, number: int, jobs: int, tasks: int) -
     if slurm["signal"] and slurm["seconds"] % 60 == 0:
         words.append(f"--signal=B:{warning_signal(request)}@{slurm['signal'][1]}")
     if request["is_sweep"]:
-        throttle = f"%{request['max_running'] // at_once(request)}" if request["max_running"] else ""
-        words.append(f"--array=0-{tasks - 1}{throttle}")
+        words.append(f"--array=0-{tasks - 1}" + f"%{throttle(request)}" * bool(throttle(request)))
     return words
 
 

@@ -9,7 +9,7 @@ import sys
 import time
 from typing import Dict, List, Optional
 
-from ..daemon import following, supervisor
+from ..daemon import following, supervisor, telling
 from ..files import prepared
 from ..gpu import leases
 from ..job import parents
@@ -23,7 +23,7 @@ from ..state.codes import as_awaited
 from ..state.records import Refusal
 from ..state.schema import Allocation, Gang, Part, Ranks, Row
 from ..system import beacons, machine, processes, shell
-from . import clients, endings, entering, formats, orders, reconcile, script
+from . import clients, drains, editing, endings, entering, formats, orders, reconcile, script
 from .formats import Task
 from .prepare_lock import PrepareLock
 
@@ -40,13 +40,14 @@ def main(batch: Batch, number: int) -> int:
     """The exit code shows in sacct."""
     processes.set_name(processes.WORKER)
     order = orders.load(batch, number)
-    return Worker(batch, order).run() if order else 1
+    code = Worker(batch, order).run() if order else 1
+    telling.from_node(batch, is_leaving=True)
+    return code
 
 
 class Worker:
     def __init__(self, batch: Batch, order: orders.Order) -> None:
         self._batch, self._order = batch, order
-        self._seconds = script.options(order.request)["seconds"]  # Each job's.
         self._index = int(os.environ.get("SLURM_ARRAY_TASK_ID", 0)) if batch.request["is_sweep"] else 0
         self._slurm_id = os.environ.get("SLURM_ARRAY_JOB_ID") or os.environ["SLURM_JOB_ID"]
         # The last task of an array has the array's own number, which would mean all tasks.
@@ -54,14 +55,16 @@ class Worker:
         self._share = order.shares()[self._index]
         self._log = order.log_path(self._id)
         self._offset = self._log_size()
-        self._deadline = time.monotonic() + order.record["seconds"]
+        self._since, self._allocated = time.monotonic(), float(order.record["seconds"])
+        self._timed_at = 0.0  # Of the last `set -t` that `_allocated` knows of.
+        self._nodes: List[str] = []
         self._guards: Dict[int, Attempt] = {}
         self._began: Dict[int, float] = {}
         self._longest: Optional[float] = None
         self._signals: List[int] = []
         self._prepare_lock = PrepareLock(batch)
         self._steps: List[subprocess.Popen[bytes]] = []
-        self._is_closing = self._has_requeued = False
+        self._is_closing = self._has_requeued = self._has_yielded = False
         batch.only = set(self._share)
         batch.refresh()
         member = self._member = batch.members()[0].copy()
@@ -71,12 +74,12 @@ class Worker:
         waker = self._listen()
         self._order.note_id(self._slurm_id)
         self._order.forget(f"requeued.{self._index}")
+        self._order.forget(f"surplus.{self._index}")
         for row in self._batch.ledger.open_rows("running"):
             if row["parts"][0]["slurm"]["id"] == self._id:  # From before a requeue.
                 reconcile.record_orphan(self._batch, row, Task("REQUEUED"))
         following.follow_parents(self._batch)
-        if parents.is_awaiting(self._batch):
-            self._order.note(f"began.{self._index}")  # So a later ct command orders it again.
+        if parents.is_awaiting(self._batch) and not self._await_parents():
             return 0
         while True:
             self._obey()
@@ -88,8 +91,31 @@ class Worker:
             select.select([waker], [], [], _LOOK_EVERY)
             with contextlib.suppress(BlockingIOError):
                 os.read(waker, 4096)
-            self._pass_on_stops()
+            self._pass_on_news()
             self._prepare_lock.show_life()
+
+    def _await_parents(self) -> bool:
+        """The tasks that it waited for have ended, but not its parents' jobs. True if it need wait no longer."""
+        batch, settings = self._batch, self._member["settings"]
+        self._yield()
+        try:
+            theirs = [Batch(batch.folder, one["batch"]) for one in parents.unmet(batch.request)]
+            for parent in theirs:
+                parent.refresh()
+            # One may have been cancelled, or lost with its node.
+            reconcile.Reconciler(self._member["machine"]).reconcile(theirs, start=False)
+            following.follow_parents(batch)
+            if not parents.is_awaiting(batch) or not self._next():
+                return True
+            # One may have been retried, in an order of which this task knew nothing.
+            editor, ids = editing.Editor(settings), orders.awaited(batch, orders.every(batch)[: self._order.number - 1])
+            live = {one.id for parent in theirs for order in orders.every(parent) for one in editor.live(order)}
+            if ids and live.union(one.partition("_")[0] for one in live).intersection(ids):
+                self._requeue()
+                editor.update(self._slurm_id, "Dependency", "afterany:" + ":".join(ids), "")
+        except (OSError, Refusal) as error:
+            print(f"ct: cannot wait for its parents: {error}", flush=True)
+        return False
 
     def _listen(self) -> int:
         reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -103,8 +129,12 @@ class Worker:
         """Start jobs while there is room. True if one waits for another task's `prepare`."""
         while len(self._guards) < script.at_once(self._batch.request) and not self._steps:
             history.drop_needless(self._batch)
+            self._follow_steers()
             row = self._next()
             if row is None or self._is_closing or not self._has_time() or self._event():
+                return False
+            if self._must_yield():
+                self._yield()
                 return False
             is_due = prepared.is_due(self._batch.with_changes(row.get("changes")), self._member)
             if is_due and not self._prepare_lock.take(row):
@@ -114,9 +144,40 @@ class Worker:
         return False
 
     def _next(self) -> Optional[Row]:
-        """A job whose time limit has been changed needs another order."""
-        limit = self._order.record.get("time_limit")
-        return next((row for row in self._batch.ledger.queue() if orders.changed_time(row) == limit), None)
+        return next(filter(self._order.fits, self._batch.ledger.queue()), None)
+
+    @property
+    def _seconds(self) -> float:
+        """Each job's."""
+        return script.options(self._order.request)["seconds"]
+
+    def _follow_steers(self) -> None:
+        """Only Slurm knows whether a `set -t` came in time to change this allocation."""
+        if is_steered_anew(self._batch):
+            for attempt in self._guards.values():
+                beacons.ring(beacon_name(attempt.part))
+        if self._timed_at != self._batch.steering.timed_at:
+            self._timed_at = self._batch.steering.timed_at
+            with contextlib.suppress(Refusal):
+                said = clients.call(self._member["settings"], ["squeue", "-h", "-j", self._id, "-o", "%l"])
+                self._allocated = formats.seconds(said.strip()) or self._allocated
+
+    def _must_yield(self) -> bool:
+        """To a pause, a drain or a lower -r."""
+        _look_afresh(self._batch.folder.root, self._batch.path("slurm"))
+        drain = drains.of(self._batch)
+        is_drained = drain["nodes"] and set(drain["nodes"]).intersection(self._node_names())
+        return bool(drains.is_held(self._batch, drain) or is_drained or self._order.read(f"surplus.{self._index}"))
+
+    def _yield(self) -> None:
+        self._has_yielded = True
+        self._order.note(f"began.{self._index}")  # If it cannot requeue, a later ct command orders it again.
+
+    def _node_names(self) -> List[str]:
+        if not self._nodes:
+            words = ["scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]]
+            self._nodes = clients.call(self._member["settings"], words).split()
+        return self._nodes
 
     def _has_time(self) -> bool:
         """A job that then turns out longer than those before it starts again in a new allocation."""
@@ -136,7 +197,7 @@ class Worker:
             python=sys.executable,
             is_squeezed=self._longest is not None and self._left() < self._seconds,
             # Where the allocation's limit is the job's, leave it to Slurm: an administrator may extend it.
-            keeps_time=self._order.record["seconds"] == self._seconds,
+            keeps_time=self._allocated == self._seconds,
         )
         part, ranks = own_part(batch, 0, place), request["ranks"]
         listener = network.listen() if ranks and ranks["nodes"] > 1 else None
@@ -159,8 +220,7 @@ class Worker:
             self._steps.append(entering.start_guests(batch, row["job"], row["turn"], self._member, gang["hosts"][1:]))
 
     def _gang(self, ranks: Ranks, port: int) -> Gang:
-        listed = os.environ["SLURM_JOB_NODELIST"]
-        nodes = clients.call(self._member["settings"], ["scontrol", "show", "hostnames", listed]).split()
+        nodes = self._node_names()
         return {
             "hosts": sorted(nodes, key=lambda node: node != node_name()),
             "folders": [self._batch.folder.id] * len(nodes),
@@ -185,6 +245,8 @@ class Worker:
             # With its guard killed, the job may run on unwatched. Only the allocation's end surely ends it.
             self._is_closing = self._is_closing or not attempt.has_ended()
             row = self._batch.ledger.rows[attempt.job]
+            if row["state"] in ("failed", "lost"):
+                telling.from_node(self._batch)
             if row.get("blame") == "host" and prepared.is_due(attempt.batch, self._member):
                 whole, code = self._whole(), attempt.changes.get("code")
                 rows = [one for one in whole.ledger.queue() if one.get("changes", {}).get("code") == code]
@@ -207,10 +269,10 @@ class Worker:
             elif event == "time" and (self._next() or any(map(_goes_on, self._guards.values()))):
                 self._requeue()  # At once, since KILL may come before the jobs have ended.
 
-    def _pass_on_stops(self) -> None:
-        """The login node cannot ring a bell here. Opening the folder makes NFS look at it afresh."""
-        with contextlib.suppress(OSError):
-            os.close(os.open(self._batch.ledger.folder, os.O_RDONLY))
+    def _pass_on_news(self) -> None:
+        """The login node cannot ring a bell here."""
+        _look_afresh(self._batch.ledger.folder)
+        self._follow_steers()
         for attempt in self._guards.values():
             if attempt.has("stop"):
                 beacons.ring(beacon_name(attempt.part))
@@ -239,11 +301,20 @@ class Worker:
     def _requeue(self) -> None:
         """If the site forbids it, the next ct command on the login node orders the rest."""
         # An allocation that started nothing might do so for ever.
-        if not self._has_requeued and (self._guards or self._longest is not None):
+        if not self._has_requeued and (self._guards or self._longest is not None or self._has_yielded):
             self._has_requeued = True
+            batch, settings = self._batch, self._member["settings"]
             try:
-                clients.call(self._member["settings"], ["scontrol", "requeue", self._id])
+                drain = drains.of(batch)
+                is_held = drains.is_held(batch, drain)
+                clients.call(settings, ["scontrol", "requeuehold" if is_held else "requeue", self._id])
                 self._order.note(f"requeued.{self._index}")
+                if drains.is_known(batch):  # Slurm takes this only from a task that waits.
+                    nodes = drains.excluded(batch.request, drain)
+                    editing.scontrol(settings, ["update", f"JobId={self._id}", f"ExcNodeList={nodes}"])
+                is_steered_anew(batch)
+                if is_held and not drains.is_held(batch):  # The `resume` found it running.
+                    editing.scontrol(settings, ["release", self._id])
             except (OSError, Refusal) as error:
                 print(f"ct: cannot requeue: {error}", flush=True)
 
@@ -252,10 +323,25 @@ class Worker:
         return None if event == "oom" else event
 
     def _left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._since + self._allocated - time.monotonic()
 
     def _log_size(self) -> int:
         return os.path.getsize(self._log) if os.path.exists(self._log) else 0
+
+
+def is_steered_anew(batch: Batch) -> bool:
+    count = len(batch.request["steers"])
+    _look_afresh(batch.path())
+    with contextlib.suppress(OSError, Refusal):
+        batch.read_steers()
+    return len(batch.request["steers"]) > count
+
+
+def _look_afresh(*folders: str) -> None:
+    """Opening a folder makes NFS do so."""
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            os.close(os.open(folder, os.O_RDONLY))
 
 
 def node_name() -> str:

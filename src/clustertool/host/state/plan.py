@@ -57,9 +57,17 @@ def changed(request: Either, changes: Optional[Changes]) -> Either:
     if not changes:
         return request
     found = cast(Request, {**request, **changes.get("code", {})})
-    if "time_limit" in changes and changes.get("timed_at", math.inf) >= steering.fold(found["steers"]).timed_at:
-        set_time(found, changes["time_limit"])
+    limit = own_time(request, changes)
+    if limit:
+        set_time(found, limit)
     return found
+
+
+def own_time(request: Summary, changes: Changes) -> Optional[float]:
+    """The limit that `retry -t` gave a job, unless `set -t` came later."""
+    if "time_limit" in changes and changes.get("timed_at", math.inf) >= steering.fold(request["steers"]).timed_at:
+        return changes["time_limit"]
+    return None
 
 
 def set_time(request: Request, seconds: float) -> None:
