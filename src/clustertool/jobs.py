@@ -6,7 +6,7 @@ Each method imports what only it needs, since imports are a third of what a warm
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .errors import Error, HostError, UsageError, Vacant
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .host.calls.hardware import HostGpus
     from .host.calls.report import Select
     from .host.debug.stacks import Stack
+    from .host.gpu.limits import Drain
     from .host.why.facts import Why
     from .queue.cleaning import Cleaned
     from .queue.comparison import Diff
@@ -43,6 +44,7 @@ class Listing(NamedTuple):
     unreachable: list[str]
     troubles: list[str]
     briefs: Sequence[Brief] = ()
+    drains: Mapping[str, "Drain"] = {}
 
     def jobs(self) -> list[Job]:
         return list({job.id: job for target in self.targets for job in target.jobs()}.values())
@@ -62,12 +64,15 @@ class Jobs:
         self, spec: Spec, dry_run: bool = False, within: Fleet | None = None, frozen: "Parcel | None" = None
     ) -> Receipt:
         """Returns once the hosts have stored the work. `within` is a part of the fleet, and `frozen` earlier code."""
-        parent, chosen = None, within or self._fleet
-        if spec.after:
+        chosen, named = within or self._fleet, [*spec.after, *spec.after_any]
+        parents = []
+        if named:
+            from .queue.pipeline import Parent
+
             fleet = self._fleet.widened()
             survey = Survey(fleet)
-            survey.ask([*self._fleet.watched(), *fleet.likely([spec.after])], {"references": [spec.after]}, rows=True)
-            parent = survey.take(spec.after)
+            survey.ask(dict.fromkeys([*self._fleet.watched(), *fleet.likely(named)]), {"references": named}, rows=True)
+            parents = [Parent(survey.take(one), at >= len(spec.after)) for at, one in enumerate(named)]
         for session in [] if chosen.uses_slurm else chosen.chosen():
             session.connect_meanwhile()
         from .queue.submission import Submission
@@ -77,7 +82,7 @@ class Jobs:
             from .slurm.submission import SlurmSubmission
 
             kind = SlurmSubmission
-        submission = kind(chosen, spec, frozen.project if frozen else self._hosts.folder, parent, frozen)
+        submission = kind(chosen, spec, frozen.project if frozen else self._hosts.folder, parents, frozen)
         receipt = submission.preview() if dry_run else submission.send()
         if receipt.id and receipt.nodes > 1 and not chosen.uses_slurm:
             self._start_gang(receipt.id, spec)
@@ -140,7 +145,7 @@ class Jobs:
             self._fleet.notify(
                 f"-m leaves {many}" if count > 1 else f"-m leaves out {name}'s one GPU. GPUs count from 0"
             )
-        return [{"host": name, "error": reply["error"], "gpus": rows}]
+        return [{"host": name, "error": reply["error"], "gpus": rows, "drained": reply["drained"]}]
 
     def list_jobs(
         self,
@@ -286,4 +291,5 @@ class Jobs:
             unasked = [host for host in target.work.unheard() if host not in survey.unreachable()]
             if unasked and target.work.counts()["unknown"]:
                 self._fleet.notify(f"{target.work.id} also has jobs on {', '.join(unasked)}, which ct did not ask")
-        return Listing(targets, survey.unreachable(), [*map(str, survey.errors.values()), *survey.problems])
+        troubles = [*map(str, survey.errors.values()), *survey.problems]
+        return Listing(targets, survey.unreachable(), troubles, drains=survey.drains)

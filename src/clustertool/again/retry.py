@@ -20,6 +20,7 @@ from ..sync.mirror import some
 from .earlier import Earlier
 from .joining import join
 from .setting import cannot_extend
+from .steer import allowed_time, stamp
 
 
 class Wishes(NamedTuple):
@@ -62,7 +63,7 @@ def _changes(earlier: Earlier, wishes: Wishes, jobs: list[Job], dry_run: bool) -
     """And for each state folder that the jobs are to leave, those that take them."""
     changes = Changes()
     if wishes.time_limit is not None:
-        changes["time_limit"] = _allowed_time(earlier, wishes.time_limit)
+        changes.update({"time_limit": allowed_time(earlier, wishes.time_limit), "timed_at": stamp(earlier.work)["at"]})
     if wishes.arguments:
         _check_arguments(earlier, jobs)
         changes["arguments"] = list(wishes.arguments)
@@ -84,16 +85,6 @@ def _changes(earlier: Earlier, wishes: Wishes, jobs: list[Job], dry_run: bool) -
     changes["hosts"] = hosts if len(hosts) < len(work.members) else []
     folders = list(dict.fromkeys(work.members[name]["folder"] for name in hosts))
     return changes, {folder: folders for folder in work.views if folder not in folders}
-
-
-def _allowed_time(earlier: Earlier, seconds: float) -> float:
-    slurm = earlier.described(next(iter(earlier.sessions)))["request"]["slurm"] if earlier.is_on_slurm else None
-    if seconds <= 0:
-        raise UsageError("-t must be above 0")
-    if slurm and slurm["most_seconds"] and seconds > slurm["most_seconds"]:
-        problem = f"-t is above the {slurm['most_seconds'] / 60:,.0f} minutes that its partition allows"
-        raise UsageError(f"{problem}. `ct rerun` takes another with -sp, and --requeue")
-    return seconds
 
 
 def _check_arguments(earlier: Earlier, jobs: list[Job]) -> None:
@@ -164,17 +155,15 @@ def _hosts(earlier: Earlier, jobs: list[Job], dry_run: bool) -> list[str]:
         raise UsageError(f"{work.id} is on SSH hosts, and cannot move to Slurm. `ct rerun -s` starts a job there")
     sessions = fleet.chosen()
     known = [one.host.name for one in sessions if one.host.name in work.members]
+    for name in (name for name in known if name not in work.hosts()):
+        raise UsageError(f"{name} takes no part in {work.id}. Leave it out of -m, or use `ct rerun` with it")
     for name in (name for name in known if fleet.selection[name] is not None):
         fleet.notify(f"{name} keeps the choice of GPUs that {work.id} was submitted with")
     known = [name for name in known if work.members[name]["folder"] in earlier.sessions]
     new = [one for one in sessions if one.host.name not in work.members]
     homes = {job.number: work.locate(job.number)[0] for job in jobs}
     if new and not set(homes.values()) <= {work.members[name]["folder"] for name in known}:
-        new = join(earlier, new, dry_run)
-        known += [one.host.name for one in new]
-        if not dry_run:
-            earlier.survey.ask([*earlier.survey.answered(), *new], {"ids": [work.id]}, rows=True)
-            earlier.work = work = earlier.survey.works()[work.id]
+        known += [one.host.name for one in join(earlier, fleet, new, dry_run)]
     elif not known:
         earlier.session(work.members[sessions[0].host.name]["folder"])  # It says why not.
     folders = {one.folder for one in sessions if one.host.name in known}

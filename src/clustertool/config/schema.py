@@ -49,6 +49,7 @@ PATH = Scalar("a path", lambda value: _is_text(value) and value.strip())
 FLAG = Scalar("true or false", lambda value: isinstance(value, bool))
 AMOUNT = Scalar("a number, 0 or more", _is_number)
 COUNT = Scalar("a number", lambda value: re.fullmatch(r"[0-9]+(\.[0-9]+)?", str(value)))
+WHOLE = Scalar("a whole number, 0 or more", lambda value: type(value) is int and value >= 0)
 SECONDS = Scalar("a number of seconds above 0", lambda value: _is_number(value) and value > 0)
 HOST = Scalar(
     'a host name in double quotes, with no space, comma or leading "-"',
@@ -57,6 +58,14 @@ HOST = Scalar(
 INDEX = Scalar("a GPU's index, such as 0", lambda value: re.fullmatch(r"[0-9]+", str(value).strip()))
 TEMPLATE = Scalar(
     '"daint", "cscs", "stanford" or "kaust"', lambda value: value in ("daint", "cscs", "stanford", "kaust")
+)
+URL = Scalar(
+    "an address that starts with https:// or http://, in ASCII and with no space",
+    lambda value: _is_text(value) and re.fullmatch(r"(https?://(?![/?#:])[!-~]+)?", value),
+)
+EMAIL = Scalar(
+    'mail addresses such as "ada@example.org", with commas between',
+    lambda value: _is_text(value) and re.fullmatch(r"(?a)([\w.+=%'-]+(@[\w.-]+)?(, *(?!$)|\Z))*", value),
 )
 NAMES = Scalar("text or a list of texts", lambda value: _is_text(value) or isinstance(value, list))
 TEXTS = ListOf(TEXT)
@@ -104,6 +113,13 @@ class WandbKeys(TypedDict, total=False):
     add_name_argumet: Annotated[bool, FLAG]
 
 
+class NotifyKeys(TypedDict, total=False):
+    url: Annotated[str, URL]
+    command: Annotated[str, TEXT]
+    email: Annotated[str, EMAIL]
+    always: Annotated[bool, FLAG]
+
+
 SLURM = _keys(SlurmTarget)
 
 
@@ -132,6 +148,9 @@ class ConfigKeys(TypedDict, total=False):
     gpu_query_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
     login_command: Annotated[dict[str, str], Table(TEXT, or_one=True)]
     ssh_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
+    max_gpus: Annotated[dict[str, int], Table(WHOLE, or_one=True)]
+    peers: Annotated[bool, FLAG]
+    notify: Annotated[NotifyKeys, _keys(NotifyKeys)]
 
 
 CONFIG = _keys(ConfigKeys)

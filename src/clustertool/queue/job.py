@@ -46,7 +46,10 @@ class Spec(NamedTuple):
     time_limit: float | None = None
     retries: int = 0
     env: Mapping[str, str] = {}
-    after: str | None = None
+    after: Sequence[str] = ()
+    after_any: Sequence[str] = ()
+    priority: int = 0
+    notify: bool | None = None  # None is as the config's "notify.always" says.
     in_place: bool = False
     slurm: SlurmOptions = SlurmOptions()
     ranks: int | None = None
@@ -91,7 +94,7 @@ class Job(NamedTuple):
 
     `warnings` say why its result may not be what it seems. `from_host` has the paths that its host `added`, each with a
     digest, and the links among them whose content `changed` while it ran. `code` names the frozen code of its latest
-    attempt, and `project` is the folder that it was submitted from.
+    attempt, and `project` is the folder that it was submitted from. `place` is in its host's queue, from 1.
     """
 
     id: str
@@ -124,6 +127,9 @@ class Job(NamedTuple):
     project: str | None = None
     description: str | None = None
     env_names: Sequence[str] = ()
+    priority: int = 0
+    paused: bool = False
+    place: int | None = None
 
     @property
     def has_ended(self) -> bool:

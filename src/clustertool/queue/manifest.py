@@ -62,6 +62,9 @@ class _StoredJob(TypedDict):
     project: Annotated[str | None, None]
     description: Annotated[str | None, None]
     env_names: Annotated[List[str], list]
+    priority: Annotated[int, 0]
+    paused: Annotated[bool, False]
+    place: Annotated[int | None, None]
 
 
 class Extremes(TypedDict):

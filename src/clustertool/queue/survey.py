@@ -13,6 +13,7 @@ from ..host.state.schema import Address, View
 from ..remote import calls
 from ..remote.fanout import Tasks
 from ..remote.session import Session
+from . import draining
 from .fleet import Fleet
 from .work import Target, Work
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ..host.calls.report import Select, Status
+    from ..host.gpu.limits import Drain
 
 _ONE_LOOK = 2.0
 _SLOW = 1.0
@@ -43,6 +45,7 @@ class Survey:
         self.errors: dict[Session, HostError] = {}
         self.optional: set[Session] = set()  # Hosts asked just in case. They get little time, and may fail in silence.
         self.problems: list[str] = []
+        self.drains: dict[str, Drain] = {}  # By host.
         # None stands for a batch that the host was asked for by id, and lacks.
         self._views: dict[Session, dict[str, View | None]] = {}
         self._briefs: dict[str, Brief] = {}
@@ -69,9 +72,14 @@ class Survey:
         self._ask_each(more, deadline, options)
 
     def _ask_each(self, selects: "dict[Session, Select]", deadline: float, options: Asking) -> None:
+        def ask(session: Session) -> "Status":
+            if options.get("revive", True):
+                draining.catch_up(self.fleet, session)
+            return session.call(calls.report.status, select=selects[session], **options)
+
         tasks: Tasks[Session, Status] = Tasks()
         for session in selects:
-            tasks.start(session, lambda one: one.call(calls.report.status, select=selects[one], **options))
+            tasks.start(session, ask)
         # Even `--timeout 0` leaves time for one look.
         arriving = tasks.collect(None if deadline == math.inf else max(_ONE_LOOK, deadline - time.monotonic()))
         needed = set(selects) - self.optional
@@ -104,6 +112,8 @@ class Survey:
         self.errors.pop(session, None)
         views = self._views.setdefault(session, {})
         views.update(dict.fromkeys(asked))
+        if "drain" in reply:
+            self.drains[session.host.name] = reply["drain"]
         if bug := reply.get("bug"):
             self.fleet.notify(f"{session.host.name}: {bug}")
         for view in [*reply["batches"], *json.loads(reply.get("payload", b"[]"))]:

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..host.job import command
-from ..host.state import plan
+from ..host.state import plan, steering
 from ..host.state.codes import ENDED, Ending, cause_of, is_early
-from ..host.state.schema import Deal, Row, Span, Summary, View
+from ..host.state.schema import Deal, Peering, Row, Span, Summary, View
+from ..host.state.steering import Steering
 from ..remote.session import Session
 from .job import Job
 
@@ -23,9 +24,12 @@ class Work:
         self.id: str = request["id"]
         self.count: int = request["count"]
         self.members = dict(deal["members"]) if deal else {}
+        self.steers = list(request["steers"])
+        self.peerings: dict[Session, Peering] = {}
         self.views: dict[str, View] = {}  # By state folder.
         self.sessions: dict[str, list[Session]] = {}  # By state folder: the hosts that told us of it.
         self.reasons: dict[str, str | None] = {}  # By host.
+        self.places: dict[str, dict[str, int]] = {}  # In the queue, by host and job.
         self.guests: set[int] = set()  # The jobs that have a guest alive on some host.
         self.is_being_submitted = False
         self.gone: set[str] = set()  # State folders that surely no longer have it.
@@ -38,15 +42,58 @@ class Work:
             self.views[session.folder] = view
         if view["request"]["count"] > self.count:  # An extension has not reached every folder yet.
             self.request, self.count = view["request"], view["request"]["count"]
+        if view["request"]["steers"]:
+            self.steers = steering.merged([*self.steers, *view["request"]["steers"]])
+        if "peering" in view:
+            self.peerings[session] = view["peering"]
         if view["deal"]:
             self.members.update(view["deal"]["members"])
         self.sessions.setdefault(session.folder, []).append(session)
         self.guests.update(view.get("guests", []))
         self.is_being_submitted |= view.get("is_being_submitted", False)
         self.reasons.update(view.get("reasons", {}))
+        self.places.update(view.get("places", {}))
 
     def folders(self) -> set[str]:
         return {member["folder"] for member in self.members.values()}
+
+    def hosts(self) -> list[str]:
+        """The members that may start its jobs."""
+        watchers, dropped = self.deal["watchers"] if self.deal else [], self.steering.dropped
+        return [name for name in self.members if not dropped.get(name, name in watchers)]
+
+    @property
+    def steering(self) -> Steering:
+        return steering.fold(self.steers)
+
+    @property
+    def priority(self) -> int:
+        steered = self.steering.priority
+        return self.request["priority"] if steered is None else steered
+
+    @property
+    def max_running(self) -> int | None:
+        limit = self.steering.limit
+        return limit["most"] if limit else self.request["max_running"]
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it has -r slots."""
+        return any("unused_slots" in view for view in self.views.values())
+
+    def awaited(self) -> list[str]:
+        """The batches whose ends its waiting jobs have yet to hear of."""
+        is_awaiting = any(view.get("is_awaiting") for view in self.views.values()) and self.counts()["queued"]
+        return [one["batch"] for one in self.request["parents"] if is_awaiting and not one["is_met"]]
+
+    def islands(self) -> list[list[str]]:
+        """The groups of hosts that reach each other, if there are several."""
+        groups: dict[str, list[str]] = {}
+        heard = {one["host"] for one in self.peerings.values()}
+        for one in self.peerings.values():
+            if one["is_on"] and one["hub"] and one["hub"] in heard:
+                groups.setdefault(one["hub"], []).append(one["host"])
+        return sorted(map(sorted, groups.values())) if len(groups) > 1 else []
 
     def hosts_of(self, folder: str) -> list[str]:
         return [name for name, member in self.members.items() if member["folder"] == folder]
@@ -98,6 +145,12 @@ class Work:
         for name in (name for folder in folders for name in self.hosts_of(folder)):
             by_reason.setdefault(self._obstacle(name) or _ABOUT_TO_START, []).append(name)
         return "; ".join(f"{', '.join(names)}: {reason}" for reason, names in by_reason.items())
+
+    def place(self, number: int = 0) -> int | None:
+        """Of a waiting job, or with 0 the next, on the host where it is nearest the front."""
+        heard = [places for host, places in self.places.items() if host not in self.silent]
+        found = (one.get(str(number)) if number else min(one.values(), default=None) for one in heard)
+        return min(filter(None, found), default=None)
 
     def is_about_to_start(self, number: int) -> bool:
         """For a job that waits: whether some host of it knows of nothing that holds it up."""
@@ -205,6 +258,9 @@ class Work:
             project=request["project"],
             description=request["description"],
             env_names=request["env_names"],
+            priority=self.priority,
+            paused=self.steering.is_paused and row["state"] == "queued",
+            place=self.place(number) if row["state"] == "queued" else None,
         )
 
     @cached_property
@@ -260,7 +316,8 @@ class Target(NamedTuple):
 
     @property
     def hosts(self) -> list[str]:
-        return list(self.work.members)
+        watchers = self.work.deal["watchers"] if self.work.deal else []
+        return [name for name in self.work.members if name not in watchers or name in self.work.steering.dropped]
 
     @property
     def metric(self) -> tuple[str | None, str | None]:

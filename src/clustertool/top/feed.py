@@ -27,6 +27,7 @@ class ShownHost(TypedDict):
     host: str
     error: str | None
     gpus: list["GpuRow"]
+    drained: list[int]
     is_stale: bool
 
 
@@ -150,7 +151,13 @@ class Feed:
         hosts = heard.gpus or [{"host": session.host.name, "error": "asking...", "gpus": []}]
         problem, is_stale = _problem(heard.error) if heard.error else None, bool(heard.error) or not heard.gpus
         return [
-            ShownHost(host=one["host"], error=problem or one["error"], gpus=one["gpus"], is_stale=is_stale)
+            ShownHost(
+                host=one["host"],
+                error=problem or one["error"],
+                gpus=one["gpus"],
+                drained=one.get("drained", []),
+                is_stale=is_stale,
+            )
             for one in hosts
         ]
 
@@ -159,8 +166,7 @@ class Feed:
         for work in works:
             for session in survey.members(work) if work.unheard() else []:
                 self._poll(session)
-        afters = [work.request["after"] for work in works if work.counts()["queued"]]
-        parents = {after["batch"] for after in afters if after and not after["is_here"]}
+        parents = {parent for work in works for parent in work.awaited()}
         for session, poller in self._pollers.items():
             own = {work.id for work in works if session.host.name in work.members or survey.view(session, work.id)}
             added, poller.wanted = (own | parents) - poller.wanted, frozenset(own | parents)

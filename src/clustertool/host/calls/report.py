@@ -6,26 +6,28 @@ import time
 from collections import Counter
 from typing import Dict, List, Optional, Union
 
-from ..daemon import admission
-from ..gpu import gpus, leases, vendor
-from ..job import brief
+from ..daemon import admission, lineup, moves, pace
+from ..gpu import limits, vendor
+from ..gpu.limits import Drain
+from ..job import brief, parents
 from ..job.attempt import guests
 from ..job.scheduler import Soon
 from ..metrics import places
+from ..peers import contacts
 from ..state import bugs, plan, records, slots, trial
 from ..state.batch import Batch, Gone, submitter_beacon
 from ..state.codes import ENDED, is_early
 from ..state.ended_views import EndedViews
 from ..state.records import Refusal
-from ..state.schema import Member, Row, Summary, View, Waiting
+from ..state.schema import Member, Peering, Row, Summary, View, Waiting
 from ..system import beacons, heartbeat, shapes
 from ..system.shapes import Literal, NotRequired, TypedDict
-from . import moves
 from .context import Context
 
 _RECENT_SECONDS = 24 * 3600
 _MOST_RECENT = 100
 _LIVE_METRIC_BYTES = 1 << 18
+_REST_AFTER_PLACES = 10  # Times as long as they took to find.
 
 
 class Select(TypedDict, total=False):
@@ -42,6 +44,7 @@ class Status(TypedDict):
     batches: List[View]
     problems: List[str]
     bug: NotRequired[Optional[str]]
+    drain: NotRequired[Drain]
     payload: NotRequired[bytes]
 
 
@@ -92,9 +95,13 @@ def status(
             found["problems"].append(_problem(context, batch_id, error))
             view = View(unreadable=batch_id)
         else:
-            if ended and batch.deal and batch.ledger.is_over():
+            if ended and batch.deal and batch.ledger.is_over() and "unsent" not in view:
                 ended.keep(view, brief.of(view) if briefly else None)
         found["batches"].append(view)
+    if revive:
+        _add_places(context, found["batches"], is_polled=isinstance(rows, dict))
+        with contextlib.suppress(OSError, Refusal):  # The work that it holds up tells of that.
+            found["drain"] = limits.drain_of(context.folder, context.me)
     if ended:
         found["payload"] = ended.finish()
     return found
@@ -159,12 +166,13 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
     member = None if ledger.is_over() else batch.member(context.me)
     counts = Counter(row["state"] for row in ledger.rows.values())
     counts["queued"] += len(ledger.fresh)
-    held = {one["name"]: admission.hold(batch, one["name"]) for one in batch.members() if counts["failed"]}
+    may_be_held = counts["failed"] or (counts["queued"] and batch.steering.dropped)
+    held = {one["name"]: admission.hold(batch, one["name"]) for one in batch.members() if may_be_held}
     view = View(
         request=shapes.only(Summary, batch.request),
         deal=batch.deal,
         member=member["name"] if member else None,
-        progress=len(ledger.names),
+        progress=batch.progress(),
         counts=counts,
         early=sum(is_early(row.get("ending")) for row in ledger.rows.values()) if counts["stopped"] else 0,
         diverged=sum(plan.has_diverged(row.get("metrics", {}), batch.metric_name) for row in ledger.rows.values()),
@@ -178,10 +186,26 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
         view["is_being_submitted"] = beacons.is_held(submitter_beacon(batch.id))
     elif batch.deal["is_gang"]:
         view["guests"] = [claim["job"] for claim in guests(batch)]
+    if batch.request["is_sweep"] and not ledger.is_over():
+        view["paces"] = pace.by_host(batch, is_closed=bool(batch.scheduler) and _is_on_hold(batch))
     if slots.is_limited(batch):
         view["unused_slots"] = slots.unused(batch)
-    if batch.request["after"]:
-        view["parent_succeeded"] = os.path.exists(batch.path("after.json"))
+    if parents.unmet(batch.request):
+        view["is_awaiting"], view["verdict"] = parents.is_awaiting(batch), parents.verdict_of(batch)
+    if batch.request["notify"]:
+        from ..notify import outbox
+
+        unsent = outbox.unsent(batch)
+        view.update({"unsent": outbox.troubles(batch, unsent)} if unsent else {})
+    own = batch.member(context.me) if batch.has_peers() else None
+    if own:
+        view["peering"] = Peering(
+            host=own["name"],
+            contact=contacts.own(context.folder, batch.request["code"]),
+            known=contacts.known(batch),
+            is_on=batch.share_mark() is not None,
+            hub=contacts.hub_of(batch, own["name"]),
+        )
     if counts["queued"]:
         fresh, others = moves.movable(batch)
         view["movable"] = fresh + len(others)
@@ -190,9 +214,27 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
     return view
 
 
+def _is_on_hold(batch: Batch) -> bool:
+    from ..slurm import drains
+
+    return drains.is_held(batch)
+
+
+def _add_places(context: Context, views: List[View], is_polled: bool) -> None:
+    """Finding them opens all live batches, so a watch is not told afresh each time."""
+    waiting, began = [view for view in views if "reasons" in view], time.monotonic()
+    if waiting and (not is_polled or began > context.places[0]):
+        every = lineup.places(context.active(), context.me)
+        context.places = time.monotonic() + _REST_AFTER_PLACES * (time.monotonic() - began), every
+    for view in waiting:
+        own = context.places[1].get(view["request"]["id"], {})
+        jobs = [*own][:1] + [str(job) for job in view.get("asked", own if "rows" in view else [])]
+        view["places"] = {view["member"] or "": {job: own[job] for job in jobs if job in own}}
+
+
 def _add_schedulers_reasons(batch: Batch, view: View, first: Optional[str], by_job: Dict[int, Optional[str]]) -> None:
     member = batch.members()[0]
-    parent = admission.obstacle(batch, member) if view.get("parent_succeeded") is False else None
+    parent = admission.obstacle(batch, member) if view.get("is_awaiting") or batch.steering.is_paused else None
     view["reasons"] = {member["name"]: parent or first}
     if "rows" in view and not parent:
         asked = view.get("asked", list(by_job))
@@ -233,11 +275,7 @@ def _live(batch: Batch, row: Row) -> Row:
 
 
 def _room(context: Context, batch: Batch) -> int:
-    """How many of the batch's jobs this host could start now."""
     member = batch.member(context.me)
-    if member is None or admission.hold(batch, member["name"]) or admission.obstacle(batch, member):
+    if member is None:
         return 0
-    need, settings = batch.request["need"], member["settings"]
-    if not need["gpus"]:
-        return leases.free_cores(context.folder.id)
-    return gpus.room(vendor.discover(settings, member["environment"]), need, settings)
+    return admission.room(batch, member, lambda: vendor.discover(member["settings"], member["environment"]))

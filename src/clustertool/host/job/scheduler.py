@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Dict, List, NamedTuple, NoReturn, Optional, Sequence, Tuple
 
 from ..state.batch import Batch
-from ..state.schema import Part, Row
+from ..state.schema import Row, Steer
 from ..system.machine import Machine
 
 if TYPE_CHECKING:
@@ -68,6 +68,10 @@ class Scheduler(ABC):
         """These jobs no longer wait."""
 
     @abstractmethod
+    def steer(self, steers: List[Steer]) -> None:
+        """Apply these to what it has queued, and store them. Or raise a Refusal, with nothing changed."""
+
+    @abstractmethod
     def enter_node(self, row: Row, node: str, role: List[str], needs_gpus: bool) -> NoReturn:
         """Become the host code on a node of a running job, in a role of entry.py with its arguments."""
 
@@ -90,7 +94,7 @@ class Scheduler(ABC):
         """What a rank gets beside torchrun's. Empty unless ct starts the job's ranks."""
 
     @abstractmethod
-    def keeps_time(self, part: Part) -> bool:
+    def keeps_time(self, attempt: "Attempt") -> bool:
         """Whether the scheduler ends the job at its time limit, so that the supervisor must not."""
 
     @abstractmethod
