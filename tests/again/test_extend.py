@@ -125,3 +125,18 @@ def test_on_slurm_a_running_sweep_grows_within_its_limit(user, equip):
     user.ct("wait", sweep)
     user.assert_each_ran_once(4)
     assert user.said(f"{sweep}.4") == "--lr=2 --seed=1 - first" and user.most_at_once() == 2
+
+
+def test_what_waits_for_a_sweep_waits_for_its_extension_too(local):
+    local.write("t.sh", '#!/bin/bash\nHOLD=go$1 ./job.sh\necho "loss=$1"', 0o755)
+    sweep = local.ct("sweep", "--grid", "n=2", "--metric", "loss", "./t.sh", "{n}").stdout.strip()
+    child = local.submit("--after", sweep, "-g", "0", "printenv CT_BEST_DIR CT_PARENT_DIRS")
+    local.ct("extend", sweep, "--grid", "n=1")
+    local.started(2)
+    local.release("go2")
+    local.ct("wait", f"{sweep}.1")
+    local.ct("wait", child, "--timeout", "2", code=124)
+    local.release("go1")
+    local.ct("wait", child)
+    best, parents = local.ct("logs", child).stdout.split()
+    assert parents.split(":")[1:] == [best]

@@ -92,3 +92,11 @@ def test_a_value_stays_one_word_in_bash_text(new, form, old):
     text = changed({"shell": "printf '%s\\0' " + form.format(shlex.quote(old)) + " end"}, v=new)
     said = subprocess.check_output(["bash", "-c", text], text=True).split("\0")[:-1]
     assert said == [*(["--v", new] if " " in form else [f"--v={new}"]), "end"]
+
+
+@pytest.mark.parametrize("before", ['python -c "lr=0.1; go(lr)"', "t --opts 'lr=0.1 wd=2'", "t --lr 64 32"])
+def test_set_overwrites_nothing_but_the_value(before):
+    for line in ({"shell": before}, {"argv": shlex.split(before)}):
+        with pytest.raises(UsageError, match="afresh"):
+            changed(line, lr="3")
+    assert changed({"shell": "t --lr 1 2>&1"}, lr="3") == "t --lr 3 2>&1"

@@ -104,3 +104,19 @@ def test_a_job_on_two_hosts_gets_the_new_code_on_both(alice):
     alice.ct("retry", job, "--new-code", "--", "too")
     alice.ct("wait", job)
     assert [alice.ct("logs", job, "--rank", rank).stdout for rank in (0, 1)] == ["mended too\n"] * 2
+
+
+def test_a_host_that_missed_the_new_code_gets_it_with_the_job(alice, equip):
+    sweep = equip(alice, "--n=1").grid("--grid", "n=1,2", "-m", "gpu1,gpu2")
+    alice.ct("wait", sweep, code=1)
+    [other] = {"gpu1", "gpu2"} - {alice.job(f"{sweep}.1")["host"]}
+    alice.write("note.txt", "mended")
+    path = alice.lab[other].home() / f".local/state/clustertool/batches/{sweep}/request.json"
+    request = path.read_text()
+    path.write_text("{")
+    alice.start("retry", f"{sweep}.1", "--new-code").communicate()
+    path.write_text(request)
+    alice.ct("wait", sweep, code=1)
+    alice.ct("retry", f"{sweep}.1", "-m", other)
+    alice.ct("wait", sweep, code=1)
+    assert (alice.job(f"{sweep}.1")["host"], alice.said(f"{sweep}.1")) == (other, "--n=1 - mended")

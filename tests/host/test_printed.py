@@ -51,6 +51,15 @@ def read(tmp_path):
         ("train Loss: 1 Acc: 2\nval Loss: 3 Acc: 4", {"train Loss": 1, "train Acc": 2, "val Loss": 3, "val Acc": 4}),
         ("loss=1\nbest loss: 2 Top-1 acc: 3 Top-5 acc: 4", {"loss": 1, "best loss": 2, "Top-1 acc": 3, "Top-5 acc": 4}),
         ("m1=1\nm2=2\nm1=3\n\x1b[32mm3\x1b[0m=4\n\x1b[32mm4\x1b[0m=5\n", {"m1": 3, "m2": 2, "m3": 4, "m4": 5}),
+        ("mAP@0.5: .61 mAP@0.5:0.95: .4", {"mAP@0.5": 0.61, "mAP@0.5:0.95": 0.4}),
+        (
+            "D loss: 1 G loss: 2\nINFO mean reward=3\nmax reward=4",
+            {"D loss": 1, "G loss": 2, "mean reward": 3, "max reward": 4},
+        ),
+        ("step 9: train loss 1.1, val loss 1.2\nthe acc 0.5 is poor", {"train loss": 1.1, "val loss": 1.2}),
+        ('{"loss": 1, "split": "val"}\nloss=2 split=train', {"val loss": 1, "train loss": 2}),
+        ("loss=1\n50%|█| 5/10 [00:01, loss=0.31]", {"loss": 1, "bar loss": 0.31}),
+        ("loss=0.25 ms/step=12 time=1,234 ms", {"loss": 0.25, "ms/step": 12}),
         ("\ufeffloss=1\r\n\r\nacc=2\r\n", {"loss": 1, "acc": 2}),
         (f"loss=1\n{TRACEBACK}acc=2", {"loss": 1, "acc": 2}),
     ],
@@ -88,7 +97,16 @@ def test_a_traceback_is_none_wherever_a_block_ends(read, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name, text", [("loss", "train loss: 3 val loss: 2"), ("Error (%)", "Error (%): 2"), ("time", "time: 2s")]
+    "name, text",
+    [
+        ("loss", "final loss: 2"),
+        ("Error (%)", "Error (%): 2"),
+        ("time", "time: 2s"),
+        ("loss", "loss=2 best loss=1"),
+        ("acc", "Best acc: 2"),
+        ("val loss", "step 1: val loss 2.0, train loss 3.0"),
+        ("AP@.5", "AP@.5: 2 AP@.5:.95: 1"),
+    ],
 )
 def test_the_sweeps_metric_counts_wherever_it_stands(read, name, text):
     assert next(iter(read(text, name)[0].items())) == (name, 2)
@@ -112,6 +130,15 @@ def test_the_sweeps_metric_counts_wherever_it_stands(read, name, text):
 )
 def test_a_logged_step_or_epoch_is_the_x_axis(read, text, steps):
     assert read(text)[1]["loss"] == [list(point) for point in zip(steps, [3, 2, 1])]
+
+
+@pytest.mark.parametrize("text", ["train loss: 3 val loss: 2", "loss=3\nbest loss=2", "loss=3\nG loss=2\n"])
+def test_a_metric_that_has_several_forms_is_the_last_of_them_with_a_warning(tmp_path, text):
+    (tmp_path / "log").write_text(text)
+    files = metrics.Files("", str(tmp_path / "log"))
+    last, (full, _) = metrics.last(files, "loss"), metrics.Reader(files, "loss", 1).read()
+    assert last.values["loss"] == full["last"]["loss"] == 2
+    assert last.warnings == full["warnings"] and "is the last printed of" in last.warnings[0]
 
 
 def test_a_nan_keeps_its_place(read):

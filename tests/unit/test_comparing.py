@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from clustertool.errors import UsageError
+from clustertool.host.state import plan
 from clustertool.queue import ranking, words
 from clustertool.queue.job import Job
 from clustertool.queue.manifest import Manifest
@@ -22,7 +23,14 @@ quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 def job(id, command="train", params=(), diverged=False, state="succeeded", code="c0de", **metrics):
     sweep, _, number = id.partition(".")
-    known = {"id": id, "name": sweep, "sweep": sweep if number else None, "number": int(number or 1), "state": state}
+    known = {
+        "attempt": 1,
+        "id": id,
+        "name": sweep,
+        "sweep": sweep if number else None,
+        "number": int(number or 1),
+        "state": state,
+    }
     known |= {"command": command, "params": dict(params), "metrics": metrics, "diverged": diverged, "code": code}
     return Job(**dict.fromkeys(Job._fields) | known)
 
@@ -283,3 +291,37 @@ def test_any_text_stays_text_and_any_number_is_near_its_value(text, one, other):
         assert float(row[1]) == pytest.approx(value, rel=0.01) if abs(value) < 1e308 else True
     latex = paper.table(sheet(record(*jobs), metric="x"), "latex").splitlines()[3]
     assert not set(re.sub(r"\\[&%$#_{}]|\\text\w+\{\}|\{[][*]\}|&.*", "", latex)) & set("_*`|\\[]<>#~${}")
+
+
+def test_a_retrys_argument_that_sets_a_parameter_shows_in_its_place():
+    found = sheet(grid("a", {1: [1, 2], 2: [3, 4]}, arguments={"a.1": "--lr 2.0"}), group_over="seed")
+    assert [group.trials for group in found.groups] == [["a.2"], ["a.1", "a.3", "a.4"]]
+    assert "1 of 3 retried with --lr 2.0" in paper.table(found, "markdown")
+
+
+def test_of_two_records_of_a_job_the_later_counts():
+    old, new = job("a", state="running", loss=9), job("a", loss=1)
+    assert sheet(record(old), record(new)).trials == sheet(record(new), record(old)).trials == [new]
+
+
+def test_where_the_output_goes_parts_no_group():
+    assert len(groups(*loop("t --seed 1 > a.log 2>&1", "t --seed 2 | tee -a b.log"))) == 1
+
+
+def test_a_mean_that_lacks_a_seed_is_not_bold_and_the_seed_is_named():
+    whole = grid("a", {1: [1, 1], 2: [3, 4]})
+    found = sheet(whole._replace(jobs=[whole.jobs[0]._replace(metrics={}), *whole.jobs[1:]]), group_over="seed")
+    assert [row[1].startswith("<b>") for row in rendered(paper.table(found, "markdown"))[1:]] == [False, True]
+    assert "a.1 succeeded without reporting loss" in remarks.cautions(found)
+
+
+@pytest.mark.parametrize("name", ["loss", "discriminator_loss", "trainLoss", "loss/main", "D loss", "celoss"])
+def test_any_loss_shows_divergence_but_no_best_or_scale(name):
+    assert plan.has_diverged({"acc": 0.1, name: math.nan}, "acc")
+    assert not plan.has_diverged({f"best_{name}": math.inf, f"{name}_scale": math.inf, "grad": math.nan}, "acc")
+
+
+@pytest.mark.parametrize("choice", [{"where": "lr=1,seed=0"}, {"where": "lr<2 and seed=0"}, {"metric": "loss,loss"}])
+def test_several_in_one_flag_are_refused_with_the_fix(choice):
+    with pytest.raises(UsageError, match="of its own"):
+        sheet(grid("a", {1: [1, 2]}), **choice)

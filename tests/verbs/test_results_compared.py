@@ -108,3 +108,10 @@ def test_the_programs_define_metric_gives_a_hint_and_a_goal(local):
     assert f"{job},succeeded,7," in local.ct(
         "results", job, "--summary", "best", "--metric", "gain", "--csv"
     ).stdout.replace(".0,", ",")
+
+
+def test_a_name_of_any_form_can_be_asked_for_afterwards(local):
+    job = local.ct("submit", "--wait", "echo 'Error (%): 7.5'").stdout.split()[0]
+    local.ct("fetch", job, "out")
+    for source in (job, "./out"):
+        assert local.json("results", source, "--metric", "Error (%)")["trials"][0]["metrics"] == {"Error (%)": 7.5}

@@ -13,6 +13,7 @@ from ..queue.repair import catch_up, introduce
 from ..remote import calls, fanout
 from . import trials
 from .earlier import Earlier
+from .joining import supply
 from .steer import limited, paces
 
 _COMMANDS_SHOWN = 50
@@ -30,6 +31,9 @@ def extend(earlier: Earlier, wanted: trials.Wanted, count: int | None, dry_run: 
         work = earlier.work
         extension, steers = _plan(earlier, wanted, count)
         total, number = plan.size(extension["picks"]), len(work.request["extensions"]) + 1
+        if not dry_run and "code" in extension["changes"]:
+            code = extension["changes"]["code"]["snapshot"]
+            supply(earlier, earlier.sessions.values(), [job for job in work.jobs() if job.code == code])
         if (
             dry_run
             or not total

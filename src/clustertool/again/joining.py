@@ -1,10 +1,13 @@
 """Let further SSH hosts take part in work that is there already."""
 
+from collections.abc import Collection
+
 from ..errors import UsageError
 from ..host.state.schema import Request
 from ..queue import requests
 from ..queue.fleet import Fleet
 from ..queue.gangs import is_gang
+from ..queue.job import Job
 from ..queue.placement import Placement
 from ..queue.repair import catch_up
 from ..queue.submission import stage
@@ -35,12 +38,9 @@ def join(earlier: Earlier, fleet: Fleet, sessions: list[Session], dry_run: bool)
     request["parents"] = [{**one, "is_here": False} for one in stored["parents"]]
     if any(one["is_here"] for one in stored["parents"]):
         fleet.notify(f"the parents' folders are not on {fit[0].host.name}, so CT_PARENT_DIRS is not set there")
-    mended = {job.code: job.number for job in work.jobs() if job.code != stored["snapshot"]}
     for session in fit:
         stage(session, request, code, placement.settings(session), spec.tools)
-        for name, number in mended.items():
-            earlier.code_of(number, work.locate(number)[0]).send(session, places[session])
-            session.call(calls.amending.keep, work.id, str(name), [])
+    supply(earlier, fit, work.jobs())
     fleet.remember(work.id, work.request["name"], [*earlier.survey.members(work), *fit])
     # Once one folder knows of them, any later ct call finishes this.
     work.members.update(requests.deal({}, None, fit)["members"])
@@ -51,6 +51,16 @@ def join(earlier: Earlier, fleet: Fleet, sessions: list[Session], dry_run: bool)
         catch_up(work, session, start=False)
     earlier.refresh(fit)
     return fit
+
+
+def supply(earlier: Earlier, sessions: Collection[Session], jobs: list[Job]) -> None:
+    """With the code that `retry --new-code` gave these jobs. A host may have been away then."""
+    work = earlier.work
+    for name, number in {job.code: job.number for job in jobs if job.code != work.request["snapshot"]}.items():
+        folder = work.locate(number)[0]
+        for session in (one for one in sessions if one.folder != folder):
+            earlier.code_of(number, folder).send(session, session.host.place_of(earlier.project))
+            session.call(calls.amending.keep, work.id, str(name), [])
 
 
 def _refuse_the_unfit(earlier: Earlier, host: str) -> None:

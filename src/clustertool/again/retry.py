@@ -18,7 +18,7 @@ from ..remote.session import Session
 from ..sync import thaw, tree
 from ..sync.mirror import some
 from .earlier import Earlier
-from .joining import join
+from .joining import join, supply
 from .setting import cannot_extend
 from .steer import allowed_time, stamp
 
@@ -53,9 +53,12 @@ def retry(earlier: Earlier, wishes: Wishes, dry_run: bool) -> tuple[Retried, Tar
     if Starter().advance([target.work], survey.answered()):
         [target] = lookup.look_again(survey, [target])
     missed = {job.id for job in jobs if not job.has_ended or job in ended} - set(retried.jobs) if is_changed else set()
+    away = {job.id for job in jobs if work.locate(job.number)[0] not in earlier.sessions}
     if as_before := [job.id for job in target.jobs() if job.id in missed and job.started_at]:
         advice = "To change them too, `ct stop` them, and retry with --stopped"
         notify(f"already running, and so not changed: {some(as_before)}. {advice}")
+    if passed_over := [job.id for job in target.jobs() if job.id in missed and not job.started_at and job.id in away]:
+        notify(f"not changed, since their host did not answer: {some(passed_over)}. Run this again when it does")
     return retried, target
 
 
@@ -82,6 +85,8 @@ def _changes(earlier: Earlier, wishes: Wishes, jobs: list[Job], dry_run: bool) -
             hosts = None
     if hosts is None:
         return changes, {}
+    if not parcel:
+        supply(earlier, [one for one in earlier.survey.answered() if one.host.name in hosts], jobs)
     changes["hosts"] = hosts if len(hosts) < len(work.members) else []
     folders = list(dict.fromkeys(work.members[name]["folder"] for name in hosts))
     return changes, {folder: folders for folder in work.views if folder not in folders}

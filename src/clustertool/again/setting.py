@@ -9,19 +9,18 @@ from ..errors import UsageError
 from ..host.job import bash
 from ..host.state.schema import Command, Values
 from ..queue.job import Spec
+from ..queue.words import settings
 from ..sweep import grid
 from .values import leaves, nested
 
 _WORD = re.compile(r"""(?:[^\s'"\\;&|<>()]|\\.|'[^']*'|"(?:\\.|[^"\\])*")+""", re.DOTALL)
 
 
-def apply(
-    spec: Spec, params: Values, settings: Mapping[str, str], notify: Callable[[str], None]
-) -> tuple[Spec, Values]:
+def apply(spec: Spec, params: Values, wanted: Mapping[str, str], notify: Callable[[str], None]) -> tuple[Spec, Values]:
     """As a parameter, a variable of --env, or in the command's words. A name that is nowhere is appended."""
     line, env, values = spec.command.copy(), dict(spec.env), leaves(params)
     paths = {".".join(path): path for path in values}
-    for name, text in settings.items():
+    for name, text in wanted.items():
         change = _Change(name, text, list(paths) if "spelling" in line else [])
         if "extra" in line:
             line["extra"] = change.in_words(line["extra"])
@@ -68,7 +67,8 @@ class _Change:
 
     def _in_bash(self, text: str) -> str:
         matches = list(_WORD.finditer(text))
-        words = ["".join(shlex.split(match[0])) for match in matches]
+        # The 2 of `2>&1` is no word.
+        words = ["".join(shlex.split(one[0])) * (not re.match(r"\d[<>]", text[one.start() :])) for one in matches]
         for at, head in reversed(list(self._places(words))):
             # Only blanks may stand between a flag and its value.
             if head or not text[matches[at - 1].end() : matches[at].start()].strip(" \t"):
@@ -82,6 +82,10 @@ class _Change:
         for at, word in enumerate(words):
             joined = re.match(rf"(--?|\+*){self._pattern}=", word)
             follows = at and re.fullmatch(f"--?{self._pattern}", words[at - 1]) and not re.match(r"--|-[^\d.]", word)
+            if joined and not joined[1] and re.search(r"[;\s]\s*[\w.]+\s*[=(]", word):
+                raise UsageError(f'--set: "{word[:60]}" holds more than the value of {self._name}. Submit it afresh')
+            if follows and any(one.start == at - 1 and one.values[1:] for one in settings(words)):
+                raise UsageError(f"--set: {words[at - 1]} has several values, and --set gives one. Submit it afresh")
             if joined or follows:
                 for other in (other for other in self._parameters if f"{{{other}}}" in word):
                     raise UsageError(f"--set: {self._name} takes its value from the parameter {other}. Set that")

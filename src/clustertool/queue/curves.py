@@ -12,8 +12,8 @@ from .work import Work
 _JOBS_AT_ONCE = 200
 
 
-def summaries(survey: Survey, work: Work, numbers: Iterable[int]) -> dict[int, Summarised]:
-    return dict(read(survey, work, numbers, [], 1))
+def summaries(survey: Survey, work: Work, numbers: Iterable[int], wanted: str | None = None) -> dict[int, Summarised]:
+    return dict(read(survey, work, numbers, [], 1, wanted))
 
 
 def series(
@@ -23,7 +23,12 @@ def series(
 
 
 def read(
-    survey: Survey, work: Work, numbers: Iterable[int], names: list[str] | None, most_points: int
+    survey: Survey,
+    work: Work,
+    numbers: Iterable[int],
+    names: list[str] | None,
+    most_points: int,
+    wanted: str | None = None,
 ) -> dict[int, Progress]:
     """By job, with a series for each of `names`, or with None for all. A host that fails goes into `survey.errors`.
 
@@ -38,7 +43,9 @@ def read(
 
     def ask(folder: str) -> list[tuple[int, Progress]]:
         shares = (turns[folder][at : at + _JOBS_AT_ONCE] for at in range(0, len(turns[folder]), _JOBS_AT_ONCE))
-        replies = (by_folder[folder].call(calls.curves.read, work.id, one, names, most_points) for one in shares)
+        replies = (
+            by_folder[folder].call(calls.curves.read, work.id, one, names, most_points, wanted) for one in shares
+        )
         return [pair for reply in replies for pair in reply["jobs"]]
 
     found, errors = fanout.each(turns, ask)

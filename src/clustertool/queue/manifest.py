@@ -1,5 +1,6 @@
 """What a job or sweep was and what came of it, in a form that needs no host. docs/files.md describes the file."""
 
+import glob
 import json
 import math
 import os
@@ -140,7 +141,8 @@ class Manifest(NamedTuple):
                 has_diverged = job.has_ended and plan.has_diverged(metrics, self.metric)
                 job = job._replace(metrics=metrics, warnings=warnings, diverged=has_diverged)
                 summaries |= found["summaries"]
-                extremes[job.id] = Extremes(min=found["min"], max=found["max"])
+                known = extremes.get(job.id) or Extremes(min={}, max={})
+                extremes[job.id] = Extremes(min=found["min"] | known["min"], max=found["max"] | known["max"])
             jobs.append(job)
         return self._replace(jobs=jobs, summaries=summaries, extremes=extremes)
 
@@ -159,7 +161,9 @@ def left_out(count: int, whose: str = "the trials") -> str:
 def read(folder: str) -> Manifest:
     path = folder if os.path.basename(folder) == NAME else os.path.join(folder, NAME)
     if not os.path.isfile(path):
-        raise UsageError(f"{folder} has no {NAME}. Name a folder that `ct fetch` filled, or fetch into it again")
+        inner = [os.path.dirname(one) for one in sorted(glob.glob(os.path.join(glob.escape(folder), "*", NAME)))]
+        advice = f", such as {inner[0]}" if inner else ", or fetch into it again"
+        raise UsageError(f"{folder} has no {NAME}. Name a folder that `ct fetch` filled{advice}")
     try:
         with open(path, "rb") as file:
             record = json.load(file, object_hook=lambda one: float(one[_NOT_FINITE]) if _NOT_FINITE in one else one)

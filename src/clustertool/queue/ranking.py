@@ -6,9 +6,12 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from ..host.metrics.reports import counter
 from ..host.state.schema import Values
 from ..sync.mirror import some
 from .job import Job
+
+GOALS = {"min": "minimize", "max": "maximize", "minimize": "minimize", "maximize": "maximize"}
 
 _FIXED = ("id", "state", "host", "exit_code", "attempt", "seconds")
 _LOWER_IS_BETTER = {
@@ -125,7 +128,7 @@ def columns(params: Collection[str], metrics: Collection[str], jobs: Collection[
 
 def is_counter(name: str) -> bool:
     """Whether a reported number only says how far the job has come."""
-    return name in ("step", "epoch", "iter", "iteration", "global_step") or name.startswith("_")
+    return bool(counter(name)) or name.startswith("_")
 
 
 def metric_names(trials: list[Job], metric: str | None) -> list[str]:

@@ -31,6 +31,25 @@ def split(text: str) -> list[str]:
     return [_unquoted(match[1]) for match in _WORD.finditer(text) if match[1]]
 
 
+def without_output(words: Sequence[str]) -> list[str]:
+    """Less each `> FILE` and `| tee FILE`."""
+    kept: list[str] = []
+    is_file = False
+    for word in words:
+        is_operator = bool(_OPERATOR.fullmatch(word))
+        if is_operator and ">" in word:
+            is_file = True
+        elif word == "tee" and kept[-1:] in (["|"], ["|&"]):
+            kept.pop()
+            is_file = True
+        elif is_file and not is_operator:
+            is_file = word.startswith("-")
+        else:
+            kept.append(word)
+            is_file = False
+    return kept
+
+
 def settings(words: Sequence[str]) -> list[Setting]:
     """In order. A name may come more than once. An interpreter's own flags, as in `python -m train`, are none."""
     found, at = [], 0

@@ -4,7 +4,8 @@ import math
 import statistics
 from typing import Any, NamedTuple
 
-from .values import ABSENT, finite, identity, in_order, short
+from ..sweep.grid import identity
+from .values import ABSENT, finite, in_order, short
 
 _MOST_TICKS = 12
 _FEW = 8

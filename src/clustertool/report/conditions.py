@@ -29,6 +29,8 @@ class Condition(NamedTuple):
 
     def check(self, values: list[Any]) -> None:
         """Refuse what can only be a slip, such as `lr=<0.1`."""
+        if self.wanted not in values and re.search(r"(,| and |&&)\s*[^\W\d][^\s=<>!]*\s*[=<>!]", self.wanted):
+            raise UsageError(f"--where {''.join(self)}: give each condition a --where of its own")
         present = [value for value in values if value is not ABSENT]
         is_numeric = bool(present) and all(type(value) in (int, float) for value in present)
         if number(self.wanted) is None and (self.sign in _ORDERS or (is_numeric and self.wanted.lower() != "nan")):

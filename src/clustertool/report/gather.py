@@ -1,7 +1,7 @@
 """Bring together what `results` compares, from the hosts and from folders that `fetch` filled."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..errors import UsageError
@@ -9,6 +9,7 @@ from ..host.job import metrics
 from ..host.state.batch import log_name, metrics_name
 from ..jobs import Jobs, Listing
 from ..queue import curves, lookup, manifest
+from ..queue.curves import Summarised
 from ..queue.fleet import Fleet
 from ..queue.job import Job
 from ..queue.manifest import Manifest
@@ -59,24 +60,41 @@ def _from_hosts(survey: Survey, targets: list[Target], query: Query) -> list[Man
         record, work = Manifest.of(target), target.work
         whole = {job.id for job in record.jobs if work.locate(job.number)[1].get("has_all_metrics")}
         numbers = [job.number for job in record.jobs if _must_be_read(job, query, job.id in whole)]
-        records.append(record.completed(curves.summaries(survey, work, numbers)) if numbers else record)
+        record = record.completed(curves.summaries(survey, work, numbers)) if numbers else record
+        for name in _unreported(record, query):
+            record = record.completed(curves.summaries(survey, work, [job.number for job in record.jobs], name))
+        records.append(record)
     return records
 
 
 def _from_folder(path: str, query: Query) -> Manifest:
     """The first release's manifests have no extremes, and one printed metric at most. The logs beside them have all."""
-    record, read = manifest.read(path), {}
+    record = manifest.read(path)
     folder = os.path.dirname(path) if os.path.isfile(path) else path
-    for job in (job for job in record.jobs if job.id not in record.extremes and _must_be_read(job, query, False)):
-        home = os.path.join(folder, str(job.number) if job.id != record.id else "")
-        logs = [(metrics_name(attempt), log_name(attempt)) for attempt in range(job.attempt, 0, -1)]
-        files = [metrics.Files(f"{home}/logs/{own}", f"{home}/logs/{log}", home) for own, log in logs]
-        if readers := [metrics.Reader(one, record.metric, 1) for one in files if os.path.isfile(one.log)]:
-            read[job.number] = metrics.progress(readers, [], 1)
-        elif query.summary == "best" and job.metrics:
-            problem = f"{folder} has neither the best values of {job.id} nor its logs"
-            raise UsageError(f"--summary best: {problem}. Run `ct fetch {record.id} {folder}` again")
-    return record.completed(read)
+
+    def read(jobs: list[Job], wanted: str | None) -> Iterator[tuple[int, Summarised]]:
+        for job in jobs:
+            home = os.path.join(folder, str(job.number) if job.id != record.id else "")
+            logs = [(metrics_name(attempt), log_name(attempt)) for attempt in range(job.attempt, 0, -1)]
+            files = [metrics.Files(f"{home}/logs/{own}", f"{home}/logs/{log}", home) for own, log in logs]
+            if readers := [metrics.Reader(one, wanted, 1) for one in files if os.path.isfile(one.log)]:
+                yield job.number, metrics.progress(readers, [], 1)
+
+    unread = [job for job in record.jobs if job.id not in record.extremes and _must_be_read(job, query, False)]
+    record = record.completed(dict(read(unread, record.metric)))
+    for job in (job for job in unread if query.summary == "best" and job.metrics and job.id not in record.extremes):
+        problem = f"{folder} has neither the best values of {job.id} nor its logs"
+        raise UsageError(f"--summary best: {problem}. Run `ct fetch {record.id} {folder}` again")
+    for name in _unreported(record, query):
+        record = record.completed(dict(read(record.jobs, name)))
+    return record
+
+
+def _unreported(record: Manifest, query: Query) -> list[str]:
+    """A name such as "Error (%)" is found only when it is looked for."""
+    return [
+        name for name in query.metrics if name != record.metric and all(name not in job.metrics for job in record.jobs)
+    ]
 
 
 def _must_be_read(job: Job, query: Query, has_all_metrics: bool) -> bool:

@@ -8,7 +8,7 @@ from ..errors import UsageError
 from ..queue import ranking
 from ..queue.job import Job
 from ..queue.manifest import Extremes
-from .query import GOALS
+from ..queue.ranking import GOALS
 from .values import finite
 
 _NEAREST = 5
@@ -64,6 +64,8 @@ def likeliest_first(jobs: Sequence[Job], names: Iterable[str], params: Iterable[
 
 def check_reported(name: str, jobs: Sequence[Job], reported: Sequence[str]) -> None:
     if name not in reported and (reported or any(job.has_ended for job in jobs)):
+        if "," in name and all(one.strip() in reported for one in name.split(",")):
+            raise UsageError("give each name a flag of its own: --metric " + " --metric ".join(name.split(",")))
         yet = "" if all(job.has_ended for job in jobs) else " yet"
         raise UsageError(f'--metric: no trial has reported "{name}"{yet}. {nearest(name, reported)}')
 

@@ -9,7 +9,8 @@ from ..queue import words
 from ..queue.job import Job
 from ..queue.ranking import flat
 from ..sweep import grid
-from .values import ABSENT, exact, identity
+from ..sweep.grid import identity
+from .values import ABSENT, exact
 
 _REST = ""  # In place of a name: the words that are no setting.
 _A_NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
@@ -46,6 +47,13 @@ def params(jobs: Sequence[Job]) -> dict[str, Values]:
     }
 
 
+def overridden(job: Job, arguments: str) -> Job:
+    """With the values that a retry's further arguments give its parameters. Programs take the last of two."""
+    own = {name.replace("-", "_"): name for name in flat(job.params)}
+    given = {own[key]: one for name, one in _read(arguments).items() if (key := name.replace("-", "_")) in own}
+    return job._replace(params=flat(job.params) | given) if given else job
+
+
 def work_of(job: Job) -> str:
     return job.id.partition(".")[0]
 
@@ -69,7 +77,7 @@ def masked(texts: dict[str, str], over: str, values: Values) -> dict[str, str]:
 
 
 def _read(command: str) -> Values:
-    line = words.split(command)
+    line = words.without_output(words.split(command))
     if len(line) == 3 and line[0] in ("bash", "sh") and line[1].endswith("c"):
         return _read(line[2])
     given: dict[str, list[Any]] = {}

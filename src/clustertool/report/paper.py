@@ -84,7 +84,7 @@ def table(sheet: Sheet, form: str) -> str:
         heading = text(f"best {name}" if goal and sheet.summary == "best" else name) + style.arrows.get(goal, "")
         right.append([heading, *_cells(rows, [sheet.group_of(row.trials, name, {}) for row in rows], goal, style)])
     right += [["n", *(str(len(row.values)) for row in rows)]] * bool(sheet.over)
-    notes = [_note(sheet, row) for row in rows]
+    notes = [text(_note(sheet, row)) for row in rows]
     last = [["note", *notes]] * any(notes)
     sides = "l" * len(left) + "r" * len(right) + "l" * len(last)
     columns = [[cell.ljust(max(3, *map(len, column))) for cell in column] for column in [*left, *right, *last]]
@@ -101,11 +101,12 @@ def table(sheet: Sheet, form: str) -> str:
 
 
 def _cells(rows: list[Group], groups: list[Group], goal: str | None, style: _Style) -> list[str]:
-    """One metric's. Only a mean with no diverged or unfinished trial can be the best, and all that read as it are."""
+    """One metric's. Only a mean of all its trials, each finished and not diverged, can be the best."""
     figures = [(one["mean"], one["std"]) for one in (group.figures() for group in groups)]
     spell = _speller(figures)
     whole = [
-        None if group.diverged or group.unfinished else mean for group, (mean, _) in zip(groups, figures, strict=True)
+        None if group.diverged or group.unfinished or group.missing else mean
+        for group, (mean, _) in zip(groups, figures, strict=True)
     ]
     pick = max if goal == "maximize" else min
     best = pick((mean for mean in whole if mean is not None), default=None) if goal else None
@@ -138,17 +139,12 @@ def _power(value: float) -> int:
 
 def _note(sheet: Sheet, row: Group) -> str:
     jobs = [sheet.jobs[one] for one in row.trials]
+    added = [record.arguments[job.id] for record in sheet.records for job in jobs if job.id in record.arguments]
+    counts = {f"retried with {text}": added.count(text) for text in added}
     if not sheet.over:
         [job] = jobs
-        return (
-            "diverged"
-            if job.diverged
-            else ""
-            if job.state == "succeeded"
-            else "stopped early"
-            if job.stopped_early
-            else job.state
-        )
+        state = "diverged" if job.diverged else "stopped early" if job.stopped_early else job.state
+        return ", ".join([state] * (state != "succeeded") + list(counts))
     calm = sheet.group_of([job.id for job in jobs if not job.diverged], sheet.metric, {})
-    counts = {"diverged": row.diverged, "unfinished": calm.unfinished, "with no value": calm.missing}
+    counts = {"diverged": row.diverged, "unfinished": calm.unfinished, "with no value": calm.missing} | counts
     return ", ".join(f"{count} of {len(jobs)} {what}" for what, count in counts.items() if count)

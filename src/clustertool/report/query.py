@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from ..errors import UsageError, expect, suggestion
+from ..queue.ranking import GOALS
 
-GOALS = {"min": "minimize", "max": "maximize", "minimize": "minimize", "maximize": "maximize"}
 SUMMARIES = ("last", "best")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..queue import ranking
+from ..queue import ranking, words
 from ..queue.job import Job
 from ..sync.mirror import some
 from . import goals
@@ -20,6 +20,9 @@ def cautions(sheet: Sheet) -> list[str]:
         found.append(f"{text}. --where state=succeeded leaves such trials out")
     if diverged := [job for job in sheet.ranked if job.diverged]:
         found.append(f"{len(diverged):,} diverged, ending with a NaN or infinite value: {_ids(diverged)}")
+    if sheet.is_ranked and sheet.metric in sheet.reported:
+        silent = [job for job in sheet.ranked if job.state == "succeeded" and sheet.metric not in job.metrics]
+        found += [f"{_ids(silent)} succeeded without reporting {sheet.metric}"] if silent else []
     shown = {job.id for job in sheet.ranked}
     settings = sheet.alike(sheet.jobs.values(), [key for key in sheet.params if key not in sheet.over])
     shown_in_part = [job for jobs in settings if sheet.over and any(one.id in shown for one in jobs) for job in jobs]
@@ -46,6 +49,8 @@ def hints(sheet: Sheet, metrics: list[str]) -> list[str]:
     has_succeeded = any(job.state == "succeeded" for job in sheet.trials)
     for name in (name for name in sheet.named if has_succeeded and name not in sheet.reported):
         found.append(f'no trial reported "{name}". {goals.nearest(name, sheet.reported)}')
+    if any(job.has_ended and not job.metrics and ">" in words.split(job.command) for job in sheet.trials):
+        found.append("ct reads no metrics from output that `>` sends to a file. Write `| tee FILE` in its place")
     if sheet.total and not sheet.trials:
         found.append(f"no trial meets {' and '.join(sheet.query.where)}")
     return found

@@ -10,12 +10,12 @@ from ..host.state.schema import Values
 from ..queue import ranking
 from ..queue.job import Job
 from ..queue.manifest import Manifest
-from ..queue.ranking import Column
+from ..queue.ranking import GOALS, Column
 from ..queue.work import EARLY
+from ..sweep.grid import identity
 from . import conditions, goals, inference
-from .query import GOALS
 from .query import Query as Query
-from .values import ABSENT, finite, identity, in_order
+from .values import ABSENT, finite, in_order
 
 FIGURES = ("mean", "std", "count", "missing", "unfinished", "diverged")
 
@@ -78,6 +78,8 @@ class Sheet:
             self._tell_apart()
         self.columns = ranking.columns(self.params, self.metrics, everything)
         self._names = {"time": _TIME, "diverged": Column("job", "diverged")} | self.columns  # As the table calls it.
+        if "time" not in (*self.named, *self.params):  # Many programs print one.
+            self._names["time"] = _TIME
         self.asked_about: list[Column] = []
         self.ranked = self._chosen(everything)
         # One trial alone would have nothing that varies.
@@ -93,8 +95,9 @@ class Sheet:
     @classmethod
     def of(cls, records: Sequence[Manifest], query: Query) -> "Sheet":
         jobs: dict[str, Job] = {}
-        for job in (job for record in records for job in record.jobs):
-            jobs.setdefault(job.id, job)
+        for added, job in ((one.arguments.get(job.id), job) for one in records for job in one.jobs):
+            if job.id not in jobs or _progress(job) > _progress(jobs[job.id]):  # A fetched folder may be outdated.
+                jobs[job.id] = inference.overridden(job, added) if added else job
         declared = dict.fromkeys(name for record in records for name in record.parameters)
         return cls(list(jobs.values()), None, None, query, declared, records)
 
@@ -150,7 +153,12 @@ class Sheet:
         if self.summary == "best" and self.metric:
             if not self.goals.of(self.metric):
                 raise UsageError(f"--summary best: {self.goals.direction(self.metric)}")
-            extremes = {key: one for record in reversed(self.records) for key, one in record.extremes.items()}
+            extremes = {
+                job.id: record.extremes.get(job.id)
+                for record in reversed(self.records)
+                for job in record.jobs
+                if _progress(job) == _progress(self.jobs[job.id])
+            }
             self.jobs = {key: self.goals.at_best(job, extremes.get(key)) for key, job in self.jobs.items()}
 
     def _goals(self, stated: list[tuple[str, str | None]]) -> goals.Goals:
@@ -190,7 +198,7 @@ class Sheet:
 
     def alike(self, jobs: Iterable[Job], keys: list[str]) -> list[list[Job]]:
         """Sorted into those with the same values for these parameters."""
-        members: dict[tuple[str, ...], list[Job]] = {}
+        members: dict[tuple[object, ...], list[Job]] = {}
         for job in (job for job in jobs if job.id not in self._undrawn):
             params = self._params[job.id]
             members.setdefault(tuple(identity(params.get(key, ABSENT)) for key in keys), []).append(job)
@@ -271,3 +279,7 @@ class Sheet:
         elif self.over:
             names = [*(key for key in self.params if key not in self.over), *FIGURES]
             raise UsageError(f'--sort: a group has no one "{name}". Use one of: {", ".join(names)}')
+
+
+def _progress(job: Job) -> tuple[int, bool, bool]:
+    return job.attempt, job.has_ended, job.state != "queued"

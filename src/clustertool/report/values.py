@@ -34,11 +34,6 @@ def short(value: Any) -> str:
     return "-" if value is ABSENT else f"{value:.6g}" if isinstance(value, float) else exact(value)
 
 
-def identity(value: Any) -> str:
-    """Tells 1 from True and from "1", and works for lists."""
-    return "" if value is ABSENT else repr(value)
-
-
 def in_order(items: Iterable[Item], value_of: Callable[[Item], Any], reverse: bool = False) -> list[Item]:
     """Numbers, then text. Items with no value come last either way, and ties keep their order."""
     keyed, rest = [], []

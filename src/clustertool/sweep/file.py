@@ -10,7 +10,7 @@ from ..host.job import command
 from ..host.state import space
 from ..host.state.schema import Command, Metric, Parameter, Space, Values
 from ..queue.job import MOST_JOBS, Spec
-from ..queue.ranking import goal_by_name
+from ..queue.ranking import GOALS, goal_by_name
 from . import document, hydra, parameters, ranked, stopping, trials
 from .document import Node
 
@@ -149,7 +149,9 @@ def _metric(keys: dict[str, Node], notify: Callable[[str], None]) -> Metric:
         )
     return Metric(
         name=name,
-        goal=metric["goal"].word(("minimize", "maximize"), "goal") if "goal" in metric else "minimize",
+        goal=GOALS[metric["goal"].word(("minimize", "maximize", "min", "max"), "goal")]
+        if "goal" in metric
+        else "minimize",
         target=parameters.number(metric["target"], "`target`") if "target" in metric else None,
         hyperband=None,
     )

@@ -99,7 +99,7 @@ def _of_grid(
         command["extra"] = arguments
     search = Space(method="grid", parameters=parameters)
     grid.check(command, space.names(search))
-    for doubt in grid.doubts(command, space.names(search), project):
+    for doubt in [*grid.slips(parameters), *grid.doubts(command, space.names(search), project)]:
         notify(doubt)
     return Spec(command, total=space.grid_size(search), space=search)
 

@@ -16,7 +16,7 @@ from ..queue.job import MOST_JOBS
 from . import hydra
 from .shell_text import cannot_append
 
-__all__ = ["cannot_append", "check", "doubts", "from_mapping", "identity", "read", "value"]
+__all__ = ["cannot_append", "check", "doubts", "from_mapping", "identity", "read", "slips", "value"]
 
 Spelling = dict[str, dict[str, str]]
 
@@ -82,6 +82,8 @@ def check(line: Command, names: Sequence[str]) -> None:
     if words and (match := re.match(rf"({bash.NAME})=", words[0])):
         fix = f"Give each name a --grid of its own, and commas between its values: --grid {match[1]}=V1,V2"
         raise UsageError(f"the command starts with {words[0][:60]}. {fix}. To set a variable, put `env` before it")
+    if words and isinstance(value(words[0]), int | float):
+        raise UsageError(f"the command starts with {words[0]}. Put commas between a grid's values, and no spaces")
     places = grid_words.places(line)
     appended = [name for name in names if name not in places]
     script = line.get("shell") or (words[-1] if bash.script_in(words) == len(words) - 1 else None)
@@ -102,8 +104,21 @@ def doubts(line: Command, names: Sequence[str], project: str) -> Iterator[str]:
             yield f"{match[0]} is not filled in, and --{name}=V is added. For the grid's value, write {{{name}}}"
     if appended and hydra.is_run_by(" ".join(words).split(), project):
         yield f"a Hydra program takes no --{appended[0]}=V. Write {appended[0]}={{{appended[0]}}} in the command"
-    if "--grid" in words:
-        yield "--grid stands after the command's first word, so it goes to the program. ct's flags come first"
+    for name in (name for name in appended if re.search(rf"(^|\s)--{re.escape(name)}(=|\s)", " ".join(words))):
+        yield f"the command has --{name} already, and gets it a second time. Remove it there, or write {{{name}}}"
+    for flag in (flag for flag in ("--grid", "--metric", "--goal", "--wait", "--dry-run") if flag in words):
+        yield f"{flag} stands after the command's first word, so it goes to the program. ct's flags come first"
+
+
+def slips(parameters: list[Parameter]) -> Iterator[str]:
+    """A single value that was surely meant as several."""
+    for name, text in (
+        (one["path"][0], str(one["values"][0])) for one in parameters if len(one.get("values", ())) == 1
+    ):
+        if match := re.fullmatch(r"(\d+)[-:](\d+)", text):
+            yield f'{name} has the one value "{text}". For a range, write {name}={match[1]}..{match[2]}'
+        elif re.fullmatch(r"[-+\d.e]+([ ;]+[-+\d.e]+)+", text):
+            yield f'{name} has the one value "{text}". For several, write {name}={re.sub("[ ;]+", ",", text)}'
 
 
 def _check_name(name: object) -> None:

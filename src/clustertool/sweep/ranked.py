@@ -4,15 +4,13 @@ from collections.abc import Callable
 
 from ..errors import UsageError, expect
 from ..host.state.schema import Metric
-from ..queue.ranking import goal_by_name
-
-_GOALS = {"min": "minimize", "max": "maximize", "minimize": "minimize", "maximize": "maximize"}
+from ..queue.ranking import GOALS, goal_by_name
 
 
 def metric(own: Metric | None, name: str | None, goal: str | None, notify: Callable[[str], None]) -> Metric | None:
     """`own` is the sweep file's. Its goal and target are for its name alone."""
     expect("metric", name, str | None, "a name")
-    if goal not in (None, *_GOALS):
+    if goal not in (None, *GOALS):
         raise UsageError(f"goal must be min or max, not {goal!r}")
     if name is not None and not name.strip():
         raise UsageError("--metric needs a name that is not empty")
@@ -26,4 +24,4 @@ def metric(own: Metric | None, name: str | None, goal: str | None, notify: Calla
         own = Metric(name=name, goal=guess or "minimize", target=None, hyperband=None)
     if goal and not own:
         raise UsageError("--goal needs a metric to rank by. Add --metric NAME")
-    return {**own, "goal": _GOALS[goal]} if own and goal else own
+    return {**own, "goal": GOALS[goal]} if own and goal else own

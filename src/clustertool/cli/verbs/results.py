@@ -9,9 +9,9 @@ from ...cluster import Cluster
 from ...errors import FileError, UsageError
 from ...jobs import Listing
 from ...queue.manifest import Manifest
-from ...queue.ranking import Column
+from ...queue.ranking import GOALS, Column
 from ...report import gather, paper, remarks, rows
-from ...report.query import GOALS, SUMMARIES, Query
+from ...report.query import SUMMARIES, Query
 from ...report.sheet import Sheet
 from ...report.values import ABSENT, exact, short
 from .. import flags

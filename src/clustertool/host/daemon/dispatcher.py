@@ -104,6 +104,13 @@ class Dispatcher:
             active = self._folder.active_ids()
         except FileNotFoundError:
             active = []
+        for batch in (one for one in self._batches.values() if one.id not in active):
+            # The first release's dispatcher retires a sweep without regard to its extensions.
+            with contextlib.suppress(OSError, Refusal):
+                batch.refresh()
+                if batch.deal and not batch.ledger.is_over() and os.path.isdir(batch.path()):
+                    batch.activate()
+                    active.append(batch.id)
         now = time.monotonic()
         self._set_aside = {one: until for one, until in self._set_aside.items() if one in active and now < until}
         known, self._batches, found = self._batches, {}, []

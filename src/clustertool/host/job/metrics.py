@@ -42,7 +42,7 @@ def last(files: Files, wanted: Optional[str], limit: Optional[int] = None) -> La
                 for key, value in dict(report.pairs).items():
                     if kind != _LOG if key in own else candidates.admit(key):  # The log's come backwards.
                         own[key] = value
-        for label, key in names.labels(own, wanted).items():
+        for label, key in sources.labels(kind, own, found).items():
             found.setdefault(label, own[key])
         is_full |= candidates.is_full
     warnings = sources.warnings + [names.TOO_MANY] * (is_full or len(found) > names.MOST)
@@ -70,7 +70,7 @@ class Reader:
                 known.add(sources.guarded(source, source.new()))
                 rest += sources.guarded(source, source.unfinished())
             known = known.with_more(rest) if rest else known
-            for label, key in names.labels(known.last, self._wanted).items():
+            for label, key in sources.labels(kind, known.last, found).items():
                 found.setdefault(label, known.last[key])
                 if key in known.tracks:
                     tracks.setdefault(label, known.tracks[key])
@@ -160,7 +160,8 @@ class _Sources:
         self._files, self._wanted = files, wanted
         self.own = MetricsFile(files.metrics)
         self.warnings: List[str] = []
-        self._kinds: List[List[Source]] = [[self.own], [], [], [], [Log(files.log, wanted, is_named_only)]]
+        self._log = Log(files.log, wanted, is_named_only)
+        self._kinds: List[List[Source]] = [[self.own], [], [], [], [self._log]]
 
     def search(self, most_entries: int) -> List[int]:
         """Find the files that the job has written. Returns the kinds that are now read from their start."""
@@ -184,6 +185,14 @@ class _Sources:
     def of(self, kind: int, found: Dict[str, Any]) -> List[Source]:
         """The run file is slow to read, and as a rule the probe has copied its rows to what is `found` so far."""
         return [] if kind == _RUN and (self._wanted in found if self._wanted else found) else self._kinds[kind]
+
+    def labels(self, kind: int, keys: Dict[Key, object], found: Values) -> Dict[str, Key]:
+        """In the log, the sweep's metric stands for every form of its name."""
+        labels, forms = names.labels(keys, self._wanted), sorted(self._log.forms) if kind == _LOG else []
+        if forms[1:] and self._wanted not in found:
+            problem = f'"{self._wanted}" is the last printed of: {", ".join(forms)}'
+            self._warn(f"{problem}. Give --metric a name that means one of them alone")
+        return {label: key for label, key in labels.items() if [label] != forms or label == self._wanted}
 
     def guarded(self, source: Source, reports: Iterator[Report]) -> Iterator[Report]:
         """Whatever a file holds, it must not cost the job its outcome, nor the other files their metrics."""

@@ -40,7 +40,9 @@ def describe(batch: Batch) -> str:
 def tallies(batch: Batch) -> Tallies:
     """Of the parents that this folder has a part of."""
     found = ((after, _open(batch, after)) for after in unmet(batch.request))
-    return {after["id"]: tally.of(parent, after["jobs"]) for after, parent in found if parent}
+    return {
+        after["id"]: tally.of(parent, None if _is_whole(after) else after["jobs"]) for after, parent in found if parent
+    }
 
 
 def judge(request: Summary, by_folder: Mapping[str, Tallies]) -> Optional[Verdict]:
@@ -51,7 +53,7 @@ def judge(request: Summary, by_folder: Mapping[str, Tallies]) -> Optional[Verdic
         whole = tally.total(parts.values())
         if tally.bad(whole) and not after["is_any"]:
             return {**verdict, "failed": after["id"]}
-        is_open |= tally.ended(whole) < len(range(*after["jobs"]))
+        is_open |= tally.ended(whole) < max(whole["size"], len(range(*after["jobs"])))
         best = whole["best"]
         if after["gives_best"] and best:
             verdict["best"] = Best(batch=after["batch"], job=best[1])
@@ -70,12 +72,21 @@ def variables(batch: Batch) -> Dict[str, str]:
     for after in parents:
         parent = _open(batch, after)
         folders += [_folder(parent, job) for job in range(*after["jobs"])] if parent else [None]
+        if parent and _is_whole(after):
+            folders += filter(
+                None, (_folder(parent, job) for job in range(after["jobs"][1], parent.request["count"] + 1))
+            )
         own = _folder(parent, best["job"]) if parent and best and best["batch"] == parent.id else None
         found.update({"CT_BEST_DIR": own} if own else {})
     joined = ":".join(dict.fromkeys(filter(None, folders)))
     if joined and None not in folders and len(joined) < _LONGEST_VARIABLE:
         found["CT_PARENT_DIRS"] = joined
     return found
+
+
+def _is_whole(after: After) -> bool:
+    """Then the trials that `extend` adds count too."""
+    return after["id"] == after["batch"]
 
 
 def _open(batch: Batch, after: After) -> Optional[Batch]:

@@ -1,6 +1,8 @@
 """A job's log, which may be huge, and may have lines of any length."""
 
+import contextlib
 import itertools
+import mmap
 import os
 import re
 from operator import itemgetter
@@ -13,6 +15,7 @@ from .reports import BLOCK, Report, Source
 _CONTEXT = 2048  # Enough to see that a block begins within a traceback.
 # How much `latest` looks at, and how much of that it parses. Either takes about a second.
 _MOST_SCANNED, _MOST_PARSED = 160 << 20, 3 << 20
+_MOST_FORMS = 6
 _LINE_END = re.compile(rb"\n|\r(?=[^\n])")
 _BETWEEN_PAIRS = re.compile(rb"(?<![=:\s])[ \t](?![ \t]{0,40}[=:])|[;|\x08]|,(?=[A-Za-z])")
 _MASK = bytes.maketrans(b"123456789", b"000000000")
@@ -28,6 +31,7 @@ class Log(Source):
         """`wanted` is the sweep's metric. With `is_named_only`, `new` may leave out all else."""
         super().__init__(path)
         self._wanted, self._is_named_only = wanted, is_named_only
+        self.forms: Set[str] = set()  # As in a `Report`.
 
     def new(self) -> Iterator[Report]:
         with self._open() as file:
@@ -58,7 +62,7 @@ class Log(Source):
                     break
             scanned += len(block)
             if scanned <= _MOST_SCANNED and sieve.passed <= _MOST_PARSED:
-                yield from filter(None, (printed.read(line, self._wanted) for line in sieve.unlike_later_ones(block)))
+                yield from self._read(sieve.unlike_later_ones(block))
                 continue
             self.is_whole = False
             if not wanted:
@@ -76,8 +80,14 @@ class Log(Source):
                 end = start + cut if start > self._offset and cut < len(block) else start
 
     def _reports(self, block: bytes) -> Iterator[Report]:
+        return self._read(block.splitlines(keepends=True))
+
+    def _read(self, lines: List[bytes]) -> Iterator[Report]:
         read = printed.read_named if self._is_named_only else printed.read
-        return filter(None, (read(line, self._wanted) for line in block.splitlines(keepends=True)))
+        for report in filter(None, (read(line, self._wanted) for line in lines)):
+            if report.forms and len(self.forms) < _MOST_FORMS:
+                self.forms.update(report.forms)
+            yield report
 
 
 class _Sieve:
@@ -109,6 +119,13 @@ class _Sieve:
         self._seen.update(places)
         self.passed += sum(map(len, found)) + 40 * len(found)
         return found
+
+
+def mentions(path: str, name: str) -> bool:
+    heartbeat.beat()
+    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:  # An empty file cannot be mapped.
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ).find(printed.cue(name)) >= 0
+    return False
 
 
 def _block(file: BinaryIO, start: int, size: int) -> bytes:

@@ -93,8 +93,7 @@ def search(files: Files, most_entries: int = MOST_ENTRIES) -> Search:
         with contextlib.suppress(OSError):
             status, inside = entry.stat(), os.path.relpath(entry.path, f"{files.home}/work")
             if files.since <= status.st_mtime < files.until and brought.get(inside) != placed.stamp(status):
-                folder = os.path.basename(os.path.dirname(entry.path))
-                prefix = "" if _NUMBERED_RUN.fullmatch(folder) else folder + "/"
+                prefix = _prefix(os.path.basename(os.path.dirname(entry.path)))
                 start = _own_start(files, entry.path, status.st_size) if entry.name == TABLE else 0
                 found.append((status.st_mtime, Written(entry.path, prefix, start)))
     return Search([one for _, one in sorted(found)], None not in entries)
@@ -111,6 +110,14 @@ def run_file(files: Files) -> Optional[str]:
         if path and os.path.realpath(path).startswith(os.path.realpath(files.home) + "/"):
             return path if files.since <= os.path.getmtime(path) < files.until else None
     return None
+
+
+def _prefix(folder: str) -> str:
+    """Of a folder such as "val_20260101-1200", only the split says anything."""
+    if not _NUMBERED_RUN.fullmatch(folder):
+        return folder + "/"
+    split = re.search(r"(?i)(?<![a-z])(train(ing)?|val(id(ation)?)?|test|eval)(?![a-z])", folder)
+    return split.group() + "/" if split else ""
 
 
 def _walk(home: str, room: int) -> "Iterator[Optional[os.DirEntry[str]]]":

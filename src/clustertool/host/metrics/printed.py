@@ -16,18 +16,24 @@ _NUMBER = rf"({_FRACTION}|[-+]?(?:{_DECIMAL}|(?i:nan|inf(?:inity)?)\b))"
 _POWERS = {"k": "e3", "K": "e3", "M": "e6", "G": "e9", "B": "e9"}
 
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?|dev"
-_NAME = rf"(?i:(?:best|top-?\d+) (?:(?:{_SPLIT}) )?)?[^\W\d](?:[\w/@]|[.-](?=\w)){{0,99}}"
+_RANGE = r"@[\d.]+:[\d.]+(?= ?[=:])"  # As in "mAP@0.5:0.95".
+# The word before a name, as in "D loss". Units, levels and small words say nothing of it.
+_QUALIFIER = rf"(?!(?i:{_SPLIT}|best|info|debug|[mu]?s|[kmg]i?b|and|with|the|at|of) )[^\W\d_]{{1,20}} "
+_HEADING = r"(?i:(epoch|(?:global_)?step|iter(?:ation)?))[ :#\[]+(\d+)(?!\w|[.:]\d)"  # As in "Epoch 3/10".
+_BLANK = r"(?:(?<=[lL]oss)|(?<=[aA]cc)|(?<=ccuracy)|(?<=ppl)) (?=-?\d+\.\d|nan|inf)"  # As in "step 9: loss 1.1".
+_NAME = rf"(?i:(?:best|top-?\d+) (?:(?:{_SPLIT}) )?)?[^\W\d](?:{_RANGE}|[\w/@]|[.-](?=\w)){{0,99}}"
 _QUOTED_NAME = r"""(?<=['"])[^\W\d][^'"=:,\\]{0,99}(?=['"])"""
 _WRAPPER = r"(?:(?:tf\.)?[tT]ensor|[aA]rray|np\.\w+|Decimal)\(\[?(?=[^,]*(?:\)|, ?[a-z]))"
 # What follows makes it part of a time, a date, an address, a path or a progress bar.
-_NOT_ALONE = r"[\w/]|[-.:]\w|%\|| \[\d\d:| (?:[mu]?s|secs?|seconds?|mins?|minutes?|h|hours?)\b(?! ?[=:])"
+_UNIT = r" (?:[mu]?s|secs?|seconds?|mins?|minutes?|h|hours?)\b(?![\w/.-]* ?[=:])"
+_NOT_ALONE = rf"[\w/]|[-.:]\w|,\d\d\d(?![\d=:])|%\|| \[\d\d:|{_UNIT}"
 _TOKEN = re.compile(
     r"(?<![\w/`=\\])(?<!\w[.-])(?<!--)(?:"
-    rf"""({_NAME}|{_QUOTED_NAME})(['"]?[ \t]*[=:][ \t]*)(?:{_WRAPPER})?['"]?{_NUMBER}"""
+    rf"""({_QUALIFIER})?({_NAME}|{_QUOTED_NAME})(['"]?[ \t]*[=:][ \t]*|{_BLANK})(?:{_WRAPPER})?['"]?{_NUMBER}"""
     rf"(?:[KMGT]i?B|dB|x|[a-z]+/s)?(?!{_NOT_ALONE})"
-    r"|(?i:(epoch|(?:global_)?step|iter(?:ation)?))[ :#\[]+(\d+)(?!\w|[.:]\d)"  # A heading: "Epoch 3/10".
-    rf"|(?i:({_SPLIT}))(?![\w/=]|[.-]\w))"
+    rf"|{_HEADING}|(?i:({_SPLIT}))(?![\w/=]|[.-]\w))"
 )
+_PHASE = re.compile(rf"""(?:split|phase|mode|stage)['"]? ?[=:] ?['"]?((?i:{_SPLIT}))\b""")
 _HAS_SPLIT = re.compile(rf"(?i)(?:{_SPLIT}|best)(?![a-z])")
 _NO_METRIC = re.compile(
     r"(?i:(?:.*[_.-])?(?:port|pid|timestamp)|(?:(?:local|global|node)_)?rank|exit_?code|errno|signal|lineno|v_num"
@@ -68,7 +74,9 @@ def read(raw: bytes, wanted: Optional[str]) -> Optional[Report]:
     report = (_json(line) if line.startswith('{"') else None) or _pairs(line)
     named = _named(line, wanted) if wanted and wanted in line else []
     if named:
-        report = report._replace(pairs=[*(pair for pair in report.pairs if pair[0] != named[0][0]), *named])
+        forms = [form for form in ("".join(key) for key, _ in report.pairs) if f" {form}".endswith(f" {wanted}")]
+        pairs = [*(pair for pair in report.pairs if pair[0] != named[0][0]), *named]
+        report = report._replace(pairs=pairs, forms=[form for form in forms if not (forms[1:] and _is_best(form))])
     if not report.pairs and report.step is None and report.epoch is None:
         return None
     return report._replace(is_redrawn=True) if raw.endswith(b"\r") else report
@@ -96,7 +104,19 @@ def _text(raw: bytes) -> str:
 
 
 def _named(line: str, name: str) -> Pairs:
-    return [(("", name), _value(text)) for text in _pattern(name).findall(line)]
+    """The best so far counts only where the line has no other."""
+    found = _pattern(name, f"{name} " in line and bool(re.search(_HEADING, line))).findall(line)
+    texts = [text for best, text in found if not best] or [text for _, text in found]
+    return [(("", name), _value(text)) for text in texts]
+
+
+def _is_best(form: str) -> bool:
+    return form.lower().startswith("best ")
+
+
+def _phase(line: str) -> str:
+    match = _PHASE.search(line)
+    return match.group(1) + " " if match else ""
 
 
 def _json(line: str) -> Optional[Report]:
@@ -105,16 +125,17 @@ def _json(line: str) -> Optional[Report]:
     except (ValueError, RecursionError):
         return None
     numbers = ((name, None if isinstance(value, bool) else number(value)) for name, value in row.items())
-    return of_row({name: value for name, value in numbers if value is not None and _is_metric(name, value)})
+    metrics = {name: value for name, value in numbers if value is not None and _is_metric(name, value)}
+    return of_row(metrics, _phase(line))
 
 
 def _pairs(line: str) -> Report:
     pairs: Pairs = []
     doubtful: Pairs = []  # "correct:91" looks like "gpu1:2222".
     counts: Dict[Optional[str], float] = {}
-    prefix, is_tight = "", False
+    prefix, is_tight, bar = _phase(line), False, _BAR.search(line)
     tokens = [] if _NO_REPORT.match(line) else _TOKEN.findall(_PATH.sub(" ", line) if "/" in line else line)
-    for name, sign, text, heading, count, split in tokens:
+    for qualifier, name, sign, text, heading, count, split in tokens:
         if split:
             prefix = split + " "
         elif heading:
@@ -122,15 +143,15 @@ def _pairs(line: str) -> Report:
         elif counter(name):
             counts[counter(name)] = value = _value(text.partition("/")[0])
             pairs.append((("", name), value))
-        else:
+        elif counts or sign != " ":
             value = _value(text)
             if _is_metric(name, value):
-                pair = (prefix if prefix and not _HAS_SPLIT.match(name) else "", name), value
+                before = (prefix if prefix and not _HAS_SPLIT.match(name) else "") + qualifier
+                pair = (before or ("bar " if bar else ""), name), value
                 is_doubtful = sign == ":" and text.isdecimal()
                 is_tight = is_tight or (sign == ":" and not is_doubtful)
                 (doubtful if is_doubtful else pairs).append(pair)
-    bar = _BAR.search(line) if pairs and not counts else None
-    step = float(bar.group(1)) if bar else counts.get("step")
+    step = float(bar.group(1)) if bar and pairs and not counts else counts.get("step")
     return Report(pairs + doubtful if is_tight else pairs, step, counts.get("epoch"))
 
 
@@ -144,10 +165,11 @@ def _may_be_metric(name: str) -> bool:
 
 
 @functools.lru_cache(None)
-def _pattern(name: str) -> Pattern[str]:
+def _pattern(name: str, may_lack_sign: bool) -> Pattern[str]:
     # "loss" is neither "val_loss" nor "train/loss". Quotes and a tensor's repr may surround the two halves.
-    head = rf"(?<![\w/])(?<!\w[.-]){re.escape(name)}"
-    return re.compile(rf"""{head}['"]?[ \t]*[=:][ \t]*(?:[\w.]+\()?['"]?{_NUMBER}""", re.ASCII)
+    head = rf"(?<![\w/])(?<!\w[.-])((?i:best) )?{re.escape(name)}" + r"(?!:[\d.]+ ?[=:])" * ("@" in name)
+    sign = r"""['"]?[ \t]*[=:][ \t]*""" + f"|{_BLANK}" * may_lack_sign
+    return re.compile(rf"""{head}(?:{sign})(?:[\w.]+\()?['"]?{_NUMBER}""", re.ASCII)
 
 
 def _value(text: str) -> float:

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 from abc import ABC, abstractmethod
-from typing import Any, BinaryIO, Iterator, NamedTuple
+from typing import Any, BinaryIO, Iterator, NamedTuple, Sequence
 
 from ..state.schema import Values
 from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
@@ -25,6 +25,7 @@ class Report(NamedTuple):
     epoch: Optional[float] = None
     is_summary: bool = False  # It may be the last value, but says nothing of progress.
     is_redrawn: bool = False  # A progress bar's line, which the next one replaces.
+    forms: Sequence[str] = ()  # The whole names under which a printed line has the sweep's metric.
 
 
 class Last(NamedTuple):

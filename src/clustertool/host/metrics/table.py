@@ -69,7 +69,7 @@ class Table(Source):
         return names
 
     def _report(self, names: List[str], row: List[str]) -> Report:
-        values: Dict[str, Optional[float]] = {name: number(cell) for name, cell in zip(names, row) if name and cell}
+        values: Dict[str, Optional[float]] = {name: _number(cell) for name, cell in zip(names, row) if name and cell}
         return of_row({name: value for name, value in values.items() if value is not None}, self._prefix)
 
 
@@ -86,4 +86,8 @@ def _rows(lines: List[bytes], width: int) -> List[List[str]]:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(cell) and number(cell) is not None
+    return bool(cell) and _number(cell) is not None
+
+
+def _number(cell: str) -> Optional[float]:
+    return number(cell.rstrip("% \r"))

@@ -89,7 +89,7 @@ class Tracks:
     def add(self, reports: Iterable[Report]) -> None:
         last, count = self.last, 0
         pending: Dict[Key, List[Tuple[float, Place]]] = {}
-        for pairs, step, epoch, is_summary, is_redrawn in reports:
+        for pairs, step, epoch, is_summary, is_redrawn, _ in reports:
             has_step, has_epoch = step is not None and math.isfinite(step), epoch is not None and math.isfinite(epoch)
             if has_step or has_epoch:
                 self._step = step if step is not None and has_step else _NONE

@@ -1,6 +1,8 @@
 """What each job of a batch is to run: the request, with its extensions and the changes that a `retry` made."""
 
+import functools
 import math
+import re
 from typing import Iterator, List, Optional, TypeVar, cast
 
 from . import space, steering
@@ -76,9 +78,8 @@ def set_time(request: Request, seconds: float) -> None:
 
 
 def has_diverged(metrics: Values, name: Optional[str]) -> bool:
-    """Whether the metric is NaN or infinite. Where that is not named or not reported, any loss stands for it."""
-    keys = [name] if isinstance(name, str) and name in metrics else [key for key in metrics if _is_loss(key)]
-    for key in keys:
+    """Whether the metric, or any loss, is NaN or infinite."""
+    for key in (key for key in metrics if key == name or _is_loss(key)):
         try:
             if not math.isfinite(float(metrics[key])):
                 return True
@@ -87,10 +88,12 @@ def has_diverged(metrics: Values, name: Optional[str]) -> bool:
     return False
 
 
+@functools.lru_cache(4096)
 def _is_loss(name: str) -> bool:
     """Programs begin with a best loss of infinity."""
-    lower = name.lower()
-    return "loss" in lower and not any(word in lower for word in ("best", "min", "max", "scale", "weight"))
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    is_no_loss = words & {"best", "min", "max", "minimum", "lowest", "scale", "scaler", "weight", "std"}
+    return any(word.endswith("loss") and not word.startswith("best") for word in words) and not is_no_loss
 
 
 def _extension_of(request: Summary, job: int) -> Optional[Extension]:
