@@ -2,8 +2,6 @@
 
 from bench import until
 
-until.__defaults__ = (20,)  # TMP
-
 SAVES = "trap 'echo saved; exit' USR1; ./job.sh & [ $CT_ATTEMPT = 2 ] || wait"
 TRAIN = '#!/bin/bash\necho "model ${1#*=}" > model; echo "loss=$(( (${1#*=} - 2) ** 2 ))"\n'
 
