@@ -82,7 +82,7 @@ class Jobs:
             from .slurm.submission import SlurmSubmission
 
             kind = SlurmSubmission
-        submission = kind(chosen, spec, frozen.project if frozen else self._hosts.folder, parents, frozen)
+        submission = kind(chosen, spec, frozen.project if frozen else self._hosts.folder, parents, frozen, dry_run)
         receipt = submission.preview() if dry_run else submission.send()
         if receipt.id and receipt.nodes > 1 and not chosen.uses_slurm:
             self._start_gang(receipt.id, spec)
@@ -194,7 +194,7 @@ class Jobs:
         survey, [target] = (
             lookup.find_patiently(self._fleet, [reference], math.inf)
             if follow
-            else lookup.find(self._fleet, [reference])
+            else lookup.find(self._fleet, [reference], for_a_log=not (attempt or rank))
         )
         work = target.work
         if rank >= work.logs_per_job:
@@ -247,13 +247,37 @@ class Jobs:
         survey, [target] = lookup.find(self._fleet, [reference], revive=False, mend=False)
         return origin.check_out(survey, target, attempt, folder, dry_run)
 
-    def fetch(self, reference: str, folder: str | None = None, dry_run: bool = False) -> tuple["Fetched", Listing]:
+    def fetch(
+        self,
+        reference: str,
+        folder: str | None = None,
+        dry_run: bool = False,
+        only: Sequence[str] = (),
+        best: int | None = None,
+    ) -> tuple["Fetched", Listing]:
         from .queue.fetching import fetch
         from .sync.tree import RUNS_FOLDER
 
         survey, [target] = lookup.find(self._fleet, [reference], mend=not dry_run)
-        fetched = fetch(survey, target, folder or os.path.join(RUNS_FOLDER, target.id), dry_run)
+        fetched = fetch(survey, target, folder or os.path.join(RUNS_FOLDER, target.id), dry_run, only, best)
         return fetched, self.listing(survey, [target])
+
+    def fetch_all(
+        self, folder: str | None = None, dry_run: bool = False, only: Sequence[str] = (), best: int | None = None
+    ) -> tuple[list["Fetched"], Listing]:
+        """All ended work, each into a folder of its own. The listing has them in the same order."""
+        from .queue.fetching import fetch
+        from .sync.tree import RUNS_FOLDER
+
+        survey = lookup.look(self._fleet, {"scope": "all"}, mend=not dry_run, rows=True)
+        found, targets = [], []
+        for target in [Target(work) for work in survey.works().values() if work.has_ended()]:
+            try:
+                found.append(fetch(survey, target, os.path.join(folder or RUNS_FOLDER, target.id), dry_run, only, best))
+                targets.append(target)
+            except Error as error:
+                survey.problems.append(str(error))
+        return found, self.listing(survey, targets)
 
     def clean(
         self, reference: str | None = None, older_than: float = 0, force: bool = False, dry_run: bool = False
@@ -264,9 +288,10 @@ class Jobs:
             survey = lookup.look(self._fleet, {"references": [reference]}, mend=not dry_run, rows=True)
             target = survey.take(reference, staged=True)
             if target.numbers and target.work.count > 1:
-                raise UsageError(
-                    f"{reference} is one trial, and a sweep is cleaned as a whole: `ct clean {target.work.id}`"
-                )
+                survey.ask(survey.answered(), {"scope": "active"})
+                is_old = all((job.ended_at or 0) <= time.time() - older_than for job in target.jobs())
+                works = [target.work] if is_old or not older_than else []
+                return clean(survey, works, force, dry_run, True, target.numbers[0]), self.listing(survey, [])
             survey.ask(survey.answered(), {"scope": "active"})
             works = [survey.works().get(target.work.id, target.work)]
         else:

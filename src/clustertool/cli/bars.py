@@ -1,22 +1,30 @@
-"""A progress bar for each host, once a transfer has turned out to be long. Only at a terminal."""
+"""A progress bar for each host, once a transfer has turned out to be long. With no terminal, a line now and then."""
 
 import functools
 import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .console import is_fancy, plain
+from .console import is_fancy, note, plain
+from .table import size
 
-_SHORT = 0.5
+if TYPE_CHECKING:
+    from ..queue.fleet import Fleet
+
+_SHORT, _LINE_EVERY = 0.5, 10.0
 
 
 class Bars:
-    def __init__(self) -> None:
+    def __init__(self, fleet: "Fleet | None" = None) -> None:
+        """They show all of that fleet's transfers."""
+        if fleet:
+            fleet.progress = self.for_host
         self._began, self._lock = time.monotonic(), threading.Lock()
         self._display: Any = None
         self._tasks: dict[str, Any] = {}
+        self._lines: dict[str, tuple[float, int, float]] = {}  # The first time and count, and the last line's time.
         self._is_over = False
 
     def __enter__(self) -> "Bars":
@@ -29,7 +37,14 @@ class Bars:
                 self._display.stop()
 
     def for_host(self, host: str) -> Callable[[int, int], None] | None:
-        return functools.partial(self._update, host) if is_fancy(sys.stderr) else None
+        return functools.partial(self._update if is_fancy(sys.stderr) else self._say, host)
+
+    def _say(self, host: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        since, first, said = self._lines.setdefault(host, (now, done, now))
+        if now - said >= _LINE_EVERY and first < done < total:
+            self._lines[host], rate = (since, first, now), (done - first) / (now - since)
+            note(f"{host}: {size(done)} of {size(total)}, at {size(int(rate))}/s; {(total - done) / rate:,.0f} s left")
 
     def _update(self, host: str, done: int, total: int) -> None:
         with self._lock:

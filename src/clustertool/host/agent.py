@@ -13,8 +13,8 @@ from .system import heartbeat, wire
 def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -> None:
     """A call named `intake.stage` runs the function `stage` of calls/intake.py."""
 
-    def send(message: "wire.Answer", payload: bytes = b"") -> None:
-        sink.write(wire.pack(mark, message, payload))
+    def send(message: "wire.Answer", payload: bytes = b"", may_compress: bool = False) -> None:
+        sink.write(wire.pack(mark, message, payload, may_compress))
         sink.flush()
 
     heartbeat.listen(lambda: send({"beat": True}))
@@ -36,16 +36,16 @@ def serve(root: str, host: str, mark: bytes, source: BinaryIO, sink: BinaryIO) -
                 send(_failure(error))
             else:
                 if isinstance(result, dict) and "payload" in result:
-                    send({"result": dict(result, payload=None)}, result["payload"])
+                    send({"result": dict(result, payload=None)}, result["payload"], call["is_far"])
                 else:
-                    send({"result": result})
+                    send({"result": result}, b"", call["is_far"])
                 if context.afterwards:
                     context.afterwards()
                     return
     except BrokenPipeError:
         pass
     finally:
-        context.receiver.drafts.abandon()
+        context.receiver.drafts.leave()
 
 
 def _failure(error: Exception) -> "wire.Answer":

@@ -11,7 +11,7 @@ from ..sync import fetched
 from ..sync.mirror import some
 from .repair import session_per_folder
 from .survey import Survey
-from .work import Work
+from .work import Target, Work
 
 Result = TypeVar("Result")
 
@@ -27,20 +27,27 @@ class Cleaned(NamedTuple):
     kept: str | None
 
 
-def clean(survey: Survey, works: list[Work], force: bool, dry_run: bool, is_named: bool) -> list[Cleaned]:
+def clean(
+    survey: Survey, works: list[Work], force: bool, dry_run: bool, is_named: bool, trial: int | None = None
+) -> list[Cleaned]:
+    """Of a `trial`, the files go and the record stays, so that its sweep's results are whole."""
+    shown = {work.id: work.job_id(trial) if trial else work.id for work in works}
     reachable = survey.answered()
     unended = [work for work in survey.works().values() if not work.has_ended()]
     awaited = {after["batch"]: work.id for work in unended for after in work.request["parents"]}
-    kept = {work.id: reason for work in works if (reason := _objection(work, survey, awaited, force))}
+    kept = {work.id: reason for work in works if (reason := _objection(work, survey, awaited, force, trial))}
     by_folder = {work.id: session_per_folder(work, reachable).values() for work in works}
     sizes = dict.fromkeys(by_folder, 0)
 
-    def on_each_host(call: Callable[[Session, str], Result], may_fail: bool = False) -> list[tuple[str, Result]]:
+    def on_each_host(
+        call: Callable[[Session, str], Callable[[], Result]], may_fail: bool = False
+    ) -> list[tuple[str, Result]]:
         def run(session: Session) -> list[tuple[str, Result]]:
             replies = []
-            for key in (key for key in by_folder if session in by_folder[key] and key not in spared):
+            asked = {key: call(session, key) for key in by_folder if session in by_folder[key] and key not in spared}
+            for key, result in asked.items():
                 try:
-                    replies.append((key, call(session, key)))
+                    replies.append((key, result()))
                 except HostError as error:
                     if not (may_fail and type(error) is HostError):
                         kept[key] = str(error)
@@ -52,27 +59,32 @@ def clean(survey: Survey, works: list[Work], force: bool, dry_run: bool, is_name
     unverified: set[str] = set()
     marks: dict[str, set[str]] = {key: set() for key in by_folder}
     # Ask every host before any deletes, so that a sweep goes whole or not at all.
-    for key, reply in on_each_host(lambda session, key: session.call(calls.cleanup.inspect, key), may_fail=force):
+    for key, reply in on_each_host(
+        lambda session, key: session.later(calls.cleanup.inspect, key, trial), may_fail=force
+    ):
         sizes[key] += reply["bytes"]
         marks[key].update(reply["marks"])
         if reply["unfetched"] and not force:
-            kept[key] = f"it has output that was not fetched. Run `ct fetch {key}` first, or add --force"
+            kept[key] = f"it has output that was not fetched. Run `ct fetch {shown[key]}` first, or add --force"
         unverified |= {key} if reply["unverified"] else set()
     for key in [] if force else by_folder.keys() - kept.keys():
         damage, doubt = _look_at_copies(key, marks[key], key in unverified)
         if damage or (doubt and not is_named):
-            way_out = "--force" if damage else f"`ct clean {key}`"
-            kept[key] = f"{damage or doubt}. `ct fetch {key}` brings a checked copy; {way_out} removes it all the same"
+            way_out = "--force" if damage else f"`ct clean {shown[key]}`"
+            kept[key] = (
+                f"{damage or doubt}. `ct fetch {shown[key]}` brings a checked copy; {way_out} removes it all the same"
+            )
         elif doubt:
             survey.fleet.notify(f"{key}: {doubt}")
     if not dry_run:
-        on_each_host(lambda session, key: session.call(calls.cleanup.remove, key, force))
+        on_each_host(lambda session, key: session.later(calls.cleanup.remove, key, force, trial))
         one_per_folder = {one.folder: one for one in reachable}.values()
         survey.errors.update(fanout.each(one_per_folder, lambda one: one.call(calls.cleanup.sweep_up))[1])
-        survey.fleet.forget(set(by_folder) - set(kept))
-        for key in set(by_folder) - set(kept):
+        gone = set() if trial else set(by_folder) - set(kept)
+        survey.fleet.forget(gone)
+        for key in gone:
             fetched.forget(key)
-    return [Cleaned(work.id, work.request["name"], sizes[work.id], kept.get(work.id)) for work in works]
+    return [Cleaned(shown[work.id], work.request["name"], sizes[work.id], kept.get(work.id)) for work in works]
 
 
 def _look_at_copies(work_id: str, marks: set[str], is_unverified: bool) -> tuple[str | None, str | None]:
@@ -92,7 +104,9 @@ def _look_at_copies(work_id: str, marks: set[str], is_unverified: bool) -> tuple
     return None, f"the fetched {some(gone)} is gone" if gone else None
 
 
-def _objection(work: Work, survey: Survey, awaited: dict[str, str], force: bool) -> str | None:
+def _objection(work: Work, survey: Survey, awaited: dict[str, str], force: bool, trial: int | None) -> str | None:
+    if trial and not Target(work, [trial]).has_ended():
+        return f"it has not ended, or its host was not heard. `ct stop {work.job_id(trial)}` ends it"
     if work.deal is None:
         if work.is_being_submitted:
             return "it is still being submitted"
@@ -113,7 +127,7 @@ def _objection(work: Work, survey: Survey, awaited: dict[str, str], force: bool)
             hosts = ",".join(work.unheard())
             return f"part of it is on {hosts}, which was not heard. To give that up: --force -m '~{hosts}'"
         return None
-    if not work.has_ended() and not (force and work.is_given_up() and not survey.fleet.is_narrowed):
+    if not trial and not work.has_ended() and not (force and work.is_given_up() and not survey.fleet.is_narrowed):
         return f"it has not ended. `ct stop {work.id}` ends it"
     if work.id in awaited:
         return f"{awaited[work.id]} waits for it, or reads its files"

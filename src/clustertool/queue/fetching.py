@@ -3,16 +3,18 @@
 import contextlib
 import os
 import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ..config import secrets
-from ..errors import Error, FileError, HostError
+from ..errors import Error, FileError, HostError, UsageError
 from ..host.calls.outputs import SHARED, Listing
 from ..remote import calls, fanout
 from ..sync import fetched
 from ..sync.fetched import FetchFolder, Received
 from ..sync.mirror import by_cause, some
-from . import curves, manifest
+from . import curves, manifest, ranking
 from .gangs import is_gang
 from .manifest import Manifest
 from .repair import session_per_folder
@@ -30,8 +32,9 @@ class Fetched(NamedTuple):
     errors: list[HostError]
 
 
-def fetch(survey: Survey, target: Target, folder: str, dry_run: bool) -> Fetched:
-    fetch = _Fetch(survey, target)
+def fetch(survey: Survey, target: Target, folder: str, dry_run: bool, only: Sequence[str], best: int | None) -> Fetched:
+    """`only` and `best` limit the files. The manifest has every trial all the same."""
+    fetch = _Fetch(survey, target, only, _best(survey, target, best) if best and target.is_sweep else target.numbers)
     if dry_run:
         fetched.check(folder, target.id)
         listings, errors = fanout.each(fetch.by_folder, fetch.listing)
@@ -45,26 +48,54 @@ def fetch(survey: Survey, target: Target, folder: str, dry_run: bool) -> Fetched
         raise Error(f"{problem}. Nothing is lost; mend that, and fetch again") from None
 
 
+def _best(survey: Survey, target: Target, count: int) -> list[int]:
+    """In the order of `ct results`."""
+    name, goal = target.metric
+    if not name:
+        raise UsageError(f"--best: {target.id} names no metric. Look at `ct results`, and fetch those trials as ID.N")
+    if target.work.unheard():
+        raise Error(f"--best: {', '.join(target.work.unheard())} did not answer, and may have the best trial")
+    jobs = [job for job in ranking.best_first(target.jobs(), name, goal) if ranking.score(job, name) is not None][
+        :count
+    ]
+    if not jobs:
+        raise Error(f"--best: no trial of {target.id} has a value of {name}")
+    survey.fleet.notify(f"the best by {name}: {some([job.id for job in jobs])}")
+    return [job.number for job in jobs]
+
+
+def _fits(path: str, patterns: Sequence[str]) -> bool:
+    """A pattern may stand for any run of a path's names, so a folder's brings all in it."""
+    return any(fnmatchcase(f"/{path}/", f"*/{one.removeprefix('./').strip('/')}/*") for one in patterns)
+
+
 class _Fetch:
-    def __init__(self, survey: Survey, target: Target) -> None:
+    def __init__(self, survey: Survey, target: Target, only: Sequence[str], numbers: list[int] | None) -> None:
+        self._only, self._numbers = only, numbers
+        self._partial: set[tuple[str, int]] = set()  # The jobs, with their folders, of which files are left out.
         self._survey, self._fleet, self._target, self._work = survey, survey.fleet, target, target.work
         self.by_folder = session_per_folder(target.work, survey.answered())
         self._listings: dict[str, Listing] = {}
 
     def listing(self, source: str) -> Listing:
-        reply = self.by_folder[source].call(calls.outputs.listing, batch_id=self._work.id, jobs=self._target.numbers)
+        reply = self.by_folder[source].call(calls.outputs.listing, batch_id=self._work.id, jobs=self._numbers)
+        for entry in reply["jobs"] if self._only else []:
+            chosen = [file for file in entry["files"] if _fits(file[0], self._only)]
+            self._partial |= {(source, entry["job"])} if len(chosen) < len(entry["files"]) else set()
+            entry["files"] = chosen
         return self._listings.setdefault(source, reply)
 
     def into(self, place: FetchFolder) -> Fetched:
         def bring(source: str) -> Received:
             entries = self.listing(source)["jobs"]
-            return place.bring(
-                self.by_folder[source], entries, {one["job"]: self._home(source, one["job"]) for one in entries}
-            )
+            session, homes = self.by_folder[source], {one["job"]: self._home(source, one["job"]) for one in entries}
+            return place.bring(session, entries, homes, self._fleet.progress(session.host.name))
 
         received, failures = fanout.each(self.by_folder, bring)
         errors = [*failures.values(), *(error for one in received for error in self._report(one, received[one]))]
-        if not errors and not self._work.unheard():
+        if self._only and not any(entry["files"] for one in self._listings.values() for entry in one["jobs"]):
+            self._fleet.notify(f"no file of {self._target.id} fits --only {' or '.join(self._only)}")
+        if not errors and not self._work.unheard() and not self._only and self._numbers == self._target.numbers:
             place.forget_the_rest()
         self._write_manifest(place.path)
         place.vouch_for(manifest.NAME)
@@ -104,7 +135,7 @@ class _Fetch:
         marks = []
         for entry in self._listings[source]["jobs"]:
             job = self._target if entry["job"] == SHARED else Target(self._work, [entry["job"]])
-            if entry["job"] in result.whole and job.has_ended():
+            if entry["job"] in result.whole and job.has_ended() and (source, entry["job"]) not in self._partial:
                 marks.append((entry["job"], entry["fingerprint"]))
         return marks
 

@@ -78,6 +78,8 @@ class Fleet:
         self._notify, self.trace = notify, trace or (lambda _: None)
         self._sessions: dict[Host, Session] = {}
         self._said: set[str] = set()
+        # For a host's name, what hears how far a transfer has come.
+        self.progress: Callable[[str], Callable[[int, int], None] | None] = lambda _: None
         self.may_ask = True  # For a password. It holds for the sessions handed out from then on.
 
     def notify(self, text: str, topic: str | None = None) -> None:
@@ -115,7 +117,7 @@ class Fleet:
     def under(self, config: Config) -> "Fleet":
         """The same sessions and the same -m, with another project's config."""
         other = Fleet(config, self._choice, self.uses_slurm, self._notify, self.trace)
-        other._sessions, other._said = self._sessions, self._said
+        other._sessions, other._said, other.progress = self._sessions, self._said, self.progress
         return other
 
     def places(self) -> list[str | None]:

@@ -28,6 +28,7 @@ def look(
     deadline: float = math.inf,
     early: Callable[[Survey], None] | None = None,
     briefly: bool = False,
+    for_a_log: bool = False,
 ) -> Survey:
     """Without `revive`, no job is set going. Without `mend`, nothing at all is changed. `briefly` allows `Brief`s."""
     survey = Survey(fleet, early)
@@ -36,6 +37,8 @@ def look(
         survey.ask(sessions, select, deadline=deadline, rows=rows, revive=revive and mend, briefly=briefly)
 
     references = select.get("references")
+    if references and for_a_log:
+        survey.is_enough = lambda so_far: so_far.has_log_of(references[0])
     sessions = fleet.likely(references) if references else fleet.everywhere()
     is_at_hand = references and fleet.remembers(references) and not fleet.is_narrowed
     if references and is_at_hand:
@@ -61,8 +64,10 @@ def look(
     return survey
 
 
-def find(fleet: Fleet, references: list[str], revive: bool = True, mend: bool = True) -> tuple[Survey, list[Target]]:
-    survey = look(fleet, {"references": references}, revive, mend, rows=True)
+def find(
+    fleet: Fleet, references: list[str], revive: bool = True, mend: bool = True, for_a_log: bool = False
+) -> tuple[Survey, list[Target]]:
+    survey = look(fleet, {"references": references}, revive, mend, rows=True, for_a_log=for_a_log)
     return survey, [survey.take(reference) for reference in references]
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..config import secrets
 from ..errors import FileError, UsageError
-from ..host.files import transfer
+from ..host.files.drafts import Drafts
 from ..host.state import plan
 from ..host.state.codes import Cause, State
 from ..host.state.schema import FromHost, Git, Values
@@ -131,20 +131,25 @@ class Manifest(NamedTuple):
             arguments={key: shlex.join(words) for key, words in added.items() if words},
         )
 
-    def completed(self, read: Mapping[int, Summarised]) -> "Manifest":
+    def completed(self, read: Mapping[int, Summarised], only: str | None = None) -> "Manifest":
         """With what the files of some jobs hold, by their numbers. A value that was recorded at a job's end stays."""
         jobs, summaries, extremes = [], dict(self.summaries), dict(self.extremes)
         for job in self.jobs:
             if found := read.get(job.number):
-                metrics = job.metrics | found["last"] | (job.metrics if job.has_ended else {})
+                last, low, high = (_part(one, only) for one in (found["last"], found["min"], found["max"]))
+                metrics = job.metrics | last | (job.metrics if job.has_ended else {})
                 warnings = list(dict.fromkeys([*job.warnings, *found["warnings"]]))
                 has_diverged = job.has_ended and plan.has_diverged(metrics, self.metric)
                 job = job._replace(metrics=metrics, warnings=warnings, diverged=has_diverged)
                 summaries |= found["summaries"]
-                known = extremes.get(job.id) or Extremes(min={}, max={})
-                extremes[job.id] = Extremes(min=found["min"] | known["min"], max=found["max"] | known["max"])
+                known = (extremes.get(job.id) if only else None) or Extremes(min={}, max={})
+                extremes[job.id] = Extremes(min=known["min"] | low, max=known["max"] | high)
             jobs.append(job)
         return self._replace(jobs=jobs, summaries=summaries, extremes=extremes)
+
+
+def _part(values: Values, only: str | None) -> Values:
+    return {name: one for name, one in values.items() if only in (None, name)}
 
 
 def is_folder(word: str) -> bool:
@@ -191,7 +196,7 @@ def write(folder: str, manifest: Manifest, known_secrets: list[str]) -> None:
     lines += ['}, "curves": {']
     lines += [",\n".join(_curves_line(key, one) for key, one in manifest.curves.items()), "}}"]
     for name, text in {NAME: lines, TABLE: _table(manifest)}.items():
-        drafts, path = transfer.Drafts(), os.path.join(folder, name)
+        drafts, path = Drafts(), os.path.join(folder, name)
         try:
             drafts.begin(path)
             drafts.write(memoryview("".join(line + "\n" for line in text).encode(errors="backslashreplace")))

@@ -4,6 +4,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from ..config.load import Sync
 from ..errors import HostError
@@ -14,6 +15,9 @@ from ..sync import mirror, snapshot, tree, upload
 from ..sync.git import state_of
 from ..sync.origins import Origins
 from .fleet import Fleet
+
+if TYPE_CHECKING:
+    from ..host.calls.intake import Offered
 
 
 class Parcel:
@@ -26,6 +30,7 @@ class Parcel:
         self.copies: list[mirror.Source] = []
         self._deleted: list[str] = []
         self._locks: dict[str, threading.Lock] = {}
+        self._offers: dict[Session, Callable[[], Offered]] = {}
 
     def pack(self, settings: Sync, in_place: bool, is_all_local: bool) -> None:
         """This takes time, in which the hosts can answer."""
@@ -38,6 +43,11 @@ class Parcel:
         for text in self.tree.remarks(not is_all_local) if self.tree else []:
             self._fleet.notify(text)
 
+    def offer_ahead(self, session: Session, place: str) -> None:
+        """This spares `send` a round trip."""
+        if self.snapshot:
+            self._offers[session] = upload.offer(session, self.snapshot, place)
+
     def send(self, session: Session, place: str, tools: Sequence[Callable[[Session], None]] = ()) -> list[str]:
         """Returns the files that the host's project folder may have, though the project has deleted them."""
         host, deleted = session.host, self._deleted
@@ -45,13 +55,15 @@ class Parcel:
         # Of the hosts that share a home, the first gets the files.
         with self._locks.setdefault(session.folder, threading.Lock()):
             if self.snapshot and self.tree:
-                missing, copied = upload.offer(session, carrier, self.snapshot, place)
-                self._freeze(carrier, self.snapshot, missing)
-                deleted = deleted + self.tree.gone(copied)
+                reply = (self._offers.pop(session, None) or upload.offer(session, self.snapshot, place))()
+                self._freeze(carrier, self.snapshot, upload.lacking(session, carrier, reply))
+                deleted = deleted + self.tree.gone(reply["copied"])
             for bring in tools:
                 bring(session)
             for source in [] if host.is_local else self.copies:
-                updated = source.update(carrier, host.place_of(source.tree.root))
+                updated = source.update(
+                    carrier, host.place_of(source.tree.root), False, self._fleet.progress(host.name)
+                )
                 for remark in updated.remarks():
                     self._fleet.notify(f"{host.name}: {remark}")
                 if problem := updated.problem():
@@ -62,7 +74,7 @@ class Parcel:
         self.copies = [] if is_all_local else mirror.extras(self.project, settings, self._fleet.notify)
 
     def _freeze(self, carrier: Session, frozen: snapshot.Snapshot, keys: set[str]) -> None:
-        upload.freeze(carrier, frozen, keys)
+        upload.freeze(carrier, frozen, keys, self._fleet.progress(carrier.host.name))
 
 
 class Frozen(Parcel):
@@ -91,4 +103,4 @@ class Frozen(Parcel):
         with tempfile.TemporaryDirectory() as folder:
             with self._thawing:
                 thaw.write(self._source, frozen.record, folder, keys)
-            upload.freeze(carrier, frozen._replace(root=folder), keys)
+            upload.freeze(carrier, frozen._replace(root=folder), keys, self._fleet.progress(carrier.host.name))

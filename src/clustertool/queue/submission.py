@@ -28,7 +28,7 @@ class Submission:
     placement_type = Placement
 
     def __init__(
-        self, fleet: Fleet, spec: Spec, project: str, parents: "Sequence[Parent]", frozen: Parcel | None = None
+        self, fleet: Fleet, spec: Spec, project: str, parents: "Sequence[Parent]", frozen: Parcel | None, dry_run: bool
     ) -> None:
         """`frozen` is an earlier job's code, in place of the project as it is now."""
         self._fleet, self._spec, self._project = fleet, spec, project
@@ -47,6 +47,8 @@ class Submission:
         self._places = {one: one.host.place_of(project) for one in sessions}
         self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
         parcel.pack(fleet.config.sync, spec.in_place, is_all_local)
+        if len(sessions) == 1 and not dry_run:
+            parcel.offer_ahead(sessions[0], self._places[sessions[0]])
         git = parcel.git
         self._request = requests.new(spec, self._placement.need, project, parcel.snapshot, git)
         may_link = fleet.config.values.get("peers", True) and not fleet.uses_slurm

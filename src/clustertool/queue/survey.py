@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _ONE_LOOK = 2.0
 _SLOW = 1.0
+_MOMENT = 0.3
 
 
 class Asking(TypedDict, total=False):
@@ -44,6 +45,7 @@ class Survey:
         self.fleet, self._early = fleet, early
         self.errors: dict[Session, HostError] = {}
         self.optional: set[Session] = set()  # Hosts asked just in case. They get little time, and may fail in silence.
+        self.is_enough: Callable[[Survey], bool] = lambda _: False  # Then the other hosts are not waited for.
         self.problems: list[str] = []
         self.drains: dict[str, Drain] = {}  # By host.
         # None stands for a batch that the host was asked for by id, and lacks.
@@ -85,8 +87,9 @@ class Survey:
         needed = set(selects) - self.optional
         for session, reply in arriving:
             self.record(session, reply, selects[session].get("ids", []))
-            if needed and not needed & tasks.pending:
-                for other, later in tasks.collect(_ONE_LOOK):
+            is_enough = tasks.pending and self.is_enough(self)
+            if is_enough or (needed and not needed & tasks.pending):
+                for other, later in tasks.collect(_MOMENT if is_enough else _ONE_LOOK):
                     self.record(other, later, selects[other].get("ids", []))
                 break
             if self._early and session not in self.errors:
@@ -183,6 +186,14 @@ class Survey:
                 host = host._replace(state_dir=member["root"], user=member["user"], is_local=member["is_local"])
                 found.append(self.fleet.session(host))
         return found
+
+    def has_log_of(self, reference: str) -> bool:
+        """Whether it means one job, which has started on a host that was heard. A name may mean a later job."""
+        if not self.knows([reference]):
+            return False
+        target = self.resolve(reference)
+        is_sure = not _is_by_name(reference, target.work) or self.fleet.newest_called(target.name) == target.work.id
+        return is_sure and not target.is_sweep and any(job.started_at for job in target.jobs())
 
     def knows(self, references: list[str]) -> bool:
         try:

@@ -23,7 +23,7 @@ source, sink = sys.stdin.buffer, sys.stdout.buffer
 mark, root, code, name, may_move_in = sys.argv[1:]
 def say(**message):
     body = json.dumps(message)
-    sink.write(("%s %d 0\\n%s" % (mark, len(body), body)).encode())
+    sink.write(("%s %d %d 0\\n%s" % (mark, len(body), len(body), body)).encode())
     sink.flush()
 root = os.path.normpath(os.path.join(os.path.expanduser("~"), os.path.expanduser(os.path.expandvars(root))))
 home = os.path.join(root, "code", code)
@@ -34,9 +34,14 @@ if "$" in root:
     say(error='"state_dir" or "target_dir" uses a variable that is not set there: ' + root)
     sys.exit()
 if not os.path.isdir(home):
-    import shutil
+    import shutil, zlib
     say(want_code=True)
-    files, draft = json.loads(source.readline().decode()), home + "." + mark
+    while True:
+        words = source.readline().split()
+        data = source.read(int(words[1]))
+        if words[0] == b"code":
+            break
+    files, draft = json.loads(zlib.decompress(data).decode()), home + "." + mark
     try:
         os.makedirs(root, 0o700, exist_ok=True)
         if not set(os.listdir(root)) - {"code", "lost+found"}:
@@ -47,7 +52,8 @@ if not os.path.isdir(home):
             os.makedirs(os.path.dirname(os.path.join(draft, "cthost", path)), exist_ok=True)
             with open(os.path.join(draft, "cthost", path), "w") as file:
                 file.write(text)
-                file.flush()
+        for path in files:
+            with open(os.path.join(draft, "cthost", path)) as file:
                 os.fsync(file.fileno())
         os.rename(draft, home)
     except OSError as error:
@@ -66,7 +72,7 @@ os._exit(0)
 
 @functools.cache
 def bundle() -> tuple[str, bytes]:
-    """The host code's version, which is its hash, and the line that carries it."""
+    """The host code's version, which is its hash, and its files in JSON."""
     import hashlib  # It loads OpenSSL, and `ct run` never gets here.
 
     root = os.path.dirname(host_package.__file__)
@@ -78,6 +84,14 @@ def bundle() -> tuple[str, bytes]:
                     files[os.path.join(parent, name)[len(root) + 1 :]] = file.read()
     line = json.dumps(files, sort_keys=True).encode() + b"\n"
     return hashlib.blake2b(line, digest_size=8).hexdigest(), line
+
+
+def code_frame() -> bytes:
+    """The loader passes over any calls that were sent ahead of it."""
+    import zlib
+
+    data = zlib.compress(bundle()[1])
+    return b"code %d\n%s" % (len(data), data)
 
 
 def first_line(host: Host, mark: str, may_move_in: bool) -> bytes:

@@ -52,7 +52,7 @@ class Link:
         return self._process is not None and self._process.poll() is None
 
     def open(self, greet: Callable[[], None]) -> None:
-        """`greet` holds the first exchange. It must ask for nothing, since it is repeated if the login fails."""
+        """`greet` holds the first exchange. It must change nothing, since it is repeated if the login fails."""
         self.hang_up()
         command = _LOGIN_COMMAND if self._host.target_dir else COMMAND
         if self._host.is_local:

@@ -4,11 +4,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from ..config.load import Host
-from ..errors import HostError, NoPython, Unreachable, Vacant
+from ..errors import Error, HostError, NoPython, Unreachable, Vacant
 from ..host.system import wire
 from . import bootstrap, ssh
 from .link import Ended, Link, NotStarted
@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 
     P = ParamSpec("P")
     Result = TypeVar("Result")
+
+
+# These may be repeated, so they can go out with the login. No other call ever is.
+_HARMLESS = ("report.status", "intake.check", "intake.offer", "hardware.measure", "hardware.list_gpus")
+
+
+class _Pending:
+    def __init__(self, call: "wire.Call", payload: bytes) -> None:
+        self.call, self.payload = call, payload
+        self.answer: tuple[wire.Answer, bytes] | Exception | None = None
 
 
 class Session:
@@ -36,6 +46,8 @@ class Session:
         self._early_failure: Exception | None = None  # For the next call, which must not wait as long again.
         self.may_move_in = True  # Whether it may make a state folder.
         self._received = bytearray()
+        self._unsent = memoryview(b"")
+        self._waiting: list[_Pending] = []
 
     @property
     def has_answered(self) -> bool:
@@ -76,18 +88,30 @@ class Session:
     def call(
         self, function: "Callable[Concatenate[Context, P], Result]", /, *arguments: "P.args", **keywords: "P.kwargs"
     ) -> "Result":
-        """Run a function that `calls` names. Bytes travel as the keyword or field `payload`. It is never repeated."""
-        payload = cast(bytes, keywords.get("payload", b""))
+        """Run a function that `calls` names. Bytes travel as the keyword or field `payload`."""
+        return self.later(function, *arguments, **keywords)()
+
+    def later(
+        self, function: "Callable[Concatenate[Context, P], Result]", /, *arguments: "P.args", **keywords: "P.kwargs"
+    ) -> "Callable[[], Result]":
+        """As `call`, but it waits until some result is asked for. Then all that wait go out in one round trip."""
+        payload, is_far = cast(bytes, keywords.get("payload", b"")), not self.host.is_local
         named = keywords | {"payload": None} if "payload" in keywords else keywords
-        with self._lock:
-            self._connect()
-            self.trace(f"{self.host.name}: {function}")
-            try:
-                frame = wire.pack(self._mark, {"call": function, "on": arguments, "with": named}, payload)
-                return cast("Result", self._result(*self._exchange(frame)))
-            except Ended:
-                cause = ssh.last_line(self._link.hang_up()) or "no reason given"
-                raise Unreachable(self.host.name, f"the connection broke ({cause}). Try again") from None
+        pending = _Pending(
+            {"call": cast(str, function), "on": list(arguments), "with": named, "is_far": is_far}, payload
+        )
+        self._waiting.append(pending)
+
+        def result() -> "Result":
+            with self._lock:
+                if pending.answer is None:
+                    self._flush()
+            assert pending.answer
+            if isinstance(pending.answer, Exception):
+                raise pending.answer
+            return cast("Result", self._result(*pending.answer))
+
+        return result
 
     def stream(self) -> "Stream":
         """After a call that has joined the session to something else."""
@@ -101,32 +125,54 @@ class Session:
             self._lock.release()
         self._link.abort()
 
-    def _connect(self) -> None:
+    def _flush(self) -> None:
+        batch = [self._waiting.pop(0) for _ in range(len(self._waiting))]
+        try:
+            is_sent = self._connect(batch if all(one.call["call"] in _HARMLESS for one in batch) else [])
+            for one in batch:
+                self.trace(f"{self.host.name}: {one.call['call']}")
+            for one in batch:
+                one.answer = self._exchange(self._frames(batch) if one is batch[0] and not is_sent else b"")
+        except BaseException as error:
+            cause = ssh.last_line(self._link.hang_up()) or "no reason given"
+            broken = Unreachable(self.host.name, f"the connection broke ({cause}). Try again")
+            for one in batch:
+                one.answer = one.answer or (error if isinstance(error, Error | OSError) else broken)
+            if not isinstance(error, Ended | Error | OSError):
+                raise
+
+    def _frames(self, batch: Sequence[_Pending]) -> bytes:
+        return b"".join(wire.pack(self._mark, one.call, one.payload, one.call["is_far"]) for one in batch)
+
+    def _connect(self, ahead: Sequence[_Pending] = ()) -> bool:
+        """True if the calls `ahead` have gone out with the login."""
         if failure := self._early_failure:
             self._early_failure = None
             raise failure
         if self._link.is_open:
-            return
+            return False
         if self.host.is_local and not sys.platform.startswith("linux"):
             raise HostError(self.host.name, 'jobs run on Linux only. List your "hosts" in cluster.json')
         try:
-            self._link.open(self._greet)
+            self._link.open(lambda: self._greet(ahead))
         except NotStarted as failure:
             if failure.status == bootstrap.NO_PYTHON:
                 problem = 'found no Python 3.6 or later with a UTF-8 locale. Name one under "commands" as "python3"'
                 raise NoPython(self.host.name, problem) from None
             problem = f"cannot start bash and python3 there ({failure.cause}). Check the shell's start-up files"
             raise Unreachable(self.host.name, problem) from None
+        return bool(ahead)
 
-    def _greet(self) -> None:
+    def _greet(self, ahead: Sequence[_Pending]) -> None:
         mark = "ct" + os.urandom(8).hex()
         self._mark, self._received = mark.encode(), bytearray()
-        message, _ = self._exchange(bootstrap.first_line(self.host, mark, self.may_move_in))
+        self._unsent, frames = memoryview(b""), self._frames(ahead)
+        message, _ = self._exchange(bootstrap.first_line(self.host, mark, self.may_move_in) + frames)
         if "vacant" in message:
             self._link.hang_up()
             raise Vacant(self.host.name, "it has no work of ct's")
         if "want_code" in message:
-            message, _ = self._exchange(bootstrap.bundle()[1])
+            message, _ = self._exchange(bootstrap.code_frame() + frames)
         if "error" in message:
             self._link.hang_up()
         self._hello = self._result(message, b"")
@@ -138,17 +184,19 @@ class Session:
         return result | {"payload": payload} if isinstance(result, dict) and "payload" in result else result
 
     def _exchange(self, data: bytes) -> tuple["wire.Answer", bytes]:
-        unsent, heard = memoryview(data), time.monotonic()
+        """The next answer. What is left to send then goes out with the next exchange."""
+        self._unsent = memoryview(bytes(self._unsent) + data) if data else self._unsent
+        heard = time.monotonic()
         # What we have written may sit in buffers on a slow link for a good while.
-        patience = self.host.timeout + len(data) / 50_000 * self.has_answered
+        patience = self.host.timeout + len(self._unsent) / 50_000 * self.has_answered
         while True:
-            sent, more, _ = self._link.exchange(unsent)
-            unsent = unsent[sent:]
-            self._received += more
-            if sent or (more and self._mark in self._received):
-                heard = time.monotonic()
             while frame := wire.unpack(self._mark, self._received):
                 if "beat" not in frame[0]:
                     return frame
             if time.monotonic() - heard > patience:
                 raise self._link.give_up(self.host.timeout)
+            sent, more, _ = self._link.exchange(self._unsent)
+            self._unsent = self._unsent[sent:]
+            self._received += more
+            if sent or (more and self._mark in self._received):
+                heard = time.monotonic()

@@ -62,7 +62,7 @@ def _from_hosts(survey: Survey, targets: list[Target], query: Query) -> list[Man
         numbers = [job.number for job in record.jobs if _must_be_read(job, query, job.id in whole)]
         record = record.completed(curves.summaries(survey, work, numbers)) if numbers else record
         for name in _unreported(record, query):
-            record = record.completed(curves.summaries(survey, work, [job.number for job in record.jobs], name))
+            record = record.completed(curves.summaries(survey, work, [job.number for job in record.jobs], name), name)
         records.append(record)
     return records
 
@@ -86,7 +86,7 @@ def _from_folder(path: str, query: Query) -> Manifest:
         problem = f"{folder} has neither the best values of {job.id} nor its logs"
         raise UsageError(f"--summary best: {problem}. Run `ct fetch {record.id} {folder}` again")
     for name in _unreported(record, query):
-        record = record.completed(dict(read(record.jobs, name)))
+        record = record.completed(dict(read(record.jobs, name)), name)
     return record
 
 

@@ -3,12 +3,16 @@
 import contextlib
 import filecmp
 import os
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..host.files import store, transfer
+from ..host.files.basis import LARGE, Signature
+from ..host.files.drafts import Drafts
 from ..remote import calls
 from ..remote.session import Session
+from . import rsync
 from .upload import Progress
 
 _LONGEST_NAME = 255
@@ -41,36 +45,52 @@ class Pull:
         self.gone: set[Wanted] = set()  # Those whose problem is that they no longer exist.
         self.growing: list[Wanted] = []
         self.set_aside: list[str] = []  # The new names of the local files that made way.
-        self._drafts = transfer.Drafts()
+        self._drafts = Drafts()
 
     def run(self, session: Session, wanted: list[Wanted], progress: Progress | None = None) -> None:
         paths: list[str] | None = [file.source for file in wanted]
         left, done, total = set(wanted), 0, sum(file.size for file in wanted)
+        pace, known = transfer.Pace(), self._known(session, wanted)
         try:
             while left:
-                reply, paths = session.call(calls.files.read, paths=paths), None
+                began = time.monotonic()
+                reply, paths, known = session.call(calls.files.read, paths, known, pace.most), None, {}
+                pace.adapt(len(reply["payload"]), time.monotonic() - began)
                 data = memoryview(reply["payload"])
                 for piece in reply["pieces"]:
                     file = wanted[piece["file"]]
                     self._take(file, piece, data[: piece["length"]])
-                    data, done = data[piece["length"] :], done + piece["length"]
+                    data, done = data[piece["length"] :], done + transfer.extent(piece)
                     if "facts" in piece or "problem" in piece:
                         left.discard(file)
                 if progress:
                     progress(min(done, total), total)
-        finally:
+        except OSError:
             self._drafts.abandon()
+            raise
+        finally:
+            self._drafts.leave()
+
+    def _known(self, session: Session, wanted: list[Wanted]) -> dict[str, Signature]:
+        """What is here already of the large files."""
+        found = {}
+        for at, (source, size, target, _) in enumerate([] if session.host.is_local else wanted):
+            if size >= rsync.WORTHWHILE and self._drafts.may_have_shifted(target, size):
+                rsync.draft(session, rsync.REMOTE + source, target, self._drafts.spare(target))
+            if size >= LARGE and (signature := self._drafts.signature(target, size)):
+                found[str(at)] = signature
+        return found
 
     def _take(self, file: Wanted, piece: transfer.Piece, data: memoryview) -> None:
         if "problem" in piece:
             self.problems[file] = piece["problem"]
             self.gone.update([file] if piece.get("is_gone") else [])
         if file in self.problems:
-            return
+            return self._drafts.abandon()
         try:
             if piece["first"]:
                 self._drafts.begin(file.target)
-            self._drafts.write(data)
+            self._drafts.take(piece, data)
             if facts := piece.get("facts"):
                 self._store(file, Brought(*facts))
                 self.growing += [file] if piece["growing"] else []

@@ -17,6 +17,7 @@ from .cache import cache_path
 from .download import Wanted
 from .mark import FETCH_MARK, Facts, Mark, read_mark
 from .tree import RUNS_FOLDER
+from .upload import Progress
 
 if TYPE_CHECKING:
     from ..host.calls.outputs import JobFiles
@@ -46,7 +47,9 @@ class FetchFolder:
         mark = read_mark(path)
         self.owner, self.marks, self._files = mark["id"], set(mark["marks"]), mark["files"]
 
-    def bring(self, session: Session, listing: list["JobFiles"], folders: dict[int, str]) -> Received:
+    def bring(
+        self, session: Session, listing: list["JobFiles"], folders: dict[int, str], progress: Progress | None
+    ) -> Received:
         """`listing` is the host's, and `folders` says where in this folder each job's files go."""
         missed: dict[str, str] = {}
         listed: dict[Wanted, Facts] = {}
@@ -66,7 +69,7 @@ class FetchFolder:
         }
         equal, pull = download.equal(session, alike), download.Pull()
         try:
-            pull.run(session, [file for file in listed if file.source not in equal])
+            pull.run(session, [file for file in listed if file.source not in equal], progress)
         finally:
             got = {file: facts for file, facts in listed.items() if file.source in equal}
             self._note(got | {file: [one.size, one.mtime, one.ctime] for file, one in pull.brought.items()})

@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping
 
 from ..errors import HostError
 from ..host.files import store
+from ..host.files.drafts import DRAFT
 from ..host.files.patterns import folders_above
-from ..host.files.transfer import DRAFT
 from ..remote import calls
 from ..remote.session import Session
 from .download import Pull, Wanted

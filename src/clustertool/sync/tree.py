@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from ..config import secrets
 from ..config.load import Sync
 from ..errors import UsageError
+from ..host.files.drafts import DRAFT
 from ..host.files.patterns import Matcher, Rule, folders_above
-from ..host.files.transfer import DRAFT
 from .git import Repository
 
 if TYPE_CHECKING:

@@ -10,7 +10,12 @@ EXAMPLE = "ct clean --older-than 7d"
 
 
 def configure(parser: flags.Parser) -> None:
-    parser.add_argument("id", metavar="ID", nargs="?", help="a job or sweep (default: all that have ended)")
+    parser.add_argument(
+        "id",
+        metavar="ID",
+        nargs="?",
+        help="a job, a sweep, or a trial for its files alone (default: all that have ended)",
+    )
     parser.flag("--older-than", type=flags.duration, default=0, metavar="T", help="only what ended this long ago")
     parser.switch("-f", "--force", help="also delete output that was not fetched")
     parser.dry_run()

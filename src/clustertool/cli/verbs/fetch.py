@@ -1,28 +1,50 @@
 from argparse import Namespace
 
 from ...cluster import Cluster
+from ...errors import UsageError
+from ...queue.fetching import Fetched
 from ...queue.ranking import cautions
+from ...queue.work import Target
 from .. import flags
+from ..bars import Bars
 from ..console import note, plain, print_json
 from ..table import plural, size
 from ..views import report_troubles
 
-EXAMPLE = "ct fetch grid.7 best"
+EXAMPLE = "ct fetch grid --best 1 --only '*.pt'"
 
 
 def configure(parser: flags.Parser) -> None:
-    parser.add_argument("id", metavar="ID", help="a job, a trial or a sweep")
+    parser.add_argument("id", metavar="ID", nargs="?", help="a job, a trial or a sweep")
     parser.add_argument("folder", metavar="DIR", nargs="?", help="where to put the files (default ct-runs/ID)")
+    parser.switch("--all", help="all work that has ended, each into DIR/ID")
+    parser.flag("--only", action="append", default=[], metavar="GLOB", help="only these files; may be repeated")
+    parser.flag("--best", type=flags.whole_number(1), metavar="N", help="only the files of a sweep's N best trials")
     parser.dry_run()
 
 
 def run(args: Namespace, cluster: Cluster) -> int:
-    fetched, listing = cluster.work.fetch(args.id, args.folder, args.dry_run)
-    [target] = listing.targets
+    if args.folder if args.all else not args.id:
+        raise UsageError("name one job or sweep, or add --all. Put quotes around the pattern of --only")
+    with Bars(cluster.fleet):
+        if args.all:
+            every, listing = cluster.work.fetch_all(args.id, args.dry_run, args.only, args.best)
+        else:
+            fetched, listing = cluster.work.fetch(args.id, args.folder, args.dry_run, args.only, args.best)
+            every = [fetched]
+    pairs = list(zip(every, listing.targets, strict=True))
     if args.json:
-        summary = {"id": target.id, "dir": fetched.folder, "files": fetched.files, "bytes": fetched.bytes}
-        print_json({**summary, "unreachable": listing.unreachable})
-    else:
+        found = [{"id": target.id, "dir": one.folder, "files": one.files, "bytes": one.bytes} for one, target in pairs]
+        print_json(({"fetched": found} if args.all else found[0]) | {"unreachable": listing.unreachable})
+    for fetched, target in pairs:
+        _tell(fetched, target, args)
+    if not pairs and not listing.troubles:
+        note("no work has ended")
+    return report_troubles(listing) or int(any(one.errors for one in every))
+
+
+def _tell(fetched: Fetched, target: Target, args: Namespace) -> None:
+    if not args.json:
         what = f"{plural(fetched.files, 'file')} ({size(fetched.bytes)})"
         note(f"would fetch up to {what}" if args.dry_run else f"fetched {what}, new or changed")
         print(plain(fetched.folder))
@@ -34,4 +56,3 @@ def run(args: Namespace, cluster: Cluster) -> int:
         note(f"{target.id} has not ended, so fetch it again later")
     for error in fetched.errors:
         note(f"{error}. Once that is past or mended, fetch again")
-    return report_troubles(listing) or int(bool(fetched.errors))

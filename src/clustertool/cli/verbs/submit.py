@@ -3,6 +3,7 @@ from argparse import Namespace
 from ...cluster import Cluster
 from ...queue.job import Receipt
 from .. import flags, starting
+from ..bars import Bars
 
 EXAMPLE = "ct submit -n baseline -t 4h -- python train.py --lr 3e-4"
 
@@ -17,7 +18,8 @@ def configure(parser: flags.Parser) -> None:
 
 def run(args: Namespace, cluster: Cluster) -> int:
     flags.note_unused(args, ["seed"], "`ct submit`: it chooses a sweep's trials. To seed the program, pass that to it")
-    receipt = cluster.submit(starting.command(args), dry_run=args.dry_run, **starting.options(args))
+    with Bars(cluster.fleet):
+        receipt = cluster.submit(starting.command(args), dry_run=args.dry_run, **starting.options(args))
     starting.announce(receipt, args, "job")
     return follow(cluster, receipt, args)
 

@@ -9,6 +9,7 @@ from ...host.state.schema import Command
 from ...queue.job import Spec
 from ...sweep.forms import Form
 from .. import flags, starting
+from ..bars import Bars
 from ..console import note
 from . import results, wait
 
@@ -35,7 +36,8 @@ def configure(parser: flags.Parser) -> None:
 
 def run(args: Namespace, cluster: Cluster) -> int:
     spec = cluster.plan_sweep(_form(args), args.seed, starting.options(args))
-    receipt = cluster.work.queue(spec, args.dry_run)
+    with Bars(cluster.fleet):
+        receipt = cluster.work.queue(spec, args.dry_run)
     starting.announce(receipt, args, "trial", [] if receipt.id else list(_first_commands(spec)))
     if receipt.id is None:
         if spec.space and spec.space["method"] == "bayes":

@@ -12,8 +12,8 @@ from ..state.batch import Batch, Gone
 from ..state.folder import remove_tree
 from ..state.records import Refusal
 from ..system import heartbeat
-from ..system.shapes import List, TypedDict
-from . import outputs
+from ..system.shapes import List, Optional, TypedDict
+from . import curves, outputs
 from .context import Context
 
 _UNUSED_CODE_SECONDS = 30 * 24 * 3600
@@ -28,11 +28,11 @@ class Output(TypedDict):
     marks: List[str]  # The fingerprints of the jobs that have any.
 
 
-def inspect(context: Context, batch_id: str) -> Output:
+def inspect(context: Context, batch_id: str, trial: Optional[int]) -> Output:
     batch = Batch(context.folder, batch_id)
     size = unfetched = unverified = 0
     marks = []
-    for job in outputs.started(batch):
+    for job in (job for job in outputs.started(batch) if trial in (None, job)):
         files = outputs.written(batch, job)
         size += sum(status.st_size for _, status, _ in files)
         has_output = any(status.st_size or not path.startswith("logs/") for path, status, _ in files)
@@ -43,13 +43,15 @@ def inspect(context: Context, batch_id: str) -> Output:
     return {"bytes": size, "unfetched": unfetched, "unverified": unverified, "marks": marks}
 
 
-def remove(context: Context, batch_id: str, force: bool) -> None:
+def remove(context: Context, batch_id: str, force: bool, trial: Optional[int]) -> None:
+    if trial:
+        return _remove_files(context, context.batch(batch_id), trial, force)
     with contextlib.suppress(Gone):
         batch = context.batch(batch_id)
         is_running = batch.ledger.open_rows("running") and not (force and batch.ledger.all_told_to_stop())
         if is_running or batch.ledger.waiting() or guests(batch):
             raise Refusal(f"{batch_id} has been queued again, and was kept")
-        if not force and inspect(context, batch_id)["unfetched"]:
+        if not force and inspect(context, batch_id, None)["unfetched"]:
             raise Refusal(f"{batch_id} has new output, and was kept")
         backend = scheduler.of(batch)
         if backend:
@@ -58,6 +60,18 @@ def remove(context: Context, batch_id: str, force: bool) -> None:
         os.rename(batch.path(), context.folder.path("trash", records.token()))
     for index in ("active", "shared"):
         records.discard(context.folder.path(index, batch_id))
+
+
+def _remove_files(context: Context, batch: Batch, job: int, force: bool) -> None:
+    row = batch.ledger.row(job)
+    if (row and row["state"] in ("queued", "running")) or any(one["job"] == job for one in guests(batch)):
+        raise Refusal(f"{batch.job_id(job)} has been queued again, and was kept")
+    if not force and inspect(context, batch.id, job)["unfetched"]:
+        raise Refusal(f"{batch.job_id(job)} has new output, and was kept")
+    if os.path.isdir(batch.job_path(job)):
+        if row:
+            curves.save(context, batch, job, row["turn"])
+        os.rename(batch.job_path(job), context.folder.path("trash", records.token()))
 
 
 def sweep_up(context: Context) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 from typing import TYPE_CHECKING, BinaryIO, Callable, Dict, Iterator, List, Optional, Tuple
 
-from ..files import store
+from ..files import store, transfer
 from ..state.batch import Batch, Gone
 from ..state.folder import StateFolder
 from ..state.records import Refusal
@@ -24,6 +24,7 @@ class Context:
         self.me = machine.identify(host, root)
         self.receiver = store.Receiver(self.folder)
         self.sending: Iterator[Tuple[List["Piece"], bytes]] = iter([])
+        self.pace = transfer.Pace()
         self.store_lock: Optional[BinaryIO] = None
         self.submitting: "Optional[socket.socket]" = None  # The beacon of the batch that was last staged.
         self.saved_late: List[str] = []

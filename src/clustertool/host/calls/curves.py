@@ -1,8 +1,13 @@
 """How jobs' metrics went, report by report."""
 
+import os
+from typing import cast
+
 from ..job.metrics import Reader, progress
 from ..metrics import log, places
 from ..metrics.reports import Progress
+from ..metrics.tracks import thin
+from ..state import records
 from ..state.batch import Batch
 from ..system import heartbeat
 from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
@@ -11,6 +16,7 @@ from .context import Context
 # An agent serves one session, so polling a job that runs reads only what is new.
 _kept: Dict[object, Reader] = {}
 _MOST_KEPT = 16
+_POINTS_SAVED = 1000
 
 
 class Curves(TypedDict):
@@ -33,6 +39,13 @@ def read(
     found = []
     for job, turn in turns:
         heartbeat.beat()
+        saved = records.read(_saved_path(batch, job, turn), Progress)
+        if saved:
+            series = {
+                name: thin(one, most_points) for name, one in saved["series"].items() if names is None or name in names
+            }
+            found.append((job, cast(Progress, {**saved, "series": series})))
+            continue
         readers, attempts = [], places.attempts(batch, job, turn)
         if wanted and not any(log.mentions(files.log, wanted) for files, _ in attempts):
             continue
@@ -48,3 +61,14 @@ def read(
     for old in list(_kept)[:-_MOST_KEPT]:
         del _kept[old]
     return {"jobs": found}
+
+
+def save(context: Context, batch: Batch, job: int, turn: int) -> None:
+    """Call this before a trial's files are deleted."""
+    [(_, found)] = read(context, batch.id, [(job, turn)], None, _POINTS_SAVED, None)["jobs"]
+    os.makedirs(batch.path("facts"), exist_ok=True)
+    records.publish(_saved_path(batch, job, turn), found)
+
+
+def _saved_path(batch: Batch, job: int, turn: int) -> str:
+    return batch.path("facts", f"{job}.{turn}.curves")

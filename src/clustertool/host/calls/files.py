@@ -3,6 +3,7 @@
 import contextlib
 
 from ..files import store, transfer
+from ..files.basis import Signature
 from ..system.shapes import Dict, List, Optional, TypedDict
 from .context import Context
 
@@ -12,10 +13,11 @@ class Message(TypedDict):
     payload: bytes
 
 
-def read(context: Context, paths: Optional[List[str]]) -> Message:
+def read(context: Context, paths: Optional[List[str]], known: Dict[str, Signature], most: int) -> Message:
     """The first message of these files, as in transfer.py, or with None the next one."""
+    context.pace.most = most
     if paths is not None:
-        context.sending = transfer.messages(paths)
+        context.sending = transfer.messages(paths, None, context.pace, known)
     pieces, data = next(context.sending)
     return {"pieces": pieces, "payload": data}
 

@@ -3,7 +3,7 @@
 import os
 import stat
 
-from ..files import transfer
+from ..files.drafts import DRAFT
 from ..files.uploads import Uploads, identity
 from ..system import heartbeat, shell
 from ..system.shapes import List, Optional, Tuple, TypedDict
@@ -40,7 +40,7 @@ def listing(context: Context, place: str, project: str) -> Optional[Listing]:
             if stat.S_ISDIR(status.st_mode):
                 if os.path.samefile(full, context.folder.root):
                     continue
-                pending += [f"{path}/{name}" for name in os.listdir(full) if not name.startswith(transfer.DRAFT)]
+                pending += [f"{path}/{name}" for name in os.listdir(full) if not name.startswith(DRAFT)]
             elif not target and not stat.S_ISREG(status.st_mode):
                 continue
             elif not target and not os.access(full, os.R_OK):

@@ -10,12 +10,15 @@ import time
 from typing import Set
 
 from ..files import placed, store
+from ..files.basis import Signature
 from ..files.transfer import Piece
 from ..files.uploads import Uploads
 from ..state import records
 from ..system import heartbeat, shell
 from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 from .context import Context
+
+_TOO_LARGE_TO_HASH = 16 << 20  # Its blocks are compared anyway.
 
 File = Tuple[str, int, int, int]  # Path, size, mode, and mtime in ns.
 
@@ -50,7 +53,7 @@ def compare(context: Context, root: str, tree: Listing, modes: List[int]) -> Com
     root = shell.locate(root)
     is_current = os.path.isdir(root) and all(os.path.isdir(f"{root}/{path}") for path, _ in tree["folders"])
     is_current = is_current and all(_link_at(f"{root}/{path}") == target for path, target in tree["links"])
-    alike = {}
+    alike, uploads = {}, Uploads(context.folder, root)
     for path, size, mode, mtime in tree["files"]:
         heartbeat.beat()
         status = _status(f"{root}/{path}")
@@ -58,8 +61,8 @@ def compare(context: Context, root: str, tree: Listing, modes: List[int]) -> Com
             is_current = False
             if status and stat.S_ISREG(status.st_mode) and status.st_size == size and not _matches(status, size, mtime):
                 with contextlib.suppress(OSError):
-                    alike[path] = store.hash_of_file(f"{root}/{path}")
-    uploads = Uploads(context.folder, root)
+                    if size < _TOO_LARGE_TO_HASH or not uploads.is_ours(path, status):
+                        alike[path] = store.hash_of_file(f"{root}/{path}")
     present = _kinds(tree)
     is_current = is_current and not uploads.damage and not _retyped(uploads, present)
     folders = _with_root(tree, modes) if is_current else []
@@ -100,6 +103,16 @@ def apply(
             mirror.uploads.save()
     context.receiver.before_replacing = lambda full, form: context.saved_late.extend(mirror.make_way(full, form))
     return mirror.report
+
+
+def spares(context: Context, files: List[Tuple[str, int]]) -> Dict[str, str]:
+    """For those of these paths and new sizes whose content may have shifted, where rsync may put a draft."""
+    drafts = context.receiver.drafts
+    return {path: drafts.spare(path) for path, size in files if drafts.may_have_shifted(path, size)}
+
+
+def signatures(context: Context, files: List[Tuple[str, int]]) -> List[Optional[Signature]]:
+    return [context.receiver.drafts.signature(path, size) for path, size in files]
 
 
 def write(context: Context, pieces: List[Piece], payload: bytes) -> List[str]:

@@ -10,6 +10,7 @@ from ..state.records import Refusal
 from ..system import heartbeat
 from ..system.shapes import Annotated, List, Tuple, TypedDict, Unchecked
 from . import transfer
+from .drafts import Drafts
 from .transfer import Piece
 
 if TYPE_CHECKING:
@@ -112,7 +113,7 @@ class Receiver:
 
     def __init__(self, folder: StateFolder) -> None:
         self._folder = folder
-        self.drafts = transfer.Drafts()
+        self.drafts = Drafts()
         self._digest: Optional[blake2b] = None
         self.before_replacing: Callable[[str, List[int]], None] = lambda path, form: None
 
@@ -143,7 +144,7 @@ class Receiver:
         if piece["first"]:
             self.drafts.begin(target)
             self._digest = new_hash() if key else None
-        self.drafts.write(data)
+        self.drafts.take(piece, data)
         if self._digest:
             self._digest.update(data)
         if "facts" not in piece:

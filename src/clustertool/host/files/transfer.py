@@ -1,6 +1,6 @@
 """Move files between the laptop and a host, either way, so that each arrives as one whole version or not at all.
 
-A message is a list of pieces and their bytes.
+A message is a list of pieces and their bytes. Of a large file, the blocks that the receiver has are left out.
 """
 
 import contextlib
@@ -11,19 +11,21 @@ import re
 import stat
 import time
 import zlib
-from typing import BinaryIO, Iterator, List, Optional, Sequence, Set, Tuple
+from typing import BinaryIO, Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
 from ..state import records
 from ..system import heartbeat
 from ..system.shapes import TypedDict
 from ..system.wire import CHUNK
+from .basis import Signature, differing
 
-DRAFT = ".ct-draft-"
 UNSTEADY = "it was being written all the while"
 FULL = (errno.ENOSPC, errno.EDQUOT)
 
 _BLOCK = 1 << 20
 _MOST_PIECES = 2000
+_MOST_COVERED = 32 << 20
+_SECONDS_A_MESSAGE = 1.5
 _PAUSES = (0.0, 0.2, 0.8, 1.5)  # Before each round of tries.
 _TICK_SECONDS = 0.02
 _LOG = r"(?i).*(\.(log|out|err|jsonl|wandb)|tfevents[^/]*)"
@@ -49,6 +51,8 @@ class Piece(Destination, total=False):
     file: int  # Its place among the paths.
     length: int
     first: bool  # That may come again.
+    kept: List[Tuple[int, int]]  # The offsets and lengths in the file that come from the receiver's basis.
+    checksum: int  # Of the whole file, if it has a basis.
     growing: bool
     facts: Tuple[int, int, int, Optional[int]]  # Size, mode, mtime in ns, and `settled_ctime`.
     problem: str
@@ -58,23 +62,42 @@ class Piece(Destination, total=False):
 _Pieces = Iterator[Tuple[Piece, bytes]]
 
 
+class Pace:
+    """How large a message may be. One that took long would hold up every other ct on the same connection."""
+
+    def __init__(self) -> None:
+        self.most = 1 << 18
+
+    def adapt(self, size: int, seconds: float) -> None:
+        if size >= self.most or seconds > 2:
+            self.most = int(min(CHUNK, 4 * self.most, max(1 << 15, size / max(seconds, 1e-3) * _SECONDS_A_MESSAGE)))
+
+
 class _Changed(Exception):
     """What was read is no whole version of the file."""
 
 
-def messages(paths: Sequence[str], sizes: Optional[Sequence[int]] = None) -> Iterator[Tuple[List[Piece], bytes]]:
-    """With `sizes`, just that much is read, unchecked: the receiver knows the hashes."""
+def messages(
+    paths: Sequence[str], sizes: Optional[Sequence[int]], pace: Pace, known: Dict[str, Signature]
+) -> Iterator[Tuple[List[Piece], bytes]]:
+    """With `sizes`, just that much is read, unchecked: the receiver knows the hashes. `known` is by place in paths."""
     pieces: List[Piece] = []
-    data = bytearray()
-    for piece, block in _pieces(paths, sizes):
+    data, covered = bytearray(), 0
+    for piece, block in _pieces(paths, sizes, pace, known):
         piece["length"] = len(block)
         pieces.append(piece)
         data += block
-        if len(data) >= CHUNK or len(pieces) >= _MOST_PIECES:
+        covered += extent(piece)
+        if len(data) >= pace.most or len(pieces) >= _MOST_PIECES or covered >= _MOST_COVERED:
             yield pieces, bytes(data)
-            pieces, data = [], bytearray()
+            pieces, data, covered = [], bytearray(), 0
     if pieces:
         yield pieces, bytes(data)
+
+
+def extent(piece: Piece) -> int:
+    """How much of its file the piece stands for."""
+    return piece["length"] + sum(length for _, length in piece.get("kept", []))
 
 
 def settled_ctime(status: os.stat_result) -> Optional[int]:
@@ -82,7 +105,7 @@ def settled_ctime(status: os.stat_result) -> Optional[int]:
     return status.st_ctime_ns if time.time() - status.st_ctime > records.SETTLED_SECONDS else None
 
 
-def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]]) -> _Pieces:
+def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]], pace: Pace, known: Dict[str, Signature]) -> _Pieces:
     pending = list(range(len(paths)))
     for pause in _PAUSES:
         time.sleep(pause if pending else 0)
@@ -92,7 +115,8 @@ def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]]) -> _Pieces:
                 with open(
                     paths[number], "rb", 0, opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)
                 ) as file:
-                    for piece, block in _version(file, paths[number], sizes[number] if sizes else None, writers):
+                    size, has = sizes[number] if sizes else None, known.get(str(number))
+                    for piece, block in _version(file, paths[number], size, writers, pace, has):
                         piece["file"] = number
                         yield piece, block
             except _Changed:
@@ -107,7 +131,9 @@ def _pieces(paths: Sequence[str], sizes: Optional[Sequence[int]]) -> _Pieces:
     yield from ((Piece(file=number, problem=UNSTEADY), b"") for number in pending)
 
 
-def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers") -> _Pieces:
+def _version(
+    file: BinaryIO, path: str, size: Optional[int], writers: "_Writers", pace: Pace, has: Optional[Signature]
+) -> _Pieces:
     """The file stays open, so one that is replaced meanwhile is read to its end. Of a log, the start will do."""
     before = os.fstat(file.fileno())
     ctime = settled_ctime(before)
@@ -115,7 +141,8 @@ def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers"
     done, checksum, is_log = 0, 0, False
     while True:
         heartbeat.beat()
-        block = file.read(min(_BLOCK, wanted - done))
+        unit = has["block"] if has else 1
+        block = file.read(min(max(1, min(_BLOCK, pace.most) // unit) * unit, wanted - done))
         piece = Piece(first=not done)
         is_log = is_log if done else _is_log(path, block)
         done += len(block)
@@ -129,6 +156,9 @@ def _version(file: BinaryIO, path: str, size: Optional[int], writers: "_Writers"
             if is_last and (has_changed or not ctime) and _checksum(file, done) != checksum:
                 raise _Changed
             piece["growing"] = has_changed or is_open
+        if has:
+            piece["checksum"] = checksum
+            piece["kept"], block = differing(has, done - len(block), block)
         if is_last:
             piece["facts"] = done, before.st_mode & 0o777, before.st_mtime_ns, ctime
             yield piece, block
@@ -171,62 +201,3 @@ class _Writers:
                     if os.lstat(link).st_mode & stat.S_IWUSR:
                         self._paths.add(os.readlink(link))
         return bool(self._paths) and os.readlink(f"/proc/self/fd/{file.fileno()}") in self._paths
-
-
-class Drafts:
-    """Writes one file at a time under a name of its own, beside where it will lie."""
-
-    def __init__(self) -> None:
-        self.path = ""
-        self._file: Optional[BinaryIO] = None
-        self._tidied: Set[str] = set()
-        self._stem = f"{DRAFT}{zlib.crc32(os.fsencode(os.uname().nodename)):08x}-"
-
-    def begin(self, target: str) -> None:
-        self.abandon()
-        folder = os.path.dirname(target)
-        os.makedirs(folder, exist_ok=True)
-        if folder not in self._tidied:
-            self._tidied.add(folder)
-            self._tidy(folder)
-        self.path = os.path.join(folder, f"{self._stem}{os.getpid()}-{records.token()}")
-        self._file = os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
-
-    def write(self, data: memoryview) -> None:
-        assert self._file
-        self._file.write(data)
-
-    def close(self, mode: int, mtime: Optional[int] = None, is_durable: bool = False) -> None:
-        assert self._file
-        self._file.close()
-        if is_durable:
-            records.sync(self.path)
-        os.chmod(self.path, mode)
-        if mtime is not None:
-            os.utime(self.path, ns=(mtime, mtime))
-
-    def move(self, target: str) -> None:
-        os.rename(self.path, target)
-        self._file = None
-
-    def abandon(self) -> None:
-        if self._file:
-            with contextlib.suppress(OSError):
-                self._file.close()
-            records.discard(self.path)
-            self._file = None
-
-    def _tidy(self, folder: str) -> None:
-        """Remove the drafts of this machine's processes that were killed."""
-        for name in os.listdir(folder):
-            pid = name[len(self._stem) :].partition("-")[0]
-            if name.startswith(self._stem) and pid.isdecimal() and not _is_alive(int(pid)):
-                records.discard(os.path.join(folder, name))
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.getpgid(pid)
-    except ProcessLookupError:
-        return False
-    return not os.path.exists(f"/proc/{pid}") or os.path.exists(f"/proc/{pid}/cwd")  # A zombie has none.
