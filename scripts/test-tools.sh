@@ -19,6 +19,13 @@ if [ -z "${CT_TEST_CUDA_GDB:-}" ] && [ -n "${conda:-}" ]; then
     [ ! -x "$cuda/bin/cuda-gdb" ] || export CT_TEST_CUDA_GDB=$cuda/bin/cuda-gdb
 fi
 
+apptainer=$PWD/.venv/apptainer
+if [ -z "${CT_TEST_APPTAINER:-}" ] && [ -n "${conda:-}" ]; then
+    [ -x "$apptainer/bin/apptainer" ] ||
+        "$conda" create --quiet --yes --prefix "$apptainer" --override-channels --channel conda-forge apptainer >/dev/null || true
+    [ ! -x "$apptainer/bin/apptainer" ] || export CT_TEST_APPTAINER=$apptainer/bin/apptainer
+fi
+
 # PyCharm's debugger runs from its source archive. Installing it would compile C for a minute.
 pydevd=$PWD/.venv/pydevd_pycharm-263.7307.50.tar.gz
 if [ -z "${CT_TEST_PYDEVD:-}" ] && { [ -f "$pydevd" ] || python -m pip download --quiet --no-deps --dest .venv pydevd-pycharm==263.7307.50; }; then

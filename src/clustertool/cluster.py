@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 
     from .again import steer as steering
     from .again.retry import Wishes
+    from .debug.forwarding import Forward
     from .direct.copying import HostCopy
     from .queue.comparison import Diff
     from .queue.control import Retried
     from .queue.draining import HostDrain
     from .queue.origin import CheckedOut
+    from .report.board import Board
     from .report.course import Point
     from .report.query import Choice
     from .report.sheet import Sheet
@@ -337,6 +339,33 @@ class Cluster:
         """Write the code as it ran to a new or an empty folder."""
         expect("folder", folder, str | os.PathLike, "the path of a folder")
         return self.work.checkout(id_of(id), os.fspath(folder), _attempt("attempt", attempt), dry_run)
+
+    @as_errors
+    def forward(self, id: Id, job_port: int, *, port: int | None = None) -> "Forward":
+        """Use it in a `with`. Meanwhile its `address` leads to that port of the job."""
+        from .debug import forwarding, target
+
+        running = target.Running(self.fleet, id_of(id), is_new=False)
+        return forwarding.Forward(running, job_port, forwarding.listen(port, job_port), self.fleet.notify)
+
+    @as_errors
+    def jupyter(self, *, port: int | None = None, **options: "Unpack[Options]") -> "Forward":
+        """As `forward`, to a new notebook server. That goes on until you stop its `running.job`."""
+        from .debug import forwarding, notebook, target
+
+        listener = forwarding.listen(port, notebook.USUAL_PORT)
+        receipt = self.submit(notebook.COMMAND, **notebook.settled(options))
+        return notebook.reach(target.Running(self.fleet, id_of(receipt), is_new=True), listener, self.fleet.notify)
+
+    @as_errors
+    def tensorboard(self, *ids: Id, port: int | None = None) -> "Board":
+        """Use it in a `with`. Meanwhile TensorBoard is at its `address`."""
+        from .debug import forwarding
+        from .report import board
+
+        with forwarding.listen(port, board.USUAL_PORT) as holder:
+            port = int(holder.getsockname()[1])
+        return board.Board(self.fleet, list(map(id_of, ids)), port)
 
     @as_errors
     def run(self, command: str, *, timeout: float | None = None) -> list[Ran]:

@@ -116,3 +116,25 @@ def test_output_beside_the_working_folder_or_in_what_prepare_made_is_fetched_too
         "work/ckpt/last/m",
     ]
     site.ct("clean", job_id)
+
+
+def test_only_the_best_trials_and_the_named_files_come_and_clean_keeps_the_rest(local):
+    script = "mkdir ckpt; echo {n} | tee ckpt/a.pt > b.txt; echo loss=0; echo loss={n}"
+    sweep = local.ct("sweep", "--grid", "n=3,1,2", "--metric", "loss", "--wait", script).stdout.split()[0]
+    out = local.home / "out"
+    local.ct("fetch", sweep, out, "--best", "2", "--only", "*.pt")
+    assert sorted(str(path.relative_to(out)) for path in out.glob("*/**/*.*")) == [f"{n}/work/ckpt/a.pt" for n in "23"]
+    assert len(local.json("results", out)["trials"]) == 3
+    assert "not fetched" in local.ct("clean", f"{sweep}.2", code=1).stderr
+    assert "fits --only" in local.ct("fetch", sweep, out, "--only", "*.nope").stderr
+    local.ct("fetch", sweep, out, "--best", "1")
+    assert local.json("clean", f"{sweep}.2")["removed"][0]["id"] == f"{sweep}.2"
+    assert sorted(path.name for path in (local.state / "batches" / sweep / "jobs").iterdir()) == ["1", "3"]
+    assert [one["metrics"]["loss"] for one in local.json("results", sweep, "--summary", "best")["trials"]] == [0] * 3
+    assert "not fetched" in local.ct("clean", sweep, code=1).stderr
+    job = local.ct("submit", "--wait", "echo one").stdout.split()[0]
+    assert "no metric" in local.ct("fetch", local.sweep(2, "--wait"), "--best", "1", code=2).stderr
+    local.hold()
+    fetched = local.json("fetch", "--all", "all")["fetched"]
+    assert [one["dir"] for one in fetched[:2]] == [f"all/{sweep}", f"all/{job}"] and len(fetched) == 3
+    assert len(local.json("clean")["removed"]) == 3

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..config.load import load
 from ..errors import Error, UsageError
+from ..host.system.settings import Settings
 from ..queue import lookup
 from ..queue.fleet import Fleet
 from ..queue.parcel import Frozen
@@ -62,6 +63,11 @@ class Earlier:
         if folder not in self._described:
             self._described[folder] = self.session(folder).call(calls.amending.describe, self.work.id)
         return self._described[folder]
+
+    def settings(self, session: Session) -> Settings:
+        """That host's, as they were at submit."""
+        stored = self.described(session.folder)["settings"]
+        return stored.get(session.host.name) or next(iter(stored.values()))
 
     def code_of(self, number: int | None, folder: str) -> Frozen:
         """That job's, or with None the code as it was submitted. `folder` is one that has it."""

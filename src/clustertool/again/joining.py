@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ..errors import UsageError
 from ..host.state.schema import Request
-from ..queue import requests
+from ..queue import provisions, requests
 from ..queue.fleet import Fleet
 from ..queue.gangs import is_gang
 from ..queue.job import Job
@@ -39,7 +39,7 @@ def join(earlier: Earlier, fleet: Fleet, sessions: list[Session], dry_run: bool)
     if any(one["is_here"] for one in stored["parents"]):
         fleet.notify(f"the parents' folders are not on {fit[0].host.name}, so CT_PARENT_DIRS is not set there")
     for session in fit:
-        stage(session, request, code, placement.settings(session), spec.tools)
+        stage(fleet, session, request, code, placement.settings(session), spec.tools)
     supply(earlier, fit, work.jobs())
     fleet.remember(work.id, work.request["name"], [*earlier.survey.members(work), *fit])
     # Once one folder knows of them, any later ct call finishes this.
@@ -59,7 +59,11 @@ def supply(earlier: Earlier, sessions: Collection[Session], jobs: list[Job]) -> 
     for name, number in {job.code: job.number for job in jobs if job.code != work.request["snapshot"]}.items():
         folder = work.locate(number)[0]
         for session in (one for one in sessions if one.folder != folder):
-            earlier.code_of(number, folder).send(session, session.host.place_of(earlier.project))
+            code, environment = earlier.code_of(number, folder), work.request_of(number)["environment"]
+            code.send(session, session.host.place_of(earlier.project))
+            if environment:
+                settings = earlier.fleet.config.job_settings(session.host)
+                provisions.provide(earlier.fleet, session, environment, settings, code)
             session.call(calls.amending.keep, work.id, str(name), [])
 
 

@@ -7,7 +7,7 @@ from ..errors import Error, UsageError
 from ..host.files import store
 from ..host.state.codes import is_retried
 from ..host.state.schema import Changes, Code
-from ..queue import control, drift, lookup
+from ..queue import control, definition, drift, lookup, provisions
 from ..queue.control import Retried
 from ..queue.gangs import Starter, is_gang
 from ..queue.job import Job
@@ -122,10 +122,14 @@ def _todays_code(earlier: Earlier, jobs: list[Job]) -> Parcel | None:
 def _send(earlier: Earlier, parcel: Parcel) -> tuple[Code, list[str], set[str]]:
     """To every host of the work. Also returns the deleted files that some still have, and the folders reached."""
     snapshot = parcel.snapshot
-    assert snapshot
+    assert snapshot and parcel.tree
+    before = earlier.work.request["environment"]
+    environment = definition.read(before["file"], parcel.tree) if before else None
 
     def send(session: Session) -> list[str]:
         deleted = parcel.send(session, session.host.place_of(parcel.project))
+        if environment:
+            provisions.provide(earlier.fleet, session, environment, earlier.settings(session), parcel)
         return session.call(calls.amending.keep, earlier.work.id, snapshot.name, deleted)
 
     answered = earlier.survey.answered()
@@ -134,6 +138,7 @@ def _send(earlier: Earlier, parcel: Parcel) -> tuple[Code, list[str], set[str]]:
         earlier.fleet.notify(f"{error}. Going on without that host")
     sizes = [file[2] for file in snapshot.record["files"]]
     code = Code(snapshot=snapshot.name, git=parcel.git, project_files=len(sizes), project_bytes=sum(sizes))
+    code.update({"environment": environment} if environment else {})
     return code, sorted({path for paths in done.values() for path in paths}), {one.folder for one in done}
 
 

@@ -35,6 +35,7 @@ _GROUPS = {
     "Use the results": {
         "results": "compare trials and jobs in one table",
         "curves": "draw a job's metrics over its steps",
+        "tensorboard": "open TensorBoard here, on jobs' event files",
         "diff": "show how two runs differ",
         "fetch": "bring logs and files to this machine",
         "checkout": "write a job's code, as it ran, to a folder",
@@ -45,7 +46,11 @@ _GROUPS = {
         "why": "tell why a job died",
         "stacks": "show where each rank of a running job is",
         "debug": "attach a debugger to any rank of a job",
+    },
+    "Work by hand": {
         "shell": "open a shell that holds GPUs",
+        "jupyter": "start a notebook server that holds GPUs",
+        "forward": "bring a job's port to this machine",
     },
     "Act on the hosts": {
         "run": "run a command on every host",

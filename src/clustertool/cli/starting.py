@@ -21,6 +21,10 @@ def configure(parser: flags.Parser) -> None:
     parser.flag("-n", "--name", help="a name to use in place of the id")
     parser.flag("--description", metavar="TEXT", help="a note that `ps` and `results` show")
     parser.flag(
+        "--environment", metavar="auto|FILE", help="build the job's Python from uv.lock, requirements.txt or such"
+    )
+    parser.flag("--image", metavar="REF", help="run in this container image")
+    parser.flag(
         "-g", "--gpus", type=flags.whole_number(0), metavar="N", help="GPUs for each job (default 1; 0 runs on CPU)"
     )
     parser.flag(
@@ -92,6 +96,8 @@ def options(args: Namespace) -> Options:
     return Options(
         name=args.name,
         description=args.description,
+        environment=args.environment,
+        image=args.image,
         gpus=args.gpus,
         ranks=args.multi_gpu,
         nodes=args.nodes,

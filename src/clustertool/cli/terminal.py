@@ -33,7 +33,7 @@ def own_job(cluster: Cluster, spec: Spec) -> Iterator[Running]:
     job_id = cluster.work.queue(spec).id
     assert job_id
     try:
-        yield Running(cluster, job_id, is_new=True)
+        yield Running(cluster.fleet, job_id, is_new=True)
     except BaseException as error:
         try:
             cluster.stop(job_id, grace=1)

@@ -157,6 +157,7 @@ class Config:
             "only_gpus": only_gpus,
             "free_memory_mib": 1024 if free_memory is None else free_memory,
             "query_timeout": self.for_host(self.values.get("gpu_query_timeout"), name) or 10,
+            "container": None,  # The host tells at submit.
             "max_gpus": None if host.target_dir else self.for_host(self.values.get("max_gpus"), name),
         }
 
@@ -250,6 +251,7 @@ def _bring_down(values: ConfigKeys, shown: str, folder: str) -> str:
     if "extra" in values.get("sync", {}):
         values["sync"]["extra"] = [os.path.join(folder, os.path.expanduser(path)) for path in values["sync"]["extra"]]
     left_out = ["prepare"] if values.pop("prepare", None) else []
+    left_out += ["environment"] if values.pop("environment", None) else []
     for host, python in list(values.get("python", {}).items()):
         if re.match(r"[^/~$\s]+/", python or ""):
             del values["python"][host]

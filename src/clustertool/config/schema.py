@@ -149,6 +149,9 @@ class ConfigKeys(TypedDict, total=False):
     login_command: Annotated[dict[str, str], Table(TEXT, or_one=True)]
     ssh_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
     max_gpus: Annotated[dict[str, int], Table(WHOLE, or_one=True)]
+    environment: Annotated[str, PATH]
+    image: Annotated[str, PATH]
+    image_mounts: Annotated[list[str], TEXTS]
     peers: Annotated[bool, FLAG]
     notify: Annotated[NotifyKeys, _keys(NotifyKeys)]
 

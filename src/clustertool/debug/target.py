@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..cluster import Cluster
 from ..errors import Error, UsageError
 from ..queue import lookup
 from ..queue.control import report_trouble
+from ..queue.fleet import Fleet
 from ..queue.insight import one_running
 from ..queue.job import Job
 from ..queue.watch import Watch
@@ -36,9 +36,9 @@ class Rank(NamedTuple):
 
 
 class Running:
-    def __init__(self, cluster: Cluster, reference: str, is_new: bool) -> None:
+    def __init__(self, fleet: Fleet, reference: str, is_new: bool) -> None:
         """For a job that `is_new`, it waits until that runs."""
-        self._fleet = cluster.fleet
+        self._fleet = fleet
         survey, [target] = (
             lookup.find_patiently(self._fleet, [reference], math.inf)
             if is_new

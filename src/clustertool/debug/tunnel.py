@@ -20,7 +20,7 @@ def listen(port: int) -> socket.socket:
     try:
         return socket.create_server((_LOOPBACK, port))
     except OSError as error:
-        advice = "End the other `ct debug`, or choose another with --port"
+        advice = "End what uses it, or choose another with --port"
         raise UsageError(
             f"port {port} cannot be used on this machine ({os.strerror(error.errno or 0)}). {advice}"
         ) from None
@@ -65,7 +65,7 @@ class Tunnel:
 
     def _carry(self, ide: socket.socket, is_inbound: bool) -> None:
         with ide, contextlib.suppress(OSError):
-            if not _is_ours(ide, is_inbound):
+            if not is_ours(ide, is_inbound):
                 return self._notify("turned away a connection that is closed, or another user's")
             ide.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             try:
@@ -87,7 +87,7 @@ class Tunnel:
         self._following.release()
 
 
-def _is_ours(connection: socket.socket, is_inbound: bool) -> bool:
+def is_ours(connection: socket.socket, is_inbound: bool) -> bool:
     """The laptop may be a shared machine too. Only Linux tells whose the other end is."""
     if not os.path.exists("/proc/net/tcp"):
         return True

@@ -13,7 +13,7 @@ from ..config import secrets
 from ..config.load import Config
 from ..errors import Error, HostError, NoPython
 from ..host.gpu.vendor import VENDORS
-from ..queue import advice
+from ..queue import advice, definition
 from ..queue.fleet import Fleet
 from ..queue.job import Spec
 from ..remote import calls, fanout
@@ -64,6 +64,10 @@ def check_config(config: Config) -> Iterator[Finding]:
             yield Finding("secrets", FAULT, text, f"Run `chmod 600 {shlex.quote(path)}`")
         else:
             yield Finding("config", OK, path)
+    keys = ("environment", "image", "python", "prepare", "prefix_command")
+    if config.values.keys().isdisjoint(keys) and (file := config.folders and definition.usual_file(config.folders[-1])):
+        fix = 'Add "environment": "auto" to the config, or submit with --environment auto'
+        yield Finding("packages", NOTE, f"jobs use what the hosts have installed, and not {file}", fix)
     for problem, fix in config.mistakes:
         yield Finding("config", FAULT, problem, fix)
 

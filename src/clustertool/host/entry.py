@@ -13,7 +13,7 @@ from .system import beacons
 
 def main(role: str, root: str, *arguments: str) -> None:
     # Leave the starter's process tree, so that killing a local ct with all its children spares the queue.
-    if role in ("dispatcher", "courier", "notifier", "adopter", "starter") and os.fork():
+    if role in ("dispatcher", "courier", "notifier", "builder", "adopter", "starter") and os.fork():
         os._exit(0)
     if role == "agent":
         from .agent import serve
@@ -33,6 +33,14 @@ def main(role: str, root: str, *arguments: str) -> None:
         _, host, descriptor, batch_id, tries = arguments
         _note_bugs(folder, role, batch_id)
         return notifier.run(Batch(folder, batch_id), host, beacons.inherit(int(descriptor)), int(tries))
+    if role == "builder":
+        from .daemon import builder
+        from .state.batch import Batch
+
+        _, host, descriptor, batch_id = arguments
+        _note_bugs(folder, role, batch_id)
+        with beacons.inherit(int(descriptor)):
+            return builder.run(Batch(folder, batch_id), host)
     _note_bugs(folder, role, None if role in ("dispatcher", "courier") else arguments[1])
     if role == "dispatcher":
         from .daemon.dispatcher import Dispatcher

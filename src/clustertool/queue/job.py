@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from ..host.state.codes import ENDED, Cause, State
-from ..host.state.schema import Command, Console, Debug, FromHost, Git, Metric, Space, Values, WandbSweep
+from ..host.state.schema import Command, Console, Debug, Environment, FromHost, Git, Metric, Space, Values, WandbSweep
 
 if TYPE_CHECKING:
     from ..sync.tools import Tool
@@ -62,6 +62,8 @@ class Spec(NamedTuple):
     tools: Sequence["Tool"] = ()
     description: str | None = None
     env_names: Sequence[str] = ()
+    environment: str | Environment | None = None  # As for the flag, or as an earlier job had it. None is the config's.
+    image: str | None = None
     is_one_trial: bool = False  # Its space has one point, and it is no sweep.
 
 

@@ -59,6 +59,8 @@ def read(survey: Survey, work: Work, number: int, rank: int, attempt: int | None
         yield from reader.more(work)
         if reader.exists:
             return
+    if work.request["environment"]:
+        yield from Reader(survey, number, 0, 0, tail).more(work)
     if rank and survey.errors:
         raise Error(f"the log of rank {rank} is out of reach. {'; '.join(map(str, survey.errors.values()))}")
     survey.fleet.notify(f"{job.id} has no log. It is {job.state}" + (f": {job.reason}" if job.reason else ""))
@@ -69,7 +71,7 @@ def follow(
 ) -> Iterator[bytes]:
     """Go on until the job has ended, through further attempts and broken connections."""
     watch = Watch(survey, [Target(work, [number])])
-    reader = None
+    reader, build = None, Reader(survey, number, 0, 0, None)
     while True:
         [target] = watch.poll()
         report_trouble(watch)
@@ -78,6 +80,12 @@ def follow(
             first = target.work.first_attempt(number) if tail is None else job.attempt
             reader = reader or Reader(survey, number, rank, attempt or first, tail)
             try:
+                # As notes, so that stdout holds the job's own output alone.
+                is_building = work.request["environment"] and not job.started_at
+                for line in (
+                    b"".join(build.more(target.work) if is_building else []).decode(errors="replace").splitlines()
+                ):
+                    survey.fleet.notify(line.removeprefix("ct: "))
                 while reader.attempt < job.attempt:
                     yield from reader.more(target.work)
                     reader = Reader(survey, number, rank, reader.attempt + 1, None)

@@ -35,6 +35,8 @@ class Options(TypedDict, total=False):
 
     name: str | None
     description: str | None
+    environment: str | None
+    image: str | None
     gpus: int | None
     ranks: int | None
     nodes: int | None
@@ -68,6 +70,7 @@ def apply(spec: Spec, options: Options, is_slurms: bool) -> Spec:
     given: dict[str, Any] = {key: _checked(key, value) for key, value in options.items() if value is not None}
     slurm = spec.slurm._replace(**{key: value for key, value in given.items() if key in SlurmOptions._fields})
     env = {**(_DEBUG_DIST if given.get("debug_dist") else {}), **(_DEBUGGABLE if given.get("debuggable") else {})}
+    given |= {key: "" for key in ("environment", "image") if given.get(key) == "none"}
     given["env_names"] = list(dict.fromkeys([*spec.env_names, *given.get("env", {})]))
     given.update(slurm=slurm, env={**env, **spec.env, **given.get("env", {})})
     spec = spec._replace(**{key: value for key, value in given.items() if key in Spec._fields})
@@ -139,7 +142,7 @@ def _checked(key: str, value: Any) -> Any:
         type(value) in (int, float) and 0 <= value < 1e12
     ):
         wanted = "a number of " + ("seconds" if key == "time_limit" else "GB")
-    elif key in ("name", "description") and not isinstance(value, str):
+    elif key in ("name", "description", "environment", "image") and not isinstance(value, str):
         wanted = "text"
     elif key in ("force_gpus", "in_place", "debug_dist", "debuggable", "notify") and not isinstance(value, bool):
         wanted = "True or False"

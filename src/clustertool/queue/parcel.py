@@ -1,9 +1,10 @@
 """What goes to a host before work can run there: the project's files, frozen, and what is only copied."""
 
 import os
+import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
 from ..config.load import Sync
@@ -70,6 +71,12 @@ class Parcel:
                     raise HostError(host.name, problem)
         return sorted(set(deleted))
 
+    def write(self, folder: str, paths: Collection[str] | None) -> None:
+        """Copy these files, or with None all, to a folder here."""
+        for path in self.tree.files if self.tree and paths is None else paths or ():
+            os.makedirs(os.path.dirname(os.path.join(folder, path)), exist_ok=True)
+            shutil.copyfile(os.path.join(self.project, path), os.path.join(folder, path))
+
     def _add_extras(self, settings: Sync, is_all_local: bool) -> None:
         self.copies = [] if is_all_local else mirror.extras(self.project, settings, self._fleet.notify)
 
@@ -96,6 +103,17 @@ class Frozen(Parcel):
 
     def pack(self, settings: Sync, in_place: bool, is_all_local: bool) -> None:
         self._add_extras(settings, is_all_local)
+
+    def write(self, folder: str, paths: Collection[str] | None) -> None:
+        from ..sync import thaw
+
+        assert self.snapshot
+        record = self.snapshot.record
+        os.makedirs(folder)
+        with self._thawing:
+            thaw.write(
+                self._source, record, folder, {one[1] for one in record["files"] if paths is None or one[0] in paths}
+            )
 
     def _freeze(self, carrier: Session, frozen: snapshot.Snapshot, keys: set[str]) -> None:
         from ..sync import thaw

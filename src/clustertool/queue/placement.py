@@ -140,6 +140,7 @@ class Placement:
         draining.catch_up(self._fleet, session)
         paths, program = self._inputs.paths(), self._inputs.program
         files = self._named.asked if self._named and not session.host.is_local else {}
+        brings_software = bool(self._spec.environment or self._spec.image)
         ask = session.later(
             calls.intake.check,
             project=self._places[session],
@@ -147,12 +148,13 @@ class Placement:
             paths=paths,
             program=program,
             files=files,
+            brings_software=brings_software,
         )
         self._measure(session, settings)
         checked = ask()
         if self._named and files:
             self.differing[session.host.name] = self._named.differing(checked["compared"])
-        if self._optuna and not settings["prepare"]:
+        if self._optuna and not (settings["prepare"] or brings_software):
             python = session.call(calls.learning.describe_python, project=self._places[session], settings=settings)
             self._sampler_problems[session] = learning.sampler_problem(session.host.name, python, self._optuna.python)
         return checked

@@ -43,7 +43,15 @@ def start(fleet: Fleet, sessions: list[Session], project: str, text: str, name: 
     def check(session: Session) -> None:
         settings = fleet.config.job_settings(session.host)
         settings.update({"prepare": None, "python": None, "prefix_command": None})
-        reply = session.call(calls.intake.check, project="~", settings=settings, paths=[], program="screen", files={})
+        reply = session.call(
+            calls.intake.check,
+            project="~",
+            settings=settings,
+            paths=[],
+            program="screen",
+            files={},
+            brings_software=False,
+        )
         if reply["unknown_program"]:
             raise HostError(session.host.name, "GNU screen is not installed there. Install it, or use `ct submit`")
         fleet.warn_of_logout(session, reply)

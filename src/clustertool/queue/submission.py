@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..config.schema import ConfigKeys
 from ..errors import Error, HostError, UsageError
-from ..host.state.schema import Contact, Deal, Notify, Request
+from ..host.state.schema import Contact, Deal, Environment, Notify, Request
 from ..host.system.settings import Settings
 from ..remote import calls, fanout
 from ..remote.session import Session
@@ -15,7 +17,7 @@ from . import advice, named, requests
 from .deal import Offer, deal, deal_fixed
 from .fleet import Fleet
 from .job import Receipt, Spec
-from .parcel import Parcel
+from .parcel import Frozen, Parcel
 from .placement import Candidate, Placement
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ class Submission:
         self, fleet: Fleet, spec: Spec, project: str, parents: "Sequence[Parent]", frozen: Parcel | None, dry_run: bool
     ) -> None:
         """`frozen` is an earlier job's code, in place of the project as it is now."""
+        spec = _with_usual_software({} if frozen else fleet.config.values, spec)
         self._fleet, self._spec, self._project = fleet, spec, project
         channels = _channels(fleet, spec)
         sessions = self._sessions()
@@ -44,6 +47,7 @@ class Submission:
         self._named: named.Named | None = None
         self._parcel = parcel = frozen or self._scan(words, is_all_local)
         self._tree = parcel.tree
+        environment = self._environment()
         self._places = {one: one.host.place_of(project) for one in sessions}
         self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
         parcel.pack(fleet.config.sync, spec.in_place, is_all_local)
@@ -53,7 +57,7 @@ class Submission:
         self._request = requests.new(spec, self._placement.need, project, parcel.snapshot, git)
         may_link = fleet.config.values.get("peers", True) and not fleet.uses_slurm
         self._request["secret"] = os.urandom(32).hex() if may_link else None
-        self._request["notify"] = channels
+        self._request["notify"], self._request["environment"] = channels, environment
         self._name = self._request["name"]
         self._candidates = self._placement.candidates()
         self._contacts: dict[str, Contact] = {}
@@ -76,12 +80,29 @@ class Submission:
     def _scan(self, words: list[str], is_all_local: bool) -> Parcel:
         project, in_place, sync = self._project, self._spec.in_place, self._fleet.config.sync
         tree.check_not_home(project)
-        if in_place and is_all_local:
+        if in_place and is_all_local and not self._spec.environment:
             return Parcel(self._fleet, project, None)
         implied = named.implied_by(words, project)
         files = tree.scan(project, sync, has_limits=True, named=None if in_place else words + implied)
         self._named = named.Named(words, implied, files, in_place, sync.extra)
         return Parcel(self._fleet, project, files)
+
+    def _environment(self) -> Environment | None:
+        choice = self._spec.environment
+        if choice and self._spec.image:
+            raise UsageError("a job has an --environment or an --image, not both. Write `none` for one of them")
+        if not isinstance(choice, str):
+            return choice
+        from . import definition
+
+        assert self._tree
+        if not isinstance(self._parcel, Frozen):
+            return definition.read(choice, self._tree)
+        with tempfile.TemporaryDirectory() as folder:
+            self._parcel.write(folder + "/code", None)
+            thawed = tree.Tree(folder + "/code")
+            thawed.files = self._tree.files
+            return definition.read(choice, thawed)
 
     def preview(self) -> Receipt:
         chosen = self._worth_staging(self._candidates)
@@ -156,7 +177,7 @@ class Submission:
         raise Error("; ".join(map(str, failures)) + ". Nothing was started")
 
     def _stage(self, session: Session, request: Request) -> "Staged":
-        reply = stage(session, request, self._parcel, self._placement.settings(session), self._spec.tools)
+        reply = stage(self._fleet, session, request, self._parcel, self._placement.settings(session), self._spec.tools)
         self._contacts |= {session.host.name: reply["contact"]} if reply["contact"] else {}
         return reply
 
@@ -222,7 +243,12 @@ class Submission:
             covered = {os.path.relpath(source.tree.root, self._project) + "/" for source in self._parcel.copies}
             covered |= (
                 {".venv/"}
-                if settings["prepare"] or settings["python"] or settings["prefix_command"] or settings["modules"]
+                if self._spec.environment
+                or self._spec.image
+                or settings["prepare"]
+                or settings["python"]
+                or settings["prefix_command"]
+                or settings["modules"]
                 else set()
             )
             absent[session.host.name] = [path for path in paths if path not in covered]
@@ -234,9 +260,29 @@ class Submission:
                     self._fleet.notify(f"{candidate.session.host.name}: {candidate.shortage}")
 
 
-def stage(session: Session, request: Request, parcel: Parcel, settings: Settings, tools: "Sequence[Tool]") -> "Staged":
-    deleted = parcel.send(session, session.host.place_of(parcel.project), [tool.bring for tool in tools])
+def stage(
+    fleet: Fleet, session: Session, request: Request, parcel: Parcel, settings: Settings, tools: "Sequence[Tool]"
+) -> "Staged":
+    place = session.host.place_of(parcel.project)
+    deleted = parcel.send(session, place, [tool.bring for tool in tools])
+    if request["environment"]:
+        from . import provisions
+
+        provisions.provide(fleet, session, request["environment"], settings, parcel)
+    if request["image"]:
+        mounts, is_slurms = fleet.config.values.get("image_mounts", []), bool(session.host.target_dir)
+        container = session.call(calls.software.container, request["image"], settings, place, mounts, is_slurms)
+        settings = {**settings, "container": container}
     return session.call(calls.intake.stage, request, _member(session, parcel.project, settings, deleted))
+
+
+def _with_usual_software(values: ConfigKeys, spec: Spec) -> Spec:
+    """A flag beats both of the config's keys. Empty text stands for `none`."""
+    environment = spec.environment if spec.environment is not None or spec.image else values.get("environment")
+    image = spec.image if spec.image is not None or spec.environment else values.get("image")
+    return spec._replace(
+        environment=None if environment in ("", "none") else environment, image=None if image in ("", "none") else image
+    )
 
 
 def _channels(fleet: Fleet, spec: Spec) -> Notify | None:

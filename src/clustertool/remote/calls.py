@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..host.calls import report as report
     from ..host.calls import retrying as retrying
     from ..host.calls import slurm as slurm
+    from ..host.calls import software as software
     from ..host.calls import steering as steering
     from ..host.calls import tools as tools
     from ..host.calls import wandb_runs as wandb_runs

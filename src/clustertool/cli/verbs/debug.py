@@ -63,7 +63,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
         return debug_native.launch(args, cluster)
     if args.id and args.id.endswith(".py") and os.path.isfile(args.id):
         raise UsageError(f"one word is a job's id. To start that file: ct debug -- python {args.id}")
-    running = Running(cluster, args.id, is_new=False) if args.id else None
+    running = Running(cluster.fleet, args.id, is_new=False) if args.id else None
     if running and _has_own_ranks(running) and max(args.rank) >= running.job.ranks:
         raise no_such_rank(max(args.rank), running.job.ranks)
     if running and args.dry_run:

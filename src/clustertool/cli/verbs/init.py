@@ -1,6 +1,7 @@
 from argparse import Namespace
 
 from ...config import first
+from ...queue import definition
 from .. import flags
 from ..console import note, plain, print_json
 
@@ -27,4 +28,6 @@ def run(args: Namespace) -> int:
         note(f"left out {', '.join(draft.passed_over)}, as jump hosts or code hosts")
     if not args.dry_run:
         note("take out any host that should run no jobs. Then `ct doctor` checks them all")
+        if file := definition.usual_file("."):
+            note(f'to have the hosts build this project\'s {file}, add "environment": "auto" to its config')
     return 0

@@ -14,6 +14,7 @@ from ..job import scheduler
 from ..job.attempt import beacon_name, guests, stacks_path
 from ..job.family import survivors
 from ..probe.ct_probe import ORDER_SIGNAL, sockets
+from ..state import records
 from ..state.batch import Batch
 from ..state.records import Refusal
 from ..state.schema import Debug, Part
@@ -49,6 +50,12 @@ class Opened(TypedDict):
 
 class Terminal(Opened):
     is_open: bool
+
+
+class Notebook(TypedDict):
+    port: int
+    token: str
+    attempt: int
 
 
 def enter_node(context: Context, batch_id: str, job: int, node: str, needs_gpus: bool) -> None:
@@ -92,6 +99,24 @@ def attach(context: Context, batch_id: str, job: int, pid: int, order: Debug) ->
         order = orders.complete(order, context.folder, _work(batch, job))
         _send_order(stacks_path(batch, job, part), pid, order, connect)
     _splice_afterwards(context, connection)
+
+
+def connect(context: Context, batch_id: str, job: int, port: int) -> None:
+    batch = context.batch(batch_id)
+    if _part(batch, job) is None:
+        raise Refusal(f"{batch.job_id(job)} no longer runs there")
+    for address in ("127.0.0.1", "::1", os.uname().nodename):
+        with contextlib.suppress(OSError):
+            connection = socket.create_connection((address, port), 5)
+            connection.settimeout(None)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return _splice_afterwards(context, connection)
+    raise Refusal(f"nothing listens on port {port} there yet")
+
+
+def notebook(context: Context, batch_id: str, job: int) -> Optional[Notebook]:
+    """None until the server of `ct jupyter` listens."""
+    return records.read_cache(context.batch(batch_id).job_path(job, "output", "notebook.json"), Notebook)
 
 
 def interrupt(context: Context, batch_id: str, job: int, pid: int) -> None:

@@ -1,15 +1,18 @@
 """Free disk space. Only the state folder's files and a scheduler's own logs are deleted, and no link is followed."""
 
 import contextlib
+import glob
 import os
 import time
+from typing import Set
 
 from ..files import store
 from ..job import scheduler
 from ..job.attempt import guests
+from ..software import environments
 from ..state import records
 from ..state.batch import Batch, Gone
-from ..state.folder import remove_tree
+from ..state.folder import StateFolder, remove_tree
 from ..state.records import Refusal
 from ..system import heartbeat
 from ..system.shapes import List, Optional, TypedDict
@@ -75,23 +78,36 @@ def _remove_files(context: Context, batch: Batch, job: int, force: bool) -> None
 
 
 def sweep_up(context: Context) -> None:
-    """Empty the trash, and delete the frozen code and host code that no batch uses."""
+    """Delete the frozen code, host code, environments and images that no batch uses, and empty the trash."""
     folder = context.folder
+    _drop_the_unused(folder)
     for name in os.listdir(folder.path("trash")):
         for parent, _, _ in os.walk(folder.path("trash", name), topdown=False):
             heartbeat.beat()
             remove_tree(parent)
+        with contextlib.suppress(OSError):
+            os.unlink(folder.path("trash", name))
+
+
+def _drop_the_unused(folder: StateFolder) -> None:
     lock = store.lock(folder, exclusive=True)
     if lock is None:
         return
     with lock, contextlib.suppress(records.Unreadable):  # A record that we cannot read may need any file.
-        requests, snapshots = [], set()
+        requests, snapshots, built = [], set(), set()
+        images: Set[str] = set()
         for batch_id in folder.batch_ids():
             with contextlib.suppress(Gone, FileNotFoundError):
                 batch = Batch(folder, batch_id)
                 requests.append(batch.request)
+                built.update(environments.names_used(batch))
+                used = (one["settings"]["container"] for one in (batch.members() if batch.request["image"] else []))
+                images.update(one["image"] for one in used if one)
                 snapshots.update(os.listdir(batch.path("snapshots")))
         store.sweep_up(folder, snapshots | {request["snapshot"] for request in requests if request["snapshot"]})
+        environments.sweep_up(folder, built)
+        for path in set(glob.glob(glob.escape(folder.path("images")) + "/*")) - images:
+            records.discard(path)
         tools = {tool["name"] for request in requests for tool in request["tools"].values()}
         for code in set(os.listdir(folder.path("code"))) - {request["code"] for request in requests} - tools:
             path = folder.path("code", code)

@@ -63,6 +63,8 @@ class Context:
             if member:
                 recovery.recover(batch, self.me)
             telling.look(batch, self.me["name"])
+            if member and batch.ledger.waiting():
+                daemons.keep_builder(batch, member)
             if member is None or batch.scheduler:
                 return
             is_served = beacons.is_held(daemons.dispatcher_beacon(self.folder, batch.request["code"]))
@@ -75,6 +77,10 @@ class Context:
 
         batch.activate()
         backend = scheduler.of(batch)
+        if batch.request["environment"]:  # Also with no share, so that it can take jobs from the others.
+            batch.refresh()
+            for member in filter(None, [batch.member(self.me)]):
+                daemons.keep_builder(batch, member)
         if backend:
             batch.refresh()
             backend.submit()

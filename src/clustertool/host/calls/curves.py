@@ -1,5 +1,6 @@
 """How jobs' metrics went, report by report."""
 
+import contextlib
 import os
 from typing import cast
 
@@ -17,10 +18,17 @@ from .context import Context
 _kept: Dict[object, Reader] = {}
 _MOST_KEPT = 16
 _POINTS_SAVED = 1000
+_EVENTS_AT_ONCE = 2 << 20
 
 
 class Curves(TypedDict):
     jobs: List[Tuple[int, Progress]]
+
+
+class Events(TypedDict):
+    files: List[Tuple[str, int]]  # Each path from the job's number on, and its share of the payload.
+    is_all: bool
+    payload: bytes
 
 
 def read(
@@ -61,6 +69,22 @@ def read(
     for old in list(_kept)[:-_MOST_KEPT]:
         del _kept[old]
     return {"jobs": found}
+
+
+def events(context: Context, batch_id: str, turns: List[Tuple[int, int]], known: Dict[str, int]) -> Events:
+    """What these jobs' event files hold beyond the `known` sizes, as far as one message goes."""
+    batch, found, data = Batch(context.folder, batch_id), [], bytearray()
+    for job, turn in turns:
+        heartbeat.beat()
+        for files, _ in places.attempts(batch, job, turn):
+            for path in (one.path for one in places.search(files).found if not one.path.endswith(places.TABLE)):
+                name = os.path.relpath(path, batch.path("jobs"))
+                with contextlib.suppress(OSError), open(path, "rb") as file:
+                    file.seek(known.get(name, 0))
+                    more = file.read(max(0, _EVENTS_AT_ONCE - len(data)))
+                    found += [(name, len(more))] if more else []
+                    data += more
+    return Events(files=found, is_all=len(data) < _EVENTS_AT_ONCE, payload=bytes(data))
 
 
 def save(context: Context, batch: Batch, job: int, turn: int) -> None:

@@ -14,6 +14,7 @@ from ..files.store import Snapshot
 from ..gpu import limits
 from ..job import daemons, screens, surroundings
 from ..peers import contacts
+from ..software import environments
 from ..state import records
 from ..state.batch import file_name, submitter_beacon
 from ..state.folder import remove_tree
@@ -70,6 +71,7 @@ def check(
     paths: List[str],
     program: Optional[str],
     files: Dict[str, Optional[List[int]]],
+    brings_software: bool,
 ) -> Checked:
     """Which of these project paths the host lacks, which are folders, and whether it surely lacks the program.
 
@@ -92,7 +94,7 @@ def check(
         "unknown_program": None,
     }
     # Only running `prepare`, `prefix_command` or modules would tell what they provide.
-    if settings["prepare"] or settings["prefix_command"] or settings["modules"]:
+    if brings_software or settings["prepare"] or settings["prefix_command"] or settings["modules"]:
         return reply
     member = Login(settings=settings, environment=shell.login_environment())
     python, leading = surroundings.interpreter(member, project)
@@ -133,7 +135,13 @@ def stage(context: Context, request: Request, member: NewMember, is_watcher: boo
     os.umask(umask)
     member["project"] = shell.locate(member["project"])
     member["deleted"] = additions.still_there(member["project"], member["deleted"])
-    stored = Member(**member, machine=context.me, environment=shell.login_environment(), umask=umask)
+    stored = Member(
+        **member,
+        machine=context.me,
+        environment=shell.login_environment(),
+        umask=umask,
+        platform=environments.this_platform(),
+    )
     records.publish(os.path.join(path, "members", file_name(member["name"]) + ".json"), stored)
     # Linking to this takes no space, so `stop` works on a full disk.
     stop = CancelClaim(

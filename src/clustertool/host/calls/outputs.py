@@ -7,6 +7,7 @@ import stat
 from typing import BinaryIO
 
 from ..files import placed, prepared, store, transfer
+from ..software import environments
 from ..state.batch import Batch
 from ..system import wire
 from ..system.shapes import Dict, List, Literal, Optional, Tuple, TypedDict
@@ -41,10 +42,11 @@ class Listing(TypedDict):
 def log(
     context: Context, batch_id: str, job: int, rank: int, attempt: int, offset: int, tail: Optional[int]
 ) -> LogPiece:
-    """The next piece of a log, from `offset` or else its last `tail` lines."""
+    """The next piece of a log, from `offset` or else its last `tail` lines. Attempt 0 is the environment's build."""
     batch = Batch(context.folder, batch_id)
+    path, member = batch.log_path(job, attempt, rank), None if attempt else batch.member(context.me)
     try:
-        with open(batch.log_path(job, attempt, rank), "rb") as file:
+        with open(environments.log_path(batch, member) if member else path, "rb") as file:
             size = os.fstat(file.fileno()).st_size
             file.seek(offset if tail is None else _start_of_tail(file, size, tail))
             data = file.read(wire.CHUNK)

@@ -14,6 +14,7 @@ from ..job.attempt import guests
 from ..job.scheduler import Soon
 from ..metrics import places
 from ..peers import contacts
+from ..software import environments
 from ..state import bugs, plan, records, slots, trial
 from ..state.batch import Batch, Gone, submitter_beacon
 from ..state.codes import ENDED, is_early
@@ -235,6 +236,7 @@ def _add_places(context: Context, views: List[View], is_polled: bool) -> None:
 def _add_schedulers_reasons(batch: Batch, view: View, first: Optional[str], by_job: Dict[int, Optional[str]]) -> None:
     member = batch.members()[0]
     parent = admission.obstacle(batch, member) if view.get("is_awaiting") or batch.steering.is_paused else None
+    parent = parent or (environments.obstacle(batch, member) if batch.ledger.waiting() else None)
     view["reasons"] = {member["name"]: parent or first}
     if "rows" in view and not parent:
         asked = view.get("asked", list(by_job))

@@ -8,6 +8,7 @@ from ..files import prepared
 from ..gpu import gpus, leases, limits
 from ..gpu.cards import Inventory
 from ..job import parents
+from ..software import environments
 from ..state.batch import Batch
 from ..state.schema import Member, Request, Row
 from ..system.settings import Settings
@@ -59,6 +60,9 @@ def obstacle(batch: Batch, member: Member) -> Optional[str]:
     """A reason to wait that will pass by itself."""
     if batch.steering.is_paused:
         return f"paused. `ct resume {batch.id}` lets it go on"
+    building = environments.obstacle(batch, member)
+    if building:
+        return building
     if parents.is_awaiting(batch):
         return parents.describe(batch)
     verdict = parents.verdict_of(batch)

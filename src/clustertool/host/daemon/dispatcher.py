@@ -150,6 +150,7 @@ class Dispatcher:
         # A hold may lift while jobs run.
         is_hopeful = self._running(batch, member) or not admission.hold(batch, member["name"])
         if batch.has_work_for(member) and is_hopeful:
+            daemons.keep_builder(batch, member)
             return True
         frozen.drop_spares(batch, member)
         return False

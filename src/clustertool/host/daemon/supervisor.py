@@ -16,12 +16,13 @@ from typing import Callable, NoReturn, Optional
 
 from ..files import placed, prepared
 from ..gpu import leases
-from ..job import daemons, hyperband, launch, postmortem, scheduler, screens, unfinished
+from ..job import daemons, hyperband, launch, one_off, postmortem, recipe, scheduler, screens, unfinished
 from ..job.attempt import DEFAULT_GRACE, STOPPED, Attempt, Outcome
 from ..job.family import Family, Orphans
 from ..job.ranks.meeting import CalledOff, Meeting, OtherHostFailed, Step
 from ..job.ranks.ranker import CUT_SHORT
 from ..job.wandb_trials import SERVICE
+from ..software import containers, recipes
 from ..state import bugs, records, verdict
 from ..state.codes import Ending
 from ..state.records import Refusal
@@ -65,14 +66,18 @@ def resume(role: str, attempt: Attempt, child: int) -> None:
     if role == "guard":
         _guard(attempt, child)
     elif role == "supervisor":
-        _see_out(attempt, Family(attempt.bell))
+        _see_out(attempt, _family(attempt))
     else:
         _see_out(attempt, Orphans(attempt.bell, attempt.part["token"], attempt.start()))
         _hand_back(attempt)
 
 
+def _family(attempt: Attempt) -> Family:
+    return Family(attempt.bell, attempt.part["token"] if attempt.batch.request["image"] else None)
+
+
 def _guard(attempt: Attempt, supervisor: int, slim_at: float = math.inf) -> None:
-    family = Family(attempt.bell)
+    family = _family(attempt)
     # Wait for the supervisor alone. If it is killed, the job's status must still be there to collect.
     while not os.waitpid(supervisor, os.WNOHANG)[0]:
         if time.monotonic() >= slim_at:
@@ -95,7 +100,7 @@ def _hand_back(attempt: Attempt) -> None:
 
 
 def _begin(attempt: Attempt, member: Member, listener: Optional[socket.socket]) -> None:
-    family = Family(attempt.bell)
+    family = _family(attempt)
 
     def is_called_off() -> bool:
         return bool(attempt.stop_request() or family.told_to_end or attempt.has("ending"))
@@ -231,10 +236,13 @@ def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Op
 def _end_all(attempt: Attempt, family: Family, grace: float) -> None:
     family.await_copier()
     spared = screens.NAMES if attempt.batch.request["screen"] else ()
+    clients = containers.CLIENTS if attempt.batch.request["image"] else ()
     # A second TERM would interrupt the checkpoint that the scheduler's has set off. W&B's service ends with its
     # script, once it has written out the run.
     backend = scheduler.of(attempt.batch) if family.told_to_end else None
-    if not family.send(0 if backend and backend.has_signalled(attempt) else signal.SIGTERM, (*spared, SERVICE)):
+    if not family.send(
+        0 if backend and backend.has_signalled(attempt) else signal.SIGTERM, (*spared, SERVICE, *clients)
+    ):
         return
     since = time.monotonic()
     while family.members():
@@ -252,6 +260,7 @@ def _end_all(attempt: Attempt, family: Family, grace: float) -> None:
 def _record(attempt: Attempt, outcome: Outcome) -> None:
     # Once the outcome is out, the next attempt may fill the folder again. A guest that never started may have lost the
     # job to one that runs there now.
+    _remove_containers(attempt, outcome)
     if outcome.state != "succeeded" and attempt.builds_folder and (not attempt.is_guest or attempt.start()):
         with contextlib.suppress(OSError, Refusal):
             placed.prune(attempt.home)
@@ -263,6 +272,17 @@ def _record(attempt: Attempt, outcome: Outcome) -> None:
             if not os.path.isdir(attempt.batch.path()):
                 return None
             time.sleep(5)  # A full disk. The outcome exists nowhere else, so keep it.
+
+
+def _remove_containers(attempt: Attempt, outcome: Outcome) -> None:
+    """A client that was killed leaves its container's remains."""
+    with contextlib.suppress(OSError, Refusal):
+        member = attempt.batch.member(attempt.part["machine"]) if attempt.batch.request["image"] else None
+        container = member["settings"]["container"] if member and outcome.state != "succeeded" else None
+        names = [recipe.container_name(attempt, str(role)) for role in ["prepare", *attempt.ranks]]
+        words = containers.removal(container, names) if container else []
+        if member and words:
+            one_off.finish(recipes.script(attempt.batch.folder, member, words), b"", 30)
 
 
 def _slim_down(attempt: Attempt, role: str, child: int = 0) -> None:

@@ -49,6 +49,12 @@ def discover(settings: Settings, environment: Dict[str, str]) -> Inventory:
         return Inventory([], f"nvidia-smi gave no answer within {timeout:g} s. The driver may need a reboot", True)
 
 
+def container_flags(runtime: str, devices: List[str]) -> List[str]:
+    if runtime == "docker":
+        return [f'--gpus="device={",".join(devices)}"']
+    return [f"--device=nvidia.com/gpu={one}" for one in devices] if runtime == "podman" else ["--nv"]
+
+
 def parse(fields: Sequence[str], gpus: Output, apps: Output) -> Inventory:
     if gpus.status == _NOT_FOUND or (gpus.status in (0, _NO_DEVICES) and "No devices were found" in gpus.text):
         return Inventory([])

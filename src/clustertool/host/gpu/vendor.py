@@ -3,7 +3,7 @@
 import contextlib
 import glob
 import json
-from typing import TYPE_CHECKING, Dict, Iterable, Optional, Tuple
+from typing import TYPE_CHECKING, Dict, Iterable, List, Optional, Tuple
 
 from ..state.schema import Login
 from ..system.settings import Settings
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
         def discover(self, settings: Settings, environment: Dict[str, str]) -> Inventory:
             """It returns within the `query_timeout`. With no driver, there are no cards and no error."""
 
+        def container_flags(self, runtime: str, devices: List[str]) -> List[str]:
+            """Those that show a container these GPUs."""
+
 
 VENDORS: "Tuple[Vendor, ...]" = (nvidia,)
 # It expands to the GPUs that a job is shown, whether ct or a scheduler chose them.
@@ -38,6 +41,10 @@ def discover(settings: Settings, environment: Dict[str, str]) -> Inventory:
     return next((inventory for inventory in found if inventory.cards or inventory.error), Inventory([]))
 
 
+def container_flags(runtime: str, devices: List[str]) -> List[str]:
+    return (on_pci_bus() or VENDORS[0]).container_flags(runtime, devices)
+
+
 def way_of_asking(login: Login) -> str:
     """The same for those to whom `discover` gives the same answer."""
     settings = login["settings"]
@@ -47,6 +54,11 @@ def way_of_asking(login: Login) -> str:
 def showing(devices: Iterable[str]) -> Dict[str, str]:
     """The variables that show a process just these GPUs."""
     return dict.fromkeys((one.VISIBLE for one in VENDORS), ",".join(devices))
+
+
+def shown_by(environment: Dict[str, str]) -> List[str]:
+    listed = next(filter(None, (environment.get(one.VISIBLE) for one in VENDORS)), "")
+    return listed.split(",") if listed else []
 
 
 def job_variables(devices: Iterable[str] = ()) -> Dict[str, str]:

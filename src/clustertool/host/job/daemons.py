@@ -6,10 +6,12 @@ import subprocess
 import sys
 from typing import List, Optional, Sequence
 
+from ..software import environments
 from ..state import bugs
 from ..state.batch import Batch
 from ..state.folder import StateFolder
 from ..state.records import Refusal
+from ..state.schema import Member
 from ..system import beacons
 
 _ENTRY = "import sys; sys.path.insert(0, sys.argv[1]); from cthost.entry import main; main(*sys.argv[2:])"
@@ -76,6 +78,12 @@ def wake_notifier(batch: Batch, host: str, awaited_tries: int) -> None:
 def wake_dispatcher(batch: Batch, host: str) -> None:
     if not batch.scheduler:
         _wake(batch, "dispatcher", dispatcher_beacon(batch.folder, batch.request["code"]), host)
+
+
+def keep_builder(batch: Batch, member: Member) -> None:
+    """See that one runs, if an environment is missing."""
+    if environments.lacking(batch, member):
+        _wake(batch, "builder", f"builder/{batch.folder.id}/{batch.id}", member["name"], batch.id)
 
 
 def keep_courier(batch: Batch, host: str, has_news: bool = False) -> None:

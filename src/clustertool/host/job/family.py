@@ -17,8 +17,9 @@ class Family:
 
     longest_sleep = 30.0  # A stop asked for on another host that shares the folder rings no bell here.
 
-    def __init__(self, bell: socket.socket) -> None:
-        self._bell = bell
+    def __init__(self, bell: socket.socket, token: Optional[str] = None) -> None:
+        """With a `token`, it also has those that carry it. A daemon starts the processes of a container."""
+        self._bell, self._strays = bell, token
         self.statuses: Dict[int, int] = {}
         self.told_to_end = False
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -28,7 +29,8 @@ class Family:
         processes.adopt_orphans()
 
     def members(self) -> Set[int]:
-        return processes.descendants([os.getpid()], processes.everyone()) if self.reap() else set()
+        own = processes.descendants([os.getpid()], processes.everyone()) if self.reap() else set()
+        return own | survivors(self._strays, None) if self._strays else own
 
     def reap(self, keep: Optional[int] = None) -> bool:
         """Collect the children that have ended, noting the status of `keep`. True if others remain."""

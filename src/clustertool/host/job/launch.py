@@ -10,6 +10,7 @@ from typing import Callable, Dict, List, NoReturn, Optional
 
 from ..files import borrowed, frozen, prepared, workdir
 from ..metrics import places
+from ..software import environments
 from ..state import bugs, records, trial
 from ..state.folder import remove_tree
 from ..state.records import Refusal
@@ -39,7 +40,14 @@ def start_prepare(attempt: Attempt, member: Member) -> int:
     home = prepared.home(attempt.batch, member)
     remove_tree(home)  # What an interrupted run left.
     site = _fill(attempt, member, home, builds=True)
-    return _start(attempt, site, recipe.for_prepare(attempt, site), prepare_log(attempt), [], lambda pid: None)
+    return _start(
+        attempt,
+        site,
+        recipe.contained(attempt, site, recipe.for_prepare(attempt, site), "prepare"),
+        prepare_log(attempt),
+        [],
+        lambda pid: None,
+    )
 
 
 def start_job(attempt: Attempt, member: Member, meeting: Optional[Meeting]) -> None:
@@ -70,7 +78,8 @@ def start_job(attempt: Attempt, member: Member, meeting: Optional[Meeting]) -> N
 
         def start_rank(rank: int, before: Callable[[int], None] = lambda _: None) -> int:
             log = attempt.batch.log_path(attempt.job, attempt.number, rank)
-            return _start(attempt, site, recipe.for_rank(attempt, site, rank, place), log, [holder], before)
+            lines = recipe.contained(attempt, site, recipe.for_rank(attempt, site, rank, place), str(rank))
+            return _start(attempt, site, lines, log, [holder], before)
 
         if attempt.is_ranked:
             _fork(attempt, record_start, functools.partial(_become_ranker, attempt, meeting, start_rank))
@@ -80,6 +89,7 @@ def start_job(attempt: Attempt, member: Member, meeting: Optional[Meeting]) -> N
 
 def _fill(attempt: Attempt, member: Member, home: str, builds: bool) -> Site:
     batch = attempt.batch
+    member = environments.equipped(batch, member)
     roots: List[str] = []
     if batch.request["snapshot"]:
         snapshot, work = frozen.snapshot_of(batch), os.path.join(home, "work")
@@ -103,7 +113,9 @@ def _draw(attempt: Attempt, site: Site) -> Values:
     if not attempt.batch.request["space"]:
         return {}
     environment = shell.bash_environment(
-        recipe.for_drawing(attempt, site), site.member["settings"], site.member["environment"]
+        recipe.contained(attempt, site, recipe.for_drawing(attempt, site), "draw"),
+        site.member["settings"],
+        site.member["environment"],
     )
     status, said, _ = one_off.finish(environment, b"", _TO_DRAW, subprocess.STDOUT)
     if status != 0:

@@ -7,7 +7,9 @@ from typing import Dict, List, NamedTuple
 
 from .. import VERSION
 from ..debug import orders
+from ..files import placed
 from ..gpu import vendor
+from ..software import containers, environments
 from ..state import trial
 from ..state.schema import Command, Console, Member, Values
 from . import daemons, parents, scheduler, screens, surroundings, wandb_trials
@@ -60,8 +62,43 @@ def for_rank(attempt: Attempt, site: Site, rank: int, place: layout.Rendezvous) 
     return [*lines, f"export CT_MASTER_PORT={place['port']}", *_command(attempt, site, rank, place["params"])]
 
 
+def contained(attempt: Attempt, site: Site, lines: List[str], role: str) -> List[str]:
+    """The same lines, inside the job's image if it has one."""
+    batch, member = attempt.batch, site.member
+    container = member["settings"]["container"]
+    if container is None:
+        return lines
+    home = os.path.dirname(site.work) if batch.request["snapshot"] else attempt.home
+    links = (
+        os.path.join(site.work, path)
+        for path, how in placed.load(home).items()
+        if len(how) == 1 and how != placed.FOLDER
+    )
+    written = [site.work, attempt.home, batch.path("facts"), batch.path("prepared"), member["project"]]
+    written += [os.path.realpath(one) for one in links] + container["mounts"]
+    written += [batch.folder.root] * bool(batch.request["space"] and batch.request["space"]["method"] == "bayes")
+    read = [batch.folder.path("code"), *":".join(parents.variables(batch).values()).split(":")]
+    folders = {**dict.fromkeys(filter(None, read), False), **dict.fromkeys(written, True)}
+    name = container_name(attempt, role)
+    return containers.wrap(member["settings"], lines, site.work, folders, name, _devices(attempt, member))
+
+
+def container_name(attempt: Attempt, role: str) -> str:
+    return f"ct-{attempt.part['token']}-{role}"
+
+
 def _surroundings(attempt: Attempt, site: Site, more: Dict[str, str]) -> List[str]:
-    return surroundings.script(site.member, site.work, site.roots, {**_variables(attempt, site.member), **more})
+    variables, container = {**_variables(attempt, site.member), **more}, site.member["settings"]["container"]
+    if container:
+        variables.update(vendor.job_variables(containers.shown(container, _devices(attempt, site.member))))
+    lines = surroundings.script(site.member, site.work, site.roots, variables)
+    return lines + environments.activation(attempt.batch, site.member)
+
+
+def _devices(attempt: Attempt, member: Member) -> List[str]:
+    if "devices" in attempt.part or not attempt.batch.request["need"]["gpus"]:
+        return attempt.part.get("devices", [])
+    return vendor.shown_by(member["environment"])
 
 
 def _command(attempt: Attempt, site: Site, rank: int, params: Values) -> List[str]:

@@ -12,6 +12,7 @@ from typing import Any, List, Optional
 
 from ..search import history
 from ..search.history import Point, Tried
+from ..software import environments
 from ..state import plan, records, space, trial
 from ..state.batch import Batch
 from ..state.folder import StateFolder
@@ -29,11 +30,11 @@ def main(root: str, batch_id: str, number: str, host: str) -> None:
         home = batch.job_path(job)
         params = trial.read(home).get("params") or _draw(batch, job)
         batch.refresh()
-        command = plan.command(
-            batch.request, job, batch.ledger.rows[job].get("changes") if job in batch.ledger.rows else None
-        )
+        changes = batch.ledger.rows[job].get("changes") if job in batch.ledger.rows else None
+        command = plan.command(batch.request, job, changes)
         trial.write_values(home, command, params)
         member = next(one for one in batch.members() if one["name"] == host)
+        member = environments.equipped(batch.with_changes(changes), member)
         line = surroundings.command_line(member, os.getcwd(), command, params, os.path.join(home, trial.JSON))
         with open(3, "wb") as file:
             file.write(os.fsencode(line))

@@ -27,6 +27,8 @@ _SOURCE_FOLDERS = ("src", "lib", "python")
 def interpreter(login: Login, work: str) -> Tuple[List[str], Optional[str]]:
     """The job's Python, and the folder that must lead PATH so that its `torchrun` and `ninja` are found."""
     words = [shell.expand(word, login["environment"]) for word in shlex.split(login["settings"]["python"] or "")]
+    if login["settings"]["container"]:  # The host's Pythons would not run there.
+        return ["python3"], None
     if not words and os.path.exists(os.path.join(work, ".venv/bin/python")):
         words = [".venv/bin/python"]
     if not words or "/" not in words[0]:
@@ -52,7 +54,10 @@ def script(login: Login, work: str, roots: List[str], variables: Dict[str, str])
     """All but the command. `variables` win over the config's."""
     leading = interpreter(login, work)[1]
     alias = "python=" + _commands(login, work)["python"]
-    lines = [*shell.preamble(login["settings"], modules=True), "alias " + shlex.quote(alias)]
+    start = (
+        ["shopt -s expand_aliases"] if login["settings"]["container"] else shell.preamble(login["settings"], True, True)
+    )
+    lines = [*start, "alias " + shlex.quote(alias)]
     lines += [f"cd -- {shlex.quote(work)} || exit", 'export PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}"']
     lines += [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
     if leading:
@@ -79,6 +84,8 @@ def sampled_line(login: Login, work: str, arguments: List[str]) -> str:
 
 
 def _commands(login: Login, work: str) -> Dict[str, str]:
+    if login["settings"]["container"]:
+        return {"python": _ANY_PYTHON}
     # `python` always means something: the configured one, or else `python3` on a host that has no other.
     own = login["settings"]["python"] and " ".join(map(shlex.quote, interpreter(login, work)[0]))
     return {"python": own or _ANY_PYTHON, **login["settings"]["commands"]}

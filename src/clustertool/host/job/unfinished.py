@@ -8,6 +8,7 @@ import time
 from typing import Dict, List, Optional
 
 from ..debug import stacks
+from ..software import containers
 from ..system import processes
 from ..system.processes import Process
 from .attempt import Attempt, Outcome, stacks_path
@@ -99,8 +100,9 @@ def _left_behind(family: Family, had_a_program: bool) -> List[Process]:
     table = [one for one in map(processes.inspect, sorted(family.members())) if one]
     helpers = {one.pid for one in table if re.match(_HELPER, _name(one)) or (one.is_fork and _is_python(one))}
     helpers |= {one.pid for one in table if had_a_program and re.match(_LIKE_A_HELPER, _name(one))}
+    clients = {one.pid for one in table if one.name in containers.CLIENTS and one.name != "srun"}
     helpers |= processes.descendants(helpers, table)
-    return [one for one in table if one.pid not in helpers and _words(one)]
+    return [one for one in table if one.pid not in helpers | clients and _words(one)]
 
 
 def _is_a_run(process: Process, pythons: Dict[int, str], ended_at: float) -> bool:

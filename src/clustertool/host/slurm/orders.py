@@ -15,7 +15,8 @@ import time
 from typing import Dict, List, NamedTuple, Optional, Tuple, Union
 
 from ..daemon import following
-from ..job import parents
+from ..job import daemons, parents
+from ..software import environments
 from ..state import plan, records
 from ..state.batch import Batch
 from ..state.codes import ENDED
@@ -154,7 +155,8 @@ def _timing(record: Union[Ordered, Changes]) -> Changes:
 def _place(batch: Batch, known: List[Order], rows: List[Row], timing: Changes) -> Optional[Objection]:
     request, member = plan.changed(batch.request, timing), batch.members()[0]
     ids = awaited(batch, known)
-    if ids is None:
+    daemons.keep_builder(batch, member)
+    if ids is None or environments.lacking(batch, member):
         return None
     pairs = sorted((row["job"], row["turn"]) for row in rows)
     is_all = pairs == [(job, 1) for job in range(1, plan.first_count(request) + 1)]

@@ -176,6 +176,15 @@ class Console(TypedDict, total=False):
     project: str  # The host adds it.
 
 
+class Environment(TypedDict):
+    """`files` are all those of the project that it depends on, and `key` is their hash."""
+
+    kind: Literal["lock", "pyproject", "requirements", "conda"]
+    file: str
+    files: List[str]
+    key: str
+
+
 class Code(TypedDict):
     """These fields take the request's place."""
 
@@ -183,6 +192,7 @@ class Code(TypedDict):
     git: Optional[Git]
     project_files: int
     project_bytes: int
+    environment: NotRequired[Environment]
 
 
 class Changes(TypedDict, total=False):
@@ -274,6 +284,8 @@ class Summary(TypedDict):
     steers: Annotated[List[Steer], list]
     is_steerable: Annotated[bool, False]  # The first release's dispatchers would not obey.
     priority: Annotated[int, 0]
+    environment: Annotated[Optional[Environment], None]
+    image: Annotated[Optional[str], None]
     max_running: Optional[int]
 
 
@@ -314,6 +326,7 @@ class Member(Login):
     is_laptop: bool
     machine: Machine
     umask: int
+    platform: Annotated[str, ""]  # Environments are built for it.
     deleted: Annotated[List[str], list]  # Files in `project` that the laptop no longer has.
 
 

@@ -1,6 +1,14 @@
 """What the config says of one host, as the laptop sends it."""
 
-from .shapes import Annotated, Dict, List, NotRequired, Optional, TypedDict
+from .shapes import Annotated, Dict, List, Literal, NotRequired, Optional, TypedDict
+
+
+class Container(TypedDict):
+    """An image as one host has it. `mounts` are the config's further folders."""
+
+    runtime: Literal["apptainer", "singularity", "podman", "docker", "pyxis"]
+    image: str
+    mounts: List[str]
 
 
 class Settings(TypedDict):
@@ -17,4 +25,5 @@ class Settings(TypedDict):
     free_memory_mib: float
     query_timeout: float
     max_gpus: Annotated[Optional[int], None]
+    container: Annotated[Optional[Container], None]
     drained: NotRequired[List[int]]  # The host adds these GPUs. That is not stored.

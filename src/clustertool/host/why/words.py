@@ -26,7 +26,8 @@ WORDS: Dict[Cause, Tuple[str, str]] = {
     ),
     "missing-module": (
         "module {} is not installed",
-        "Install it for the Python that runs the job. torchrun may belong to another Python: python -m "
+        "Install it for the Python that runs the job, or list it in requirements.txt and submit with "
+        "--environment auto. torchrun may belong to another Python: python -m "
         "torch.distributed.run does not.",
     ),
     "missing-library": (

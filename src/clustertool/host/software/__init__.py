@@ -1,0 +1,1 @@
+"""What a job runs in: an environment that ct builds, or a container."""

@@ -1,0 +1,156 @@
+"""`--environment`, with the real uv and micromamba."""
+
+import json
+import os
+import subprocess
+import sys
+import tarfile
+
+import pytest
+import uv
+
+from bench import until
+from clustertool.errors import UsageError
+from clustertool.queue import definition
+from clustertool.sync.tree import Tree
+from index import serve
+
+SHOW = "python -c 'import alpha, beta, sys; print(alpha.VERSION, sys.prefix)'; alpha"
+PROJECT = '[project]\nname = "own"\nversion = "1"\ndependencies = ["alpha==1.0"]\nrequires-python = ">=3.8"\n'
+INDEX = '[[tool.uv.index]]\nurl = "{}"\ndefault = true\n'
+LAPTOP = "10.77.0.1"
+
+
+def built(host):
+    return sorted(path.name for path in host.home().glob(".local/state/clustertool/environments/*.json"))
+
+
+def lock(user):
+    words = [uv.find_uv_bin(), "lock", "--python", sys.executable]
+    subprocess.run(user.lab.laptop_argv(words, user.project), env=user.env, check=True, capture_output=True)
+
+
+def test_racing_submits_build_once_a_running_job_keeps_its_own_and_clean_frees_it(alice):
+    alice.configure(hosts=["gpu1"], environment="auto")
+    index, host = serve(alice, LAPTOP), alice.lab["gpu1"]
+    alice.write("requirements.txt", f"\ufeff-i {index.replace('//', '//ada:s3cret@')}\r\n\r\n-r more/a.txt\r\n")
+    alice.write("more/a.txt", "Alpha==1.0  # pinned")
+    rivals = [alice.start("submit", "--env", "HOLD=go", f"./job.sh; {SHOW}", text=True) for _ in range(2)]
+    first = [one.communicate()[0].strip() for one in rivals]
+    alice.started(2)
+    logs = "".join(path.read_text() for path in host.home().glob(".local/state/*/batches/*/environment.*.log"))
+    assert logs.count("is built") == 1 and "s3cret" not in logs
+    alice.write("more/a.txt", "alpha==2.0")
+    second = alice.ct("submit", "--wait", "-g", "0", SHOW)
+    assert second.stdout.splitlines()[1].startswith("2.0 ") and "+ alpha==2.0" in second.stderr
+    alice.ct("clean", "--force")
+    assert len(built(host)) == 1
+    alice.release()
+    alice.ct("wait", *first)
+    [said] = {alice.ct("logs", job).stdout for job in first}
+    assert said.startswith("1.0 ") and said.endswith("alpha runs\n")
+    assert alice.ct("rerun", first[0], "--wait").stdout.endswith(said)
+    alice.ct("clean", "--force")
+    assert not list(host.home().glob(".local/state/clustertool/environments/*"))
+
+
+def test_what_cannot_be_met_fails_with_the_resolvers_words_and_new_code_mends_it(alice):
+    alice.configure(hosts=["gpu1"])
+    index = serve(alice, LAPTOP)
+    alice.write("pyproject.toml", PROJECT.replace("1.0", "9") + INDEX.format(index))
+    alice.configure(envs=f"SCRATCH=/scratch UV_DEFAULT_INDEX={index}")
+    sweep = alice.sweep(3, "--environment", "auto")
+    assert "no version of alpha==9" in alice.ct("wait", sweep, code=1).stderr
+    assert alice.ct("logs", f"{sweep}.1").stdout.count("No solution found") == 1
+    assert not alice.events() and not built(alice.lab["gpu1"])
+    alice.write("pyproject.toml", PROJECT + INDEX.format(index))
+    alice.ct("retry", sweep, "--new-code")
+    alice.ct("wait", sweep)
+    alice.assert_each_ran_once(3)
+
+
+def test_a_build_holds_no_gpu_and_one_that_is_killed_passes_for_nothing(alice):
+    alice.configure(hosts=["gpu1"])
+    host = alice.lab["gpu1"]
+    real = f'[ "$2" != install ] || until [ -e /scratch/go ]; do sleep 0.05; done; exec {uv.find_uv_bin()} "$@"'
+    host.write("bin/uv", f"#!/bin/sh\n{real}", mode=0o755)
+    alice.configure(path=["$HOME/bin"])
+    alice.write("requirements.txt", f"-i {serve(alice, LAPTOP)}\nalpha==1.0")
+    job = alice.submit("--environment", "requirements.txt", SHOW)
+    alice.reason(job, "building its environment from requirements.txt")
+    [pid] = until(lambda: [one.pid for one in host.processes() if "uv pip install" in one.cmdline][:1])
+    assert {gpu["state"] for gpu in alice.json("gpus")["hosts"][0]["gpus"]} == {"free"}
+    host.kill(pid)
+    assert "was killed" in alice.ct("wait", job, code=1).stderr and not built(host)
+    alice.release()
+    alice.ct("retry", job)
+    alice.ct("wait", job)
+
+
+@pytest.mark.parametrize("file", ["uv.lock", "requirements.txt"])
+def test_a_host_with_no_network_gets_the_packages_from_the_laptop(alice, file):
+    alice.configure(hosts=["gpu1"])
+    index = serve(alice, "127.0.0.1")
+    alice.write("pyproject.toml", PROJECT + INDEX.format(index))
+    alice.write("src/own.py", "")
+    lock(alice) if file == "uv.lock" else alice.write(file, f"-i {index}\n-e .")
+    done = alice.ct("submit", "--wait", "--environment", file, f"{SHOW}; python -c 'import own'")
+    assert "this machine fetches" in done.stderr and "\n1.0 " in done.stdout and "alpha runs" in done.stdout
+    assert "fetches" not in alice.ct("submit", "--wait", "--environment", file, SHOW).stderr
+
+
+def test_on_slurm_it_is_built_before_the_job_is_queued(user):
+    user.write("pyproject.toml", PROJECT + INDEX.format(serve(user, LAPTOP)))
+    lock(user)
+    job = user.submit("-s", "--environment", "auto", f"{SHOW}; ./job.sh")
+    user.ended(1)
+    assert user.ct("logs", job).stdout.startswith("1.0 /scratch/") and user.lab.calls("sbatch") == 1
+
+
+def test_a_conda_file_is_built_with_the_laptops_micromamba(alice, program):
+    program("micromamba")
+    alice.configure(hosts=["gpu1"])
+    about = {"name": "tool", "version": "1", "build": "0", "build_number": 0, "depends": [], "subdir": "noarch"}
+    files = {"info/index.json": json.dumps(about), "bin/tool": "#!/bin/sh\necho $ACTIVE $CONDA_PREFIX"}
+    files |= {"etc/conda/activate.d/a.sh": "export ACTIVE=yes"}
+    files["info/files"] = "\n".join(list(files)[1:])
+    channel = alice.scratch / "channel/noarch"
+    channel.mkdir(parents=True)
+    with tarfile.open(channel / "tool-1-0.tar.bz2", "w:bz2") as archive:
+        for name, text in files.items():
+            archive.add(alice.write(f"../package/{name}", text, 0o755), name)
+    (channel / "repodata.json").write_text(json.dumps({"packages": {"tool-1-0.tar.bz2": about}}))
+    alice.write("environment.yml", "name: x\nchannels: [file:///scratch/channel, nodefaults]\ndependencies: [tool]\n")
+    # The hosts see this machine's programs, so that one is hidden behind one that is too old.
+    alice.lab["gpu1"].write("bin/micromamba", "#!/bin/sh\necho 0.1", mode=0o755)
+    alice.configure(path=["$HOME/bin"])
+    assert alice.run("--environment", "auto", "tool").startswith("yes /home/alice/.local/state/")
+
+
+def read(folder, choice, **files):
+    tree = Tree(str(folder))
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    tree.files = {path.name: os.stat(path) for path in folder.iterdir()}
+    return definition.read(choice, tree)
+
+
+def test_auto_passes_over_a_pyproject_that_only_sets_up_tools_and_the_key_follows_the_files(tmp_path):
+    files = {"pyproject.toml": "[tool.ruff]", "requirements.txt": "-c c.txt\nalpha", "c.txt": "alpha<2", "a.py": ""}
+    first = read(tmp_path, "auto", **files)
+    assert (first["kind"], first["files"]) == ("requirements", ["c.txt", "requirements.txt"])
+    assert read(tmp_path, "auto", **{"a.py": "new"}) == first != read(tmp_path, "auto", **{"c.txt": "alpha<3"})
+
+
+@pytest.mark.parametrize(
+    ("choice", "text", "fragment"),
+    [
+        ("auto", "", "has none of"),
+        ("r.txt", "-r gone.txt", "gone.txt is missing"),
+        ("r.txt", "-e ../lib", "no package among"),
+        ("setup.py", "", "takes auto"),
+    ],
+)
+def test_a_file_that_cannot_serve_is_refused(tmp_path, choice, text, fragment):
+    with pytest.raises(UsageError, match=fragment):
+        read(tmp_path, choice, **{"r.txt": text})
