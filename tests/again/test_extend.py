@@ -17,7 +17,7 @@ def test_two_more_seeds_run_with_the_frozen_code_and_none_runs_twice(site, equip
     sweep = equip(site).grid("--grid", "lr=1e-3,0.10", "--grid", "seed=0", "--wait").split()[0]
     site.write("note.txt", "later")
     dry = site.ct("extend", sweep, "--grid", "seed=0..2", "--dry-run").stdout
-    assert "4 trials" in dry and "train.py --lr=0.10 --seed=2" in dry and len(site.jobs(sweep)) == 2
+    assert "4 more trials" in dry and "train.py --lr=0.10 --seed=2" in dry and len(site.jobs(sweep)) == 2
     assert site.ct("extend", sweep, "--grid", "seed=0..2", "--wait").stdout.startswith(sweep + "\n")
     assert pairs(site, sweep) == [(0.001, 0), (0.1, 0), (0.001, 1), (0.001, 2), (0.1, 1), (0.1, 2)]
     assert site.said(f"{sweep}.3") == "--lr=1e-3 --seed=1 - first"

@@ -20,7 +20,7 @@ def carry(source, sink, delay, rate, folder):
         for due, data in iter(line.get, None):
             time.sleep(max(0, due - time.monotonic()))
             os.ftruncate(counter, size := os.fstat(counter).st_size + len(data))
-            if os.path.exists(f"{folder}/cut") and size > int(os.readlink(f"{folder}/cut")):
+            if os.path.lexists(f"{folder}/cut") and size > int(os.readlink(f"{folder}/cut")):
                 os.unlink(f"{folder}/cut")
                 break
             while data:

@@ -2,7 +2,7 @@
 
 from bench import until
 
-SAVES = "trap 'echo saved; exit' USR1; ./job.sh & [ $CT_ATTEMPT = 2 ] || wait"
+SAVES = "trap 'echo saved; kill $!; exit' USR1; [ $CT_ATTEMPT = 2 ] || { ./job.sh & wait; }"
 TRAIN = '#!/bin/bash\necho "model ${1#*=}" > model; echo "loss=$(( (${1#*=} - 2) ** 2 ))"\n'
 
 
@@ -82,7 +82,7 @@ def test_a_refused_change_undoes_those_before_it(user):
     wrapper = '#!/bin/bash\n[[ $* != *Nice* ]] || { echo "Access denied" >&2; exit 1; }\nexec /usr/bin/scontrol "$@"\n'
     user.lab["login"].write("site/scontrol", wrapper)
     user.lab["login"].run("chmod +x site/scontrol")
-    user.configure(path={"login": "$HOME/site"})
+    user.configure(path=["$HOME/site"])
     other = user.sweep(2, "-s", "-r", "1", "-t", "1h")
     before = user.lab.admin("squeue -h -o '%i %l %y'").stdout
     assert "Slurm refused Nice" in user.ct("set", other, "-t", "2h", "-r", "2", "--priority", "-1", code=1).stderr

@@ -118,8 +118,8 @@ def test_a_loops_jobs_get_the_parameters_that_differ():
 def test_a_seed_in_a_name_parts_no_group_but_another_program_does():
     commands = [f"{name}.py --seed {seed} --out l2-s{seed} > {name}{seed:02}.log" for name in "ab" for seed in (1, 2)]
     assert groups(*loop(*commands)) == [
-        ({"command": "a.py > a{seed}.log", "out": "l2-s{seed}"}, ["j0", "j1"]),
-        ({"command": "b.py > b{seed}.log", "out": "l2-s{seed}"}, ["j2", "j3"]),
+        ({"command": "a.py", "out": "l2-s{seed}"}, ["j0", "j1"]),
+        ({"command": "b.py", "out": "l2-s{seed}"}, ["j2", "j3"]),
     ]
     apart = sheet(*loop("t --seed 1 --out x", "t --seed 2 --out y"), group_over="seed")
     assert len(apart.groups) == 2 and "If one of out only names a run" in remarks.hints(apart, [])[0]

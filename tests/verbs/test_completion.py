@@ -52,8 +52,8 @@ def offered(line):
 @pytest.mark.parametrize(
     "line, expected",
     [
-        ("ct re", ["rerun", "retry", "results"]),
-        ("ct --json -m big.invalid re", ["rerun", "retry", "results"]),
+        ("ct re", ["rerun", "retry", "resume", "results"]),
+        ("ct --json -m big.invalid re", ["rerun", "retry", "resume", "results"]),
         ("ct help swe", ["sweep"]),
         ("ct nonsense ", []),
         ("ct results --gr", ["--group-over"]),
@@ -115,7 +115,7 @@ def test_bash_goes_on_after_the_backslash_that_names_have_in_common(user):
 @pytest.mark.parametrize("shell", SHELLS)
 def test_tab_completes_in_the_real_shell(user, program, shell):
     cases = {
-        "ct resu\tbas\t--rev\t--html=my\t": ["results", "baseline", "--reverse", "--html=my grid.yaml"],
+        "ct resul\tbas\t--rev\t--html=my\t": ["results", "baseline", "--reverse", "--html=my grid.yaml"],
         "ct logs od\t-m gpu1.invalid,b\t": ["logs", ODD, "-m", "gpu1.invalid,big.invalid"],
         "ct stop 'odd $\t\"od\t": ["stop", ODD, ODD],
         "ct sweep my\t--hosts=b\t": ["sweep", "my grid.yaml", "--hosts=big.invalid"],

@@ -34,7 +34,10 @@ def test_an_unchanged_script_runs_offline_keeps_what_it_logged_and_is_uploaded_l
     team.ct("wait", f"{sweep}.1")
     team.ct("stop", sweep)
     trials = team.json("results", sweep)["trials"]
-    assert [job["metrics"] for job in trials] == [{"loss": x - 2, "val.size": 2, "best": x} for x in (10, 20)]
+    printed = [{"x": x, "lr": 3e-5} for x in (10, 20)]
+    assert [job["metrics"] for job in trials] == [
+        {"loss": one["x"] - 2, "val.size": 2, "best": one["x"]} | one for one in printed
+    ]
     assert team.server.runs() == {}
     team.configure(wandb=account)
     team.ct("wandb", "sync", sweep)
@@ -51,7 +54,7 @@ def test_with_a_key_it_runs_online_and_with_no_probe_its_file_is_read(team):
     team.ct("sweep", "s.yaml", "-c", "1", "--env", "CT_PROBE=0", "--wait")
     until(lambda: "saved\n" in team.ct("logs", stopped).stdout)
     team.ct("stop", stopped)
-    assert team.job("s.1")["metrics"] == {"loss": 8, "val.size": 2, "best": 10}
+    assert team.job("s.1")["metrics"] == {"loss": 8, "val.size": 2, "best": 10, "x": 10}
     runs = {run["state"]: (run["config"], len(run["history"])) for run in team.server.runs().values()}
     assert runs == dict.fromkeys(["finished", "failed"], ({"x": 10}, 3))
 

@@ -54,8 +54,12 @@ def look(
         session.allow_asking(True)
     if references and others and not survey.knows(references):
         ask(others, select)
-    parents = sorted({parent for work in survey.works().values() for parent in work.awaited()} - survey.works().keys())
-    if parents:
+    asked: set[str] = set()
+    # A parent may wait for others in its turn.
+    while parents := sorted(
+        {one for work in survey.works().values() for one in work.awaited()} - {*survey.works(), *asked}
+    ):
+        asked.update(parents)
         ask([*fleet.likely(parents), *fleet.watched()], {"ids": parents})
     if mend and repair(survey.works(), survey.answered(), start=revive):
         ask(survey.answered(), {"ids": list(survey.works())})

@@ -43,8 +43,10 @@ class Watch:
         self._rows: dict[str, list[int]] = {}
         for target in targets:
             self._rows.setdefault(target.work.id, []).extend(target.numbers or ([] if target.is_sweep else [1]))
-            for parent in (one for one in target.work.awaited() if one in self.works):
+            awaited = list(target.work.awaited())
+            for parent in (one for one in awaited if one in self.works):
                 self._rows.setdefault(parent, [])
+                awaited += [one for one in self.works[parent].awaited() if one not in awaited]
         self._sessions = list(dict.fromkeys(one for key in self._rows for one in survey.members(self.works[key])))
         self._tasks: Tasks[Session, Status] = Tasks()
         self._not_before: dict[Session, float] = {}

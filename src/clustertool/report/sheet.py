@@ -78,8 +78,6 @@ class Sheet:
             self._tell_apart()
         self.columns = ranking.columns(self.params, self.metrics, everything)
         self._names = {"time": _TIME, "diverged": Column("job", "diverged")} | self.columns  # As the table calls it.
-        if "time" not in (*self.named, *self.params):  # Many programs print one.
-            self._names["time"] = _TIME
         self.asked_about: list[Column] = []
         self.ranked = self._chosen(everything)
         # One trial alone would have nothing that varies.

@@ -11,7 +11,6 @@ def configure(parser: flags.Parser) -> None:
     parser.add_argument("where", metavar="HOSTS", help="hosts, or some of their GPUs, written as for -m")
     parser.switch("--undo", help="let your jobs start there again")
     parser.dry_run()
-    parser.hide("-m")
 
 
 def run(args: Namespace, cluster: Cluster) -> int:

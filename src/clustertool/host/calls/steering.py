@@ -36,7 +36,7 @@ def tallies(context: Context, awaited: List[After]) -> parents.Tallies:
     found = {}
     for after in awaited:
         try:
-            found[after["id"]] = tally.of(context.batch(after["batch"]), after["jobs"])
+            found[after["id"]] = tally.of(context.batch(after["batch"]), parents.span(after))
         except Gone:
             continue
     return found

@@ -9,7 +9,7 @@ from ..search.tally import Tally
 from ..state import records
 from ..state.batch import Batch, Gone
 from ..state.codes import ENDED
-from ..state.schema import After, Best, Summary, Verdict
+from ..state.schema import After, Best, Span, Summary, Verdict
 
 _LONGEST_VARIABLE = 60_000  # With all others, it must fit the kernel's limit for one.
 
@@ -40,9 +40,7 @@ def describe(batch: Batch) -> str:
 def tallies(batch: Batch) -> Tallies:
     """Of the parents that this folder has a part of."""
     found = ((after, _open(batch, after)) for after in unmet(batch.request))
-    return {
-        after["id"]: tally.of(parent, None if _is_whole(after) else after["jobs"]) for after, parent in found if parent
-    }
+    return {after["id"]: tally.of(parent, span(after)) for after, parent in found if parent}
 
 
 def judge(request: Summary, by_folder: Mapping[str, Tallies]) -> Optional[Verdict]:
@@ -72,7 +70,7 @@ def variables(batch: Batch) -> Dict[str, str]:
     for after in parents:
         parent = _open(batch, after)
         folders += [_folder(parent, job) for job in range(*after["jobs"])] if parent else [None]
-        if parent and _is_whole(after):
+        if parent and not span(after):
             folders += filter(
                 None, (_folder(parent, job) for job in range(after["jobs"][1], parent.request["count"] + 1))
             )
@@ -84,9 +82,9 @@ def variables(batch: Batch) -> Dict[str, str]:
     return found
 
 
-def _is_whole(after: After) -> bool:
-    """Then the trials that `extend` adds count too."""
-    return after["id"] == after["batch"]
+def span(after: After) -> Optional[Span]:
+    """None for a whole sweep, whose extensions count too."""
+    return None if after["id"] == after["batch"] else after["jobs"]
 
 
 def _open(batch: Batch, after: After) -> Optional[Batch]:

@@ -66,6 +66,7 @@ class Party:
         """Be the hub, until there is a better one."""
         self._node.begin_link()
         hub = self._hub = Hub(self._node)
+        began = time.monotonic()
         search = asyncio.ensure_future(self._search(hub))
         try:
             while not search.done():
@@ -74,7 +75,7 @@ class Party:
                         hub.own.hear(self._node.status())
                 hub.has_news.clear()
                 await hub.step()
-                if hub.is_done() or self._has_waited_enough(hub):
+                if (hub.is_done() and self._has_heard_all(hub, began)) or self._has_waited_enough(hub):
                     await hub.dismiss()
                     self._node.is_done = True
                     return None
@@ -87,6 +88,10 @@ class Party:
             self._hub = None
             for spoke in list(hub.spokes.values()):
                 spoke.channel.close()
+
+    def _has_heard_all(self, hub: Hub, began: float) -> bool:
+        """Work may be over before some couriers have come up. Were they not told, they would wait long."""
+        return len(hub.spokes) + 1 >= len(self._members()) or time.monotonic() > began + 2 * _TO_COME_UP
 
     def _has_waited_enough(self, hub: Hub) -> bool:
         if not hub.is_at_rest() or len(hub.heard()) == len({one["folder"] for one in self._members().values()}):

@@ -154,7 +154,9 @@ class Batch:
         records.sync(self.path(folder))
 
     def has_peers(self) -> bool:
-        members = self.deal["members"].values() if self.deal and self.request["secret"] else []
+        """The laptop places jobs that span hosts, so their couriers would have only news to carry."""
+        has_use = self.deal and (not self.deal["is_gang"] or self.request["parents"] or self.request["notify"])
+        members = self.deal["members"].values() if self.deal and has_use and self.request["secret"] else []
         return len({member["folder"] for member in members}) > 1
 
     def share(self) -> None:
