@@ -30,7 +30,7 @@ def image(tmp_path_factory):
         prefix / "lib", root / "usr/local/lib", True, shutil.ignore_patterns("site-packages", "*.a", "test")
     )
     programs = {f"bin/{name}": shutil.which(name) for name in ("bash", "sh", "sleep", "cat", "env", "ls")}
-    for name, program in (programs | {"usr/local/bin/python3": PYTHON36}).items():
+    for name, program in (programs | {"usr/local/bin/python3": PYTHON36, "usr/bin/env": "/usr/bin/env"}).items():
         needed = re.findall(
             r" (/(?:usr/)?lib\S+)", " " + subprocess.check_output(["ldd", program], text=True).replace("\t", " ")
         )

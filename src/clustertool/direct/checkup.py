@@ -222,7 +222,7 @@ def _judge_shell(said: bytes, chatter: bytes, heard_at: float | None, is_login_n
     else:
         yield Finding("clock", OK, f"within {_MOST_SKEW:g} s of this machine's")
     for name, use in [
-        ("rsync", "ct does not need it, but your scripts may"),
+        ("rsync", "With it, ct sends less of a large file that has changed its size"),
         ("screen", "`ct screen run` needs it"),
     ] * (not is_login_node):
         if f"ct-has {name}".encode() in said:
