@@ -89,9 +89,20 @@ class Cluster:
         return self.direct.copy(dry_run=dry_run, progress=progress)
 
     @as_errors
-    def submit(self, command: str | Sequence[str], *, dry_run: bool = False, **options: "Unpack[Options]") -> Receipt:
-        """Text is for bash, and a list is passed unchanged. Returns once the hosts have stored the work."""
-        return self.work.queue(self.plan_job(command, options), dry_run)
+    def submit(
+        self,
+        command: str | Sequence[str] = (),
+        *,
+        script: str | os.PathLike[str] | None = None,
+        dry_run: bool = False,
+        **options: "Unpack[Options]",
+    ) -> Receipt:
+        """Text is for bash, and a list is passed unchanged. Returns once the hosts have stored the work.
+
+        With an sbatch `script`, `command` is its arguments.
+        """
+        spec = self.plan_job(command, options) if script is None else self._plan_script(script, command, options)
+        return self.work.queue(spec, dry_run)
 
     @as_errors
     def sweep(
@@ -389,6 +400,17 @@ class Cluster:
             raise UsageError("there is no command to run. For example: ct submit python train.py")
         spec = self.with_options(Spec({"shell": command} if isinstance(command, str) else {"argv": words}), options)
         return account.equip(spec._replace(total=choices.count(options) or 1), self.config)
+
+    def _plan_script(self, file: str | os.PathLike[str], words: str | Sequence[str], options: Options) -> Spec:
+        from .slurm import user_script
+
+        expect("script", file, str | os.PathLike, "a path")
+        if not self.fleet.uses_slurm:
+            advice = f"Add -s, or on an SSH host run it without them: ct submit bash {os.fspath(file)}"
+            raise UsageError(f"--script is for Slurm, which reads its #SBATCH lines. {advice}")
+        own = user_script.spec(os.fspath(file), [words] if isinstance(words, str) else [*map(str, words)], self.folder)
+        spec = user_script.overruled(own, self.with_options(own, options), self.fleet.notify)
+        return account.equip(spec._replace(total=choices.count(options) or own.total), self.config)
 
     def plan_sweep(self, path: "str | os.PathLike[str] | Form", seed: int | None, options: Options) -> Spec:
         from .sweep import forms

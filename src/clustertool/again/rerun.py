@@ -54,6 +54,8 @@ def prepare(earlier: Earlier, settings: Mapping[str, str], options: Options) -> 
     if stored["notify"] and notify.channels(fleet.config):
         spec = spec._replace(notify=True)
     if not fleet.uses_slurm:
+        if spec.slurm.script:
+            raise UsageError(f"{job.id} ran an sbatch script, which needs Slurm. Leave out -m, or name a target")
         spec = spec._replace(slurm=SlurmOptions())
     if options.get("in_place"):
         raise UsageError("`rerun` runs the job's frozen code, so --in-place cannot apply. Use `ct submit`")

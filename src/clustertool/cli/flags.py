@@ -56,6 +56,9 @@ _SWITCHES = (
         "--new-code",
         "--stopped",
         "--undo",
+        "--notify",
+        "--trial",
+        "--stop-on-nan",
         *_OLDER_SWITCHES,
     ),
 )
@@ -165,6 +168,8 @@ class Parser(argparse.ArgumentParser):
                 note(f"{name} has no effect on `{self.prog}`")
             elif word[:2] in known and word[2:].isdecimal():
                 ours.append(word)
+            elif self.takes_command and any(one.startswith(f"{self.command_flag}=") for one in ours):
+                return ours, rest, words[at - 1 :]
             else:
                 hint = " The program's own flags go after --." * bool(self.takes_extra and rest)
                 raise UsageError(f"`{self.prog}` has no flag {name}.{hint} {suggestion(name, known)}")

@@ -90,6 +90,8 @@ def configure(parser: flags.Parser) -> None:
         metavar="N",
         help="go on after the time limit, up to N times",
     )
+    for program in ("sbatch", "srun"):
+        slurm(f"--{program}", action="append", metavar="ARG", help=f"one more argument for {program}; may be repeated")
 
 
 def options(args: Namespace) -> Options:
@@ -124,6 +126,8 @@ def options(args: Namespace) -> Options:
         pack=args.pack,
         signal=args.signal,
         requeues=args.requeue,
+        sbatch=args.sbatch,
+        srun=args.srun,
     )
 
 

@@ -59,6 +59,9 @@ INDEX = Scalar("a GPU's index, such as 0", lambda value: re.fullmatch(r"[0-9]+",
 TEMPLATE = Scalar(
     '"daint", "cscs", "stanford" or "kaust"', lambda value: value in ("daint", "cscs", "stanford", "kaust")
 )
+GPU_FLAG = Scalar(
+    '"gres", "gpus", "gpus-per-node" or "none"', lambda value: value in ("gres", "gpus", "gpus-per-node", "none")
+)
 URL = Scalar(
     "an address that starts with https:// or http://, in ASCII and with no space",
     lambda value: _is_text(value) and re.fullmatch(r"(https?://(?![/?#:])[!-~]+)?", value),
@@ -91,6 +94,7 @@ class SlurmTarget(TypedDict, total=False):
     default_mem_per_gpu: Annotated[float | str, COUNT]
     cscs_auth: Annotated[dict[str, str], {"username": TEXT, "password": TEXT, "otp_secret": TEXT, "url": TEXT}]
     template: Annotated[str, TEMPLATE]
+    gpu_flag: Annotated[str, GPU_FLAG]
 
 
 class HostLogin(TypedDict, total=False):

@@ -20,6 +20,7 @@ from ..remote import calls, fanout
 from ..remote.command import Command
 from ..remote.session import Session
 from ..slurm import plan
+from ..slurm.submission import settle
 from ..sync.mirror import some
 from . import scripts
 
@@ -175,6 +176,9 @@ def _check_target(config: Config, session: Session) -> Iterator[Finding]:
             OK if site["accounts"] else NOTE,
             target["account"] + ", which Slurm has no list to check against" * (not site["accounts"]),
         )
+    if not site["nodes"]:
+        yield Finding("partition", NOTE, "the site hides its nodes, so only sbatch can judge a job")
+        return
     partitions, nodes = plan.partition_names(site["nodes"]), sorted({row["node"] for row in site["nodes"]})
     aliases = [*target.get("partition_map", {}), *filter(None, target.get("default_partition", "").split(","))]
     named = [name for alias in aliases for name in plan.real_partitions(target, alias.strip())]
@@ -193,8 +197,9 @@ def _try_sbatch(config: Config, session: Session) -> Iterator[Finding]:
     remarks: list[str] = []
     try:
         site = session.call(calls.slurm.describe, settings=settings, out_dir="/", wants_limits=False)
-        flags = plan.Plan(name, config.slurm[name], Spec({}, time_limit=60), [], site, remarks.append).record["flags"]
-        session.call(calls.slurm.try_out, settings=settings, flags=[*flags, "--time=1"])
+        made = settle(session, settings, config.slurm[name], Spec({}, time_limit=60), [], site, remarks.append)
+        if objection := session.call(calls.slurm.try_out, settings=settings, flags=[*made.record["flags"], "--time=1"]):
+            raise Error(objection)
     except Error as error:
         problem = str(error).removeprefix(f"{name}: ").removesuffix(". Nothing was queued")
         yield Finding("sbatch", FAULT, problem, 'Check "template", "slurm_flags" and the defaults in the config')

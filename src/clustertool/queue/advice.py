@@ -55,12 +55,8 @@ def on_scripts(spec: "Spec", words: list[str], project: str, uses_slurm: bool) -
                     with open(path, errors="replace") as file:
                         texts[word] = file.read(1 << 18)
     for name, text in texts.items():
-        if re.search(r"(?m)^#SBATCH\b", text):
-            flags = (
-                'ct\'s flags, such as -g, -t and -mem, or "slurm_flags"'
-                if uses_slurm
-                else "ct's flags, such as -g and -t"
-            )
+        if re.search(r"(?m)^#SBATCH\b", text) and not spec.slurm.script:
+            flags = "ct's flags, such as -g and -t" + f", or with `ct submit -s --script {name}`" * uses_slurm
             yield f"the #SBATCH lines of {name} have no effect here. Ask for what it needs with {flags}"
         if sets := re.search(_SETS.format("|".join(one.VISIBLE for one in VENDORS)), text):
             yield (

@@ -5,7 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from ..host.state.codes import ENDED, Cause, State
-from ..host.state.schema import Command, Console, Debug, Environment, FromHost, Git, Metric, Space, Values, WandbSweep
+from ..host.state.schema import (
+    Command,
+    Console,
+    Debug,
+    Environment,
+    FromHost,
+    Git,
+    Metric,
+    Script,
+    Space,
+    Values,
+    WandbSweep,
+)
 
 if TYPE_CHECKING:
     from ..sync.tools import Tool
@@ -23,6 +35,9 @@ class SlurmOptions(NamedTuple):
     pack: int = 1
     signal: tuple[str, int] | None = None
     requeues: int = 0
+    sbatch: Sequence[str] = ()
+    srun: Sequence[str] = ()
+    script: Script | None = None
 
 
 class Spec(NamedTuple):

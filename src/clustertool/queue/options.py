@@ -20,7 +20,7 @@ _DEBUG_DIST = {"TORCH_DISTRIBUTED_DEBUG": "DETAIL", "TORCH_CPP_LOG_LEVEL": "INFO
 # The probe lifts the timeouts that the script sets. This monitor would end a process that a native debugger has paused.
 _DEBUGGABLE = {"CT_DEBUGGABLE": "1", "TORCH_NCCL_ENABLE_MONITORING": "0"}
 _OURS = tuple(vendor.job_variables())
-_LISTS = ("gpu_types", "partitions", "excluded")
+_LISTS = ("gpu_types", "partitions", "excluded", "sbatch", "srun")
 _WHOLE = {
     **dict.fromkeys(("gpus", "retries", "requeues"), (0, 10**9)),
     **dict.fromkeys(("count", "max_running", "cpus_per_gpu", "pack"), (1, 10**9)),
@@ -63,6 +63,8 @@ class Options(TypedDict, total=False):
     pack: int | None
     signal: tuple[str, int] | None
     requeues: int | None
+    sbatch: Sequence[str] | None
+    srun: Sequence[str] | None
 
 
 def apply(spec: Spec, options: Options, is_slurms: bool) -> Spec:
@@ -95,8 +97,12 @@ def apply(spec: Spec, options: Options, is_slurms: bool) -> Spec:
         ),
         (
             slurm != SlurmOptions() and not is_slurms,
-            "-sp, -e, -ncpu, -mem, --pack, --signal and --requeue are for Slurm. Add -s, or leave them out",
+            "-sp, -e, -ncpu, -mem, --pack, --signal, --requeue, --sbatch and --srun are for Slurm. "
+            "Add -s, or leave them out",
         ),
+        (slurm.script and spec.ranks, "a script starts its own ranks, so -mgpu cannot apply. Use -g and --nodes"),
+        (slurm.script and slurm.srun, "a script calls srun itself, so --srun cannot apply. Write that into it"),
+        (slurm.script and spec.space and given.get("count"), "the script's --array says how many run. Leave out -c"),
         (is_slurms and spec.gpu_memory_gb, "Slurm knows GPUs by type, not by memory. Use -gt in place of --gpu-memory"),
     ]:
         if is_wrong:

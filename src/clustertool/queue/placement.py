@@ -43,7 +43,7 @@ class Placement:
         self._named = named
         self.differing: dict[str, dict[str, str]] = {}  # By host, as `Named` tells.
         self.need = need_of(spec)
-        is_ranked = spec.ranks or (spec.nodes or 1) > 1
+        is_ranked = spec.ranks or ((spec.nodes or 1) > 1 and not spec.slurm.script)
         self.ranks: Ranks | None = (
             {"count": spec.ranks, "nodes": spec.nodes or 1, "is_even": bool(spec.nodes)} if is_ranked else None
         )

@@ -85,17 +85,18 @@ def spec_of(request: Request) -> Spec:
     """What would ask for one such job again."""
     need, ranks = request["need"], request["ranks"]
     count = ranks["count"] if ranks else None
+    slurm = _slurm_options(request["slurm"], need["gpus"]) if request["slurm"] else SlurmOptions()
     return Spec(
         command=request["command"],
         name=request["name"],
         description=request["description"],
         space=request["space"],
         metric=request["metric"],
-        gpus=min(1, need["gpus"]) if count else need["gpus"],
+        gpus=None if slurm.script else min(1, need["gpus"]) if count else need["gpus"],
         per_gpu=need["per_gpu"],
         force_gpus=need["force_gpus"],
         gpu_memory_gb=need["gpu_memory_gb"],
-        gpu_types=need["gpu_types"],
+        gpu_types=() if slurm.script else need["gpu_types"],
         ranks=count,
         nodes=ranks["nodes"] if ranks and ranks["is_even"] else None,
         time_limit=request["time_limit"],
@@ -107,22 +108,25 @@ def spec_of(request: Request) -> Spec:
         env_names=request["env_names"],
         defaults=request["defaults"],
         wandb=request["wandb"],
-        slurm=_slurm_options(request["slurm"], need["gpus"]) if request["slurm"] else SlurmOptions(),
+        slurm=slurm,
     )
 
 
 def _slurm_options(slurm: SlurmRequest, gpus: int) -> SlurmOptions:
     """From sbatch's flags, as slurm/plan.py wrote them."""
-    flags = dict(word.partition("=")[::2] for word in slurm["flags"])
-    tasks = int(flags["--ntasks-per-node"])
+    warning = (slurm["signal"][0], slurm["signal"][1]) if slurm["signal"] else None
+    found = SlurmOptions(signal=warning, requeues=slurm["requeues"], srun=slurm["srun"], script=slurm["script"])
+    if slurm["script"]:
+        return found
+    flags = dict(word.partition("=")[::2] for word in slurm["flags"] if word not in slurm["sbatch"])
+    tasks = int(flags.get("--ntasks-per-node", 1))
     share, cpus, memory = max(tasks, gpus), flags.get("--cpus-per-task", ""), flags.get("--mem", "")
-    return SlurmOptions(
+    return found._replace(
+        sbatch=slurm["sbatch"],
         partitions=flags["--partition"].split(",") if flags.get("--partition") else (),
         excluded=re.findall(r"(?:[^,\[]|\[[^\]]*\])+", flags.get("--exclude", "")),
         cpus_per_gpu=-(-int(cpus) * tasks // share) if cpus.isdecimal() else None,
         memory_gb=int(memory[:-1]) / 1024 / share if re.fullmatch(r"[1-9]\d*M", memory) else None,
-        signal=(slurm["signal"][0], slurm["signal"][1]) if slurm["signal"] else None,
-        requeues=slurm["requeues"],
     )
 
 

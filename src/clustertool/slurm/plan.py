@@ -1,13 +1,18 @@
-"""Turn a job's needs and a target's config into sbatch flags, or refuse with the valid choices. Nothing here acts."""
+"""Turn a job's needs and a target's config into sbatch flags. Nothing here acts.
+
+What sinfo shows is no proof, since a site's plugins and QOS have a say. So a check raises a `Doubt`, for sbatch to
+settle, and only explains sbatch's refusal.
+"""
 
 import math
-import re
-import shlex
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from ..errors import UsageError
 from ..queue.job import Spec
+from . import arguments
+from .arguments import Option
+from .layers import Layers
 
 if TYPE_CHECKING:
     from ..config.schema import SlurmTarget
@@ -16,13 +21,14 @@ if TYPE_CHECKING:
     from ..host.state.schema import SlurmRequest
 
 DEFAULT_SECONDS = 23 * 3600 + 59 * 60
-_DAINT_FLAGS = "--constraint=gpu --switches=1"
-# These would send the job, or its answer, where ct does not look.
-_NOT_FOR_US = r"--clusters?\b|-M|--array\b|-a|--wrap\b|--wait$|-W$|--test-only"
+
+
+class Doubt(UsageError):
+    """By sinfo, the job cannot run."""
 
 
 class Plan:
-    """`excluded` are the target's machines that -m left out."""
+    """`excluded` are the target's machines that -m left out. A plan that `is_lenient` has no doubts."""
 
     def __init__(
         self,
@@ -32,15 +38,17 @@ class Plan:
         excluded: Sequence[str],
         site: "Description",
         notify: Callable[[str], None],
+        is_lenient: bool = False,
     ) -> None:
         self._name, self._target, self._spec, self._notify = name, target, spec, notify
-        self._is_daint = target.get("template", "daint") in ("daint", "cscs")
-        self._extra = shlex.split(target.get("slurm_flags", _DAINT_FLAGS if self._is_daint else ""))
-        for word in (word for word in self._extra if re.match(_NOT_FOR_US, word)):
-            raise self._refusal(f'ct cannot follow a job that is submitted with {word}. Take it out of "slurm_flags"')
-        if problem := unknown_account(target, site):
-            raise self._refusal(problem)
-        self._all = site["nodes"]
+        self._script, self._all = spec.slurm.script, site["nodes"]
+        self._is_lenient = is_lenient or not self._all or bool(self._script)
+        is_daint = target.get("template", "daint") in ("daint", "cscs")
+        self._gpu_flag = target.get("gpu_flag", "none" if is_daint else "gres")
+        self._takes_whole_nodes = self._gpu_flag == "none"
+        self._layers = layers = Layers(name, target, spec.slurm, notify)
+        if problem := not arguments.last(layers.given, "account") and unknown_account(target, site):
+            self._doubt(problem)
         self._partitions, is_chosen = self._choose_partitions()
         self._rows = [row for row in self._all if row["partition"] in self._partitions]
         self._excluded = {*excluded, *self._named_nodes(spec.slurm.excluded)}
@@ -52,16 +60,10 @@ class Plan:
         seconds, most_seconds = self._fit_time()
         if wall := site["most_seconds"]:  # Only a guess, so it limits packing and refuses nothing.
             most_seconds = min(most_seconds or math.inf, max(wall, math.ceil(seconds / 60) * 60))
-        self._settle_extra(sizes)
-        flags = [f"--account={target['account']}"] if target.get("account") else []
-        flags += [*self._extra, f"--nodes={self.nodes}", f"--ntasks-per-node={self._tasks}", *sizes]
-        flags += [f"--gres=gpu:{gres_type}{self.gpus}"] if self.gpus and not self._is_daint else []
-        flags += [f"--partition={','.join(self._partitions)}"] if is_chosen else []
-        flags += [f"--exclude={','.join(sorted(self._excluded))}"] if self._excluded else []
         if spec.slurm.signal and spec.slurm.signal[1] >= seconds:
             raise UsageError("--signal would come before the job has started. Give it fewer seconds, or raise -t")
         self.record: SlurmRequest = {
-            "flags": flags,
+            "flags": self._flags(sizes, gres_type, is_chosen),
             "seconds": seconds,
             "most_seconds": most_seconds,
             "cluster": site["cluster"],
@@ -70,62 +72,74 @@ class Plan:
             "out_dir": site["out_dir"],
             "signal": spec.slurm.signal,
             "requeues": spec.slurm.requeues,
+            "script": layers.script,
+            "sbatch": [one.word for one in layers.added if not self._script],
+            "srun": list(spec.slurm.srun),
         }
 
-    def _settle_extra(self, sizes: list[str]) -> None:
-        """Of two flags the later wins, which is ct's. Say so, but join the lists of nodes to keep off."""
-        text = " ".join(self._extra)
-        if self._excluded:
-            self._excluded |= set(re.findall(r"(?:^| )(?:--exclude[= ]|-x ?)(\S+)", text))
-        ours = {
-            "--time|-t": "-t",
-            "--nodes|-N": "--nodes",
-            "--output|--error|-o|-e": '"out_dir"',
-            "--job-name|-J": "-n",
-        }
-        ours |= {"--gres": "-g and -gt"} if self.gpus and not self._is_daint else {}
-        ours |= {"--cpus-per-task|-c": "-ncpu"} if any("cpus" in word for word in sizes) else {}
-        if any("mem" in word for word in sizes):
-            ours["--mem|--mem-per-cpu|--mem-per-gpu"] = "-mem"
-            self._extra = shlex.split(re.sub(r"--mem-per-[cg]pu[= ]\S+", "", shlex.join(self._extra)))
-        for pattern, instead in ours.items():
-            if found := re.search(rf"(?:^| )({pattern})(?=[= \d])", text):
-                self._notify(f'{found[1]} in "slurm_flags" has no effect, since ct sets it. Use {instead}')
-        if (
-            self.gpus
-            and "template" not in self._target
-            and "gres" not in text
-            and any(row["gpus"] for row in self._rows)
-        ):
+    def _flags(self, sizes: list[Option], gres_type: str, is_chosen: bool) -> list[str]:
+        spec, theirs = self._spec, [*self._layers.config, *self._layers.given]
+        ours = [Option("nodes", str(self.nodes)), Option("ntasks-per-node", str(self._tasks)), *sizes]
+        if self.gpus and not self._takes_whole_nodes:
+            count = self.gpus * self.nodes if self._gpu_flag == "gpus" else self.gpus
+            ours.append(Option(self._gpu_flag, "gpu:" * (self._gpu_flag == "gres") + f"{gres_type}{count}"))
+        elif self.gpus and not {"template", "gpu_flag"} & set(self._target) and not arguments.last(theirs, "gpus"):
             advice = f'Unless {self._name} hands out whole nodes, set "template": "stanford"'
-            self._notify(f"the default template, daint, asks for no GPUs. {advice}")
+            if any(row["gpus"] for row in self._rows):
+                self._notify(f"the default template, daint, asks for no GPUs. {advice}")
+        ours += [Option("partition", ",".join(self._partitions))] if is_chosen else []
+        kept_off = [one.value or "" for one in theirs if one.family == "exclude"]
+        if self._excluded or kept_off[1:]:
+            ours.append(Option("exclude", ",".join(sorted({*self._excluded, *kept_off}))))
+        asked = {
+            "nodes": spec.nodes,
+            "ntasks-per-node": spec.ranks,
+            "gpus": spec.gpus or spec.gpu_types or spec.ranks,
+            "cpus-per-task": spec.slurm.cpus_per_gpu,
+            "mem": spec.slurm.memory_gb,
+            "partition": spec.slurm.partitions,
+            "exclude": True,
+        }
+        if self._script:  # It gets what sbatch would give it, and none of ct's defaults.
+            ours = [one for one in ours if asked[one.family] or one.family == "partition"]
+        if spec.gpus == 0:
+            self._layers.drop("gpus", "-g 0")
+        return self._layers.flags(ours, [family for family, value in asked.items() if value])
 
     def _choose_partitions(self) -> tuple[list[str], bool]:
         """And whether anyone chose them. Otherwise the site's rules pick one."""
-        flagged = re.findall(r"(?:^| )(?:--partition[= ]|-p ?)(\S+)", " ".join(self._extra))[-1:]
-        wanted = self._spec.slurm.partitions or _items(self._target.get("default_partition") or flagged)
+        given, flagged = (arguments.last(one, "partition") for one in (self._layers.given, self._layers.config))
+        usual = self._target.get("default_partition") or (flagged and flagged.value) or ""
+        wanted = self._spec.slurm.partitions or ([] if given else _items(usual))
         known = partition_names(self._all)
         chosen = list(dict.fromkeys(real for word in wanted for real in real_partitions(self._target, word)))
+        chosen = chosen or _items((given and given.value) or "")
         for partition in (partition for partition in chosen if partition not in known):
             choices = ", ".join(dict.fromkeys([*sorted(known), *self._target.get("partition_map", {})]))
-            raise self._refusal(f'there is no partition "{partition}". Use one of: {choices}')
-        return chosen or partition_names(row for row in self._all if row["is_default"]) or known, bool(chosen)
+            self._doubt(f'there is no partition "{partition}". Use one of: {choices}')
+        default = [] if self._is_lenient else partition_names(row for row in self._all if row["is_default"])
+        return chosen or default or known, bool(chosen)
 
     def _named_nodes(self, words: Sequence[str]) -> list[str]:
         nodes = sorted({row["node"] for row in self._all})
         found = []
         for word in words:
             # Slurm reads ranges such as node[1-4] itself.
-            fitting = [word] if word in nodes or "[" in word else [node for node in nodes if node.startswith(word)]
+            fitting = [node for node in nodes if node.startswith(word)]
+            fitting = [word] if word in nodes or "[" in word or not nodes else fitting
             if len(fitting) != 1:
                 raise self._refusal(f'-e: "{word}" does not name one node. Use some of: {_some(fitting or nodes)}')
             found += fitting
         return found
 
     def _count_gpus(self) -> int:
+        given = arguments.last(self._layers.given, "gpus")
+        if self._spec.gpus is None and not self._spec.ranks and (given or (self._script and not self._spec.gpu_types)):
+            return given.gpu_count if given else 0
         if (
             self._spec.gpus is None
-            and not self._is_daint
+            and self._rows
+            and not self._takes_whole_nodes
             and not self._spec.gpu_types
             and not any(row["gpus"] for row in self._rows)
         ):
@@ -143,13 +157,16 @@ class Plan:
             featured = [row["node"] for row in self._rows if word in map(str.lower, row["features"])]
             if word not in mapped and not fitting and not featured:
                 choices = ", ".join(sorted({*real, *mapped})) or "none: its GPUs have no types"
-                raise self._refusal(f'{", ".join(self._partitions)} has no GPU type "{word}". The types are: {choices}')
+                self._doubt(f'{", ".join(self._partitions)} has no GPU type "{word}". The types are: {choices}')
+                if self._takes_whole_nodes or len(self._spec.gpu_types) > 1:  # Then sbatch would not hear of it.
+                    raise self._refusal(f'no node shows the GPU type "{word}". Add it to "gpu_map", or use: {choices}')
+                fitting = [word]
             kinds.update(fitting or [""])
             machines.update(
                 mapped.get(word) or [row["node"] for row in self._rows if set(fitting) & set(row["gpus"])] or featured
             )
         is_mapped = all(word.lower() in mapped for word in self._spec.gpu_types)
-        is_typed = len(kinds) == 1 and "" not in kinds and not self._is_daint
+        is_typed = len(kinds) == 1 and "" not in kinds and not self._takes_whole_nodes
         is_typed = is_typed and (not is_mapped or self._target.get("template") == "kaust")
         if machines:
             known = set(self._target.get("machines", [])) if is_mapped else set()
@@ -158,7 +175,7 @@ class Plan:
             self._rows = [row for row in self._rows if row["node"] in machines or not is_typed]
         # sbatch refuses to exclude a node that the cluster no longer has.
         nodes = {row["node"] for row in self._all}
-        self._excluded = {node for node in self._excluded if node in nodes or "[" in node}
+        self._excluded = {node for node in self._excluded if node in nodes or "[" in node or not nodes}
         return f"{kinds.pop()}:" if is_typed else ""
 
     def _spread(self, kind: str) -> tuple[int, int]:
@@ -167,17 +184,17 @@ class Plan:
         if not ranks:
             return self._spec.nodes or 1, 1
         most = max((sum(kind in ("", one) for one in row["gpus"]) for row in rows), default=0) if self.gpus else ranks
-        nodes = self._spec.nodes or (ranks if self._is_daint else math.ceil(ranks / max(most, 1)))
+        nodes = self._spec.nodes or (ranks if self._takes_whole_nodes else math.ceil(ranks / (most or ranks)))
         return nodes, math.ceil(ranks / nodes)
 
-    def _fit_sizes(self, kind: str) -> list[str]:
+    def _fit_sizes(self, kind: str) -> list[Option]:
         rows = [row for row in self._rows if row["node"] not in self._excluded]
         if not rows:
-            raise self._refusal(f"-m, -e and -gt leave no node of {', '.join(self._partitions)}. Allow more")
+            self._doubt(f"-m, -e and -gt leave no node of {', '.join(self._partitions)}. Allow more")
         options, share = self._spec.slurm, max(self._tasks, self.gpus)
         cpus = math.ceil(share * float(options.cpus_per_gpu or self._target.get("default_cpus_per_gpu", 0)))
         memory = math.ceil(share * 1024 * float(options.memory_gb or self._target.get("default_mem_per_gpu", 0)))
-        counts_gpus = not self._is_daint or any(row["gpus"] for row in rows)
+        counts_gpus = not self._takes_whole_nodes or any(row["gpus"] for row in rows)
         needs: list[tuple[int, Callable[[Node], int], str, str]] = [
             (self.gpus * counts_gpus, lambda row: sum(kind in ("", one) for one in row["gpus"]), "GPUs", "-g"),
             (cpus, lambda row: row["cpus"], "CPUs", "-ncpu, which counts for each GPU"),
@@ -190,28 +207,31 @@ class Plan:
             ),
         ]
         for wanted, has, what, flag in needs:
-            most = max(map(has, rows))
+            most = max(map(has, rows), default=0)
             if wanted > most:
-                raise self._refusal(
-                    f"the job needs {wanted:,} {what} on one node, and the most is {most:,}. Lower {flag}"
-                )
+                problem = f"the job needs {wanted:,} {what} on one node, and the most is {most:,}. Lower {flag}"
+                if rows and what == "GPUs" and self._takes_whole_nodes:  # Then sbatch would not hear of it.
+                    raise self._refusal(problem)
+                self._doubt(problem)
             rows = [row for row in rows if has(row) >= wanted]
         if (fitting := len({row["node"] for row in rows})) < self.nodes:
-            raise self._refusal(
-                f"the job needs {self.nodes} nodes, and only {fitting} would do. Lower -mgpu or --nodes"
-            )
+            self._doubt(f"the job needs {self.nodes} nodes, and only {fitting} would do. Lower -mgpu or --nodes")
         self._rows = rows
-        return [f"--cpus-per-task={math.ceil(cpus / self._tasks)}"] * bool(cpus) + [f"--mem={memory}M"] * bool(memory)
+        sizes = [Option("cpus-per-task", str(math.ceil(cpus / self._tasks)))] if cpus else []
+        return sizes + [Option("mem", f"{memory}M")] * bool(memory)
 
     def _fit_time(self) -> tuple[float, float | None]:
         """The job's time, and the most that all its partitions allow. Those that allow too little are dropped."""
         limits = {row["partition"]: row["seconds"] or math.inf for row in self._rows}
-        seconds = self._spec.time_limit or min(DEFAULT_SECONDS, max(limits.values()))
-        if seconds > max(limits.values()):
+        longest = max(limits.values(), default=math.inf)
+        seconds = self._spec.time_limit or min(DEFAULT_SECONDS, longest)
+        if seconds > longest:
             every = {row["partition"]: row["seconds"] for row in self._all}
             choices = ", ".join(f"{partition} {_clock(limit)}" for partition, limit in sorted(every.items()))
             problem = f"-t {_clock(seconds)} is above the limit of {', '.join(limits)}. The limits are: {choices}"
-            raise self._refusal(f"{problem}. --requeue lets a job go on past its limit")
+            self._doubt(f"{problem}. --requeue lets a job go on past its limit")
+        if self._is_lenient:  # The site may allow no more than this, so trials do not share a longer allocation.
+            return seconds, None if self._spec.total == 1 else math.ceil(seconds / 60) * 60
         if seconds < DEFAULT_SECONDS and not self._spec.time_limit:
             self._notify(f"with no -t, a job gets the partition's limit of {_clock(seconds)}")
         short = [partition for partition in self._partitions if 0 < limits.get(partition, 0) < seconds]
@@ -222,6 +242,10 @@ class Plan:
         self._partitions = [partition for partition in self._partitions if limits.get(partition, 0) >= seconds]
         most = min(limits[partition] for partition in self._partitions)
         return seconds, None if most == math.inf else most
+
+    def _doubt(self, problem: str) -> None:
+        if not self._is_lenient:
+            raise Doubt(f"{self._name}: {problem}. Nothing was queued")
 
     def _refusal(self, problem: str) -> UsageError:
         return UsageError(f"{self._name}: {problem}. Nothing was queued")

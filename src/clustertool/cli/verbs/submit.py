@@ -13,13 +13,16 @@ def configure(parser: flags.Parser) -> None:
     parser.usage = (
         "ct submit [flags] [--] COMMAND...\n\nSeveral words are an argument list; a single word is bash text."
     )
+    parser.command_flag = "--script"
+    parser.flag("--script", metavar="FILE", help="with -s, run an sbatch script; the words after it are its arguments")
     starting.configure(parser)
 
 
 def run(args: Namespace, cluster: Cluster) -> int:
     flags.note_unused(args, ["seed"], "`ct submit`: it chooses a sweep's trials. To seed the program, pass that to it")
     with Bars(cluster.fleet):
-        receipt = cluster.submit(starting.command(args), dry_run=args.dry_run, **starting.options(args))
+        command = starting.command(args)
+        receipt = cluster.submit(command, script=args.script, dry_run=args.dry_run, **starting.options(args))
     starting.announce(receipt, args, "job")
     return follow(cluster, receipt, args)
 

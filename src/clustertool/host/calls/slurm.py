@@ -58,9 +58,13 @@ def preview(context: Context, request: Request) -> Preview:
     return {"arguments": arguments, "script": script.text(request, root, 1)}
 
 
-def try_out(context: Context, settings: Settings, flags: List[str]) -> None:
-    """Fails unless sbatch would take these flags. Nothing is queued."""
-    clients.call(settings, ["sbatch", "--test-only", *flags], "#!/bin/bash\ntrue\n")
+def try_out(context: Context, settings: Settings, flags: List[str]) -> Optional[str]:
+    """Why sbatch would not take these flags. Nothing is queued."""
+    try:
+        clients.call(settings, ["sbatch", "--test-only", *flags], "#!/bin/bash\ntrue\n")
+    except clients.Declined as error:
+        return str(error)
+    return None
 
 
 def commit(context: Context, batch_id: str, deal: Deal) -> Committed:

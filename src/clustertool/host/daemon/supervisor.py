@@ -19,7 +19,7 @@ from ..gpu import leases
 from ..job import daemons, hyperband, launch, one_off, postmortem, recipe, scheduler, screens, unfinished
 from ..job.attempt import DEFAULT_GRACE, STOPPED, Attempt, Outcome
 from ..job.family import Family, Orphans
-from ..job.ranks.meeting import CalledOff, Meeting, OtherHostFailed, Step
+from ..job.ranks.meeting import CalledOff, Meeting, OtherHostFailed
 from ..job.ranks.ranker import CUT_SHORT
 from ..job.wandb_trials import SERVICE
 from ..software import containers, recipes
@@ -110,7 +110,7 @@ def _begin(attempt: Attempt, member: Member, listener: Optional[socket.socket]) 
     ending: Optional[Ending] = None
     try:
         if meeting:
-            meeting.gather(listener, bool(attempt.batch.scheduler), lambda: attempt.read("step", Step))
+            meeting.gather(listener, bool(attempt.batch.scheduler))
         if prepared.is_due(attempt.batch, member) and not (attempt.is_guest and attempt.batch.scheduler):
             failure = _prepare(attempt, member, family, is_called_off)
         if not failure and not attempt.stop_request():
@@ -219,6 +219,7 @@ def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Op
             number = getattr(signal, "SIG" + warning[0])
             own = family.members() - ({start["pid"]} if attempt.is_ranked else set())
             listeners = processes.listeners(own, number) or list(own if number == signal.SIGTERM else ())
+            listeners = [start["pid"]] if backend and backend.runs_a_script else listeners
             if listeners and attempt.note("warned"):
                 processes.send(listeners, number)
             warning, warn_at = None, math.inf

@@ -51,14 +51,17 @@ def for_rank(attempt: Attempt, site: Site, rank: int, place: layout.Rendezvous) 
     own.update(parents.variables(attempt.batch))
     backend = scheduler.of(attempt.batch)
     own.update(backend.variables(attempt, rank) if backend else {})
-    defaults = layout.for_job(attempt.shares, attempt.part_number, request["need"]["gpus"], place)
+    is_script = bool(backend and backend.runs_a_script)
+    defaults = {} if is_script else layout.for_job(attempt.shares, attempt.part_number, request["need"]["gpus"], place)
     # As under torchrun: ranks that each took every core would only hinder each other.
     defaults.update({"OMP_NUM_THREADS": "1"} if len(attempt.ranks) > 1 else {})
     defaults.update(wandb_trials.DEFAULTS, **request["defaults"])
-    lines = [*_surroundings(attempt, site, own), surroundings.probe(), f'export CT_HELD_GPUS="{vendor.IN_BASH}"']
+    lines = [*_surroundings(attempt, site, own), surroundings.probe()]
+    lines += [] if is_script else [f'export CT_HELD_GPUS="{vendor.IN_BASH}"']
     lines += [f"export {name}=${{{name}-{quote(value)}}}" for name, value in defaults.items()]
     # On one host, torchrun finds a free port itself, and the probe helps those releases that do not.
     lines += [f'export PET_{name}="${{PET_{name}-${name}}}"' for name in ("MASTER_ADDR", "MASTER_PORT") if attempt.gang]
+    lines += backend.opening(attempt, site.work) if backend else []
     return [*lines, f"export CT_MASTER_PORT={place['port']}", *_command(attempt, site, rank, place["params"])]
 
 
@@ -122,7 +125,10 @@ def _command(attempt: Attempt, site: Site, rank: int, params: Values) -> List[st
 def _variables(attempt: Attempt, member: Member) -> Dict[str, str]:
     request, settings = attempt.batch.request, member["settings"]
     # A scheduler has set the variable itself, and counts its own way.
-    devices = attempt.part.get("devices", None if request["need"]["gpus"] else [])
+    backend = scheduler.of(attempt.batch)
+    devices = attempt.part.get(
+        "devices", None if request["need"]["gpus"] or (backend and backend.runs_a_script) else []
+    )
     if request["screen"]:  # It holds no lease, and sees all GPUs or those that -m names.
         only = settings["only_gpus"]
         devices = None if only is None else [str(one) for one in only if one not in settings["blacklist"]]

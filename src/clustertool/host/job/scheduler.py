@@ -91,7 +91,16 @@ class Scheduler(ABC):
 
     @abstractmethod
     def variables(self, attempt: "Attempt", rank: int) -> Dict[str, str]:
-        """What a rank gets beside torchrun's. Empty unless ct starts the job's ranks."""
+        """What a rank gets beside torchrun's."""
+
+    @property
+    @abstractmethod
+    def runs_a_script(self) -> bool:
+        """Whether the job is a user's own batch script, which lays out its ranks and handles its signals itself."""
+
+    @abstractmethod
+    def opening(self, attempt: "Attempt", work: str) -> List[str]:
+        """Bash that runs just before the job's command."""
 
     @abstractmethod
     def keeps_time(self, attempt: "Attempt") -> bool:

@@ -10,7 +10,7 @@ from ..state import records
 from ..state.records import Refusal
 from ..state.schema import Row, Steer
 from ..system.machine import Machine
-from . import adjusting, endings, entering, orders, reconcile, script
+from . import adjusting, endings, entering, opening, orders, reconcile, script
 
 if TYPE_CHECKING:
     from ..debug.stacks import Stack
@@ -58,6 +58,10 @@ class Backend(Scheduler):
 
     def variables(self, attempt: Attempt, rank: int) -> Dict[str, str]:
         """As if each rank were a task of srun. JAX looks for the first node in the step's list."""
+        if not attempt.has_ranks:
+            # By this name alone, Lightning starts its own ranks. Otherwise it wants a task of srun for each GPU.
+            starts_ranks = attempt.is_ranked or attempt.batch.request["need"]["gpus"] > 1
+            return {"SLURM_JOB_NAME": "interactive"} if starts_ranks else {}
         size = sum(attempt.shares)
         found = {
             "SLURM_PROCID": rank,
@@ -68,7 +72,15 @@ class Backend(Scheduler):
             "SLURM_STEP_NODELIST": ",".join(attempt.hosts),
             "SLURM_STEP_NUM_NODES": len(attempt.hosts),
         }
-        return {name: str(value) for name, value in found.items()} if attempt.has_ranks else {}
+        return {name: str(value) for name, value in found.items()}
+
+    @property
+    def runs_a_script(self) -> bool:
+        return bool(script.options(self.batch.request)["script"])
+
+    def opening(self, attempt: Attempt, work: str) -> List[str]:
+        own = script.options(self.batch.request)["script"]
+        return opening.lines(own, attempt.claim["params"], work) if own else []
 
     def keeps_time(self, attempt: Attempt) -> bool:
         """`ct set -t` leaves a running allocation as long as it was."""

@@ -11,8 +11,8 @@ from ..system import shell
 from ..system.settings import Settings
 
 _INHERITED = re.compile(
-    r"SLURM_(?!CONF$|CONF_SERVER$|JWT$)|(SLURMD|SBATCH|SQUEUE|SACCT|SINFO|SCANCEL|SCONTROL|SRUN|SALLOC|PMIX?)_"
-    r"|(CUDA_VISIBLE_DEVICES|ROCR_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL)$"
+    r"SLURM_(?!CONF$|CONF_SERVER$|JWT$|NETWORK$)|(SLURMD|SBATCH|SQUEUE|SACCT|SINFO|SCANCEL|SCONTROL|SRUN|SALLOC|PMIX?)_"
+    r"|((CUDA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL)$"
 )
 _NO_ANSWER = re.compile(
     r"timed out|Unable to contact|Zero Bytes|onnection (refused|reset)|Unexpected message|temporarily|in standby|"

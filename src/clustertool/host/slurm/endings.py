@@ -8,14 +8,16 @@ import contextlib
 import os
 import re
 import signal
+import time
 from typing import Dict, Optional
 
 from ..job.attempt import STOPPED, Attempt, Outcome
 from ..state.codes import EndState
+from ..state.records import Refusal
 from ..state.schema import Past, Ticket
 from ..system import memory
 from ..system.shapes import Literal
-from . import script
+from . import clients, script
 
 # What Slurm did to an allocation.
 Event = Literal["time", "preempted", "node", "requeued", "cancelled", "oom"]
@@ -38,6 +40,7 @@ _BY_WORDS: Dict[str, Event] = {
     "JOB REQUEUE": "requeued",
 }
 _OOM_LINE = re.compile(r"oom[-_]kill event|Exceeded job memory limit|exceeded memory limit")
+_FOR_THE_LINE = 2.0
 _MOST_BYTES = 1 << 16
 
 
@@ -56,7 +59,7 @@ def in_log(path: str, offset: int) -> Optional[Event]:
 def has_signalled(attempt: Attempt) -> bool:
     """Whether a TERM is Slurm's, and so went to every process of the job."""
     place = attempt.part["slurm"]
-    return in_log(place["log"], place["offset"]) not in (None, "oom")
+    return "SLURM_STEP_ID" in os.environ or in_log(place["log"], place["offset"]) not in (None, "oom")
 
 
 def record(attempt: Attempt, seen: Outcome, said: Optional[Event] = None) -> None:
@@ -65,7 +68,7 @@ def record(attempt: Attempt, seen: Outcome, said: Optional[Event] = None) -> Non
         outcome = STOPPED if seen.state == "lost" else seen
         return attempt.record_end(outcome._replace(exit_code=seen.exit_code, blame=None))
     place, options = attempt.part["slurm"], script.options(attempt.batch.request)
-    event = in_log(place["log"], place["offset"]) or said or _seen_here(attempt, seen)
+    event = in_log(place["log"], place["offset"]) or said or _asked(attempt, seen) or _seen_here(attempt, seen)
     past, retries = attempt.claim["past"], attempt.claim["retries"]
     outcome, timeouts, comes_back = seen, past.get("timeouts", 0), False
     or_else: Optional[EndState] = None
@@ -79,7 +82,8 @@ def record(attempt: Attempt, seen: Outcome, said: Optional[Event] = None) -> Non
         comes_back = True
     elif event == "time":
         comes_back, timeouts = timeouts < options["requeues"], timeouts + 1
-        reason = f"reached its time limit of {attempt.time_limit() or options['seconds']:g} s"
+        limit_s = attempt.time_limit() or (None if options["script"] else options["seconds"])
+        reason = "reached its time limit" + (f" of {limit_s:g} s" if limit_s else "")
         if attempt.has("warned") and _failed_by_itself(seen):
             reason += f" (after the warning, it ended with {seen.reason})"
         if not comes_back:
@@ -102,6 +106,26 @@ def record(attempt: Attempt, seen: Outcome, said: Optional[Event] = None) -> Non
         past = Past(since=since, why=outcome.reason, ending=outcome.ending, timeouts=timeouts, or_else=or_else)
         again = Ticket(attempt=attempt.number + bool(attempt.start()), retries=retries, past=past)
     return attempt.record_end(outcome._replace(exit_code=seen.exit_code), again)
+
+
+def _asked(attempt: Attempt, seen: Outcome) -> Optional[Event]:
+    """What the log does not say yet: that a step ended in a preemption's GraceTime, or a script requeued itself."""
+    place, is_script = attempt.part["slurm"], script.options(attempt.batch.request)["script"]
+    is_step = "SLURM_STEP_ID" in os.environ and seen.state != "succeeded"
+    if os.environ.get("SLURM_JOB_ID") != place["job"] or not (is_step or is_script):
+        return None
+    try:
+        words = ["squeue", "-h", "-t", "all", "-j", place["id"], "-O", "State:|,PreemptTime:"]
+        state, _, since = clients.call(attempt.batch.members()[0]["settings"], words).strip().partition("|")
+    except Refusal:
+        return None
+    if state in ("RUNNING", ""):
+        # A script that ends well in the grace may have saved a checkpoint, and no more.
+        return "preempted" if since.isdecimal() and int(since) else None
+    deadline = time.monotonic() + _FOR_THE_LINE
+    while not in_log(place["log"], place["offset"]) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return in_log(place["log"], place["offset"]) or BY_STATE.get(state) or ("requeued" if is_script else None)
 
 
 def _failed_by_itself(seen: Outcome) -> bool:

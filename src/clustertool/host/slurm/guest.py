@@ -1,4 +1,4 @@
-"""What srun starts on each further node of a job: it stands in for the worker there."""
+"""What srun starts on each node of a job: it stands in for the worker there."""
 
 import contextlib
 import json
@@ -8,30 +8,37 @@ import time
 
 from ..daemon import supervisor
 from ..job.attempt import Attempt, beacon_name, guests, stacks_of
+from ..job.ranks import network
 from ..state import records
 from ..state.batch import Batch
 from ..state.schema import Row, RunClaim
 from ..system import beacons, processes, shell
-from . import clients, worker
+from . import clients, entering, worker
 
 
 def main(batch: Batch, job: int, turn: int) -> None:
     processes.set_name(processes.WORKER)
     claim = records.require(batch.ledger.path(f"{job}.{turn}.claim"), RunClaim)
     gang, place, member = claim["gang"], claim["parts"][0]["slurm"], batch.members()[0].copy()
-    assert gang
-    part = worker.own_part(batch, gang["hosts"].index(worker.node_name()), place)
-    own = {name: value for name, value in shell.login_environment().items() if name not in worker.OF_THE_JOB}
-    member["environment"] = {**clients.clean(member["environment"]), **own, **gang["variables"]}
-    member["environment"].update(SLURM_NODEID=str(part["number"]), SLURM_PROCID=str(part["number"]))
-    bell = beacons.hold(beacon_name(part))
-    row = Row(job=job, turn=turn, state="running", attempt=claim["attempt"], retries=0, past=claim["past"])
-    row["changes"] = claim.get("changes", {})
-    serial = batch.admit_guest(row, part, claim["params"], gang)
-    attempt = Attempt(batch, job, serial, part["number"], bell, [])
+    number = gang["hosts"].index(worker.node_name()) if gang else 0
+    part = worker.own_part(batch, number, place) if number else claim["parts"][0]
+    own = {name: value for name, value in shell.login_environment().items() if name not in entering.OF_THE_JOB}
+    own.update({name: os.environ[f"CT_{name}"] for name in entering.OF_THE_JOB if f"CT_{name}" in os.environ})
+    own.update(SLURM_NODEID=str(number), SLURM_PROCID=str(number))
+    member["environment"] = {**clients.clean(member["environment"]), **own}
+    bell, listener = beacons.hold(beacon_name(part)), network.listen(gang["port"]) if gang and not number else None
+    batch.only = {job}
+    batch.refresh()
+    if gang and number:
+        row = Row(job=job, turn=turn, state="running", attempt=claim["attempt"], retries=0, past=claim["past"])
+        row["changes"] = claim.get("changes", {})
+        turn = batch.admit_guest(row, part, claim["params"], gang)
+    attempt = Attempt(batch, job, turn, number, bell, [])
     guard = os.fork()
     if not guard:
-        supervisor.run(attempt, member)
+        supervisor.run(attempt, member, listener)
+    if listener:
+        listener.close()
     attempt.bell.close()
     signal.signal(signal.SIGTERM, lambda *_: attempt.note("ending"))
     while not os.waitpid(guard, os.WNOHANG)[0]:

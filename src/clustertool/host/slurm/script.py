@@ -66,8 +66,9 @@ def arguments(request: Request, root: str, number: int, jobs: int, tasks: int) -
     minutes, (days, hours) = seconds // 60 % 60, divmod(seconds // 3600, 24)
     log = log_stem(request).replace("%", "%%") + ("%A_%a.log" if request["is_sweep"] else "%j.log")
     words = ["sbatch", "--parsable", "--requeue", *slurm["flags"], f"--job-name={job_name(request, number)}"]
-    words += [f"--time={f'{days}-' * bool(days)}{hours:02}:{minutes:02}:00", f"--chdir={root}"]
-    words += [f"--output={log}", f"--error={log}", "--open-mode=append"]
+    if request["time_limit"] or not slurm["script"]:  # A script gets the site's default, as from sbatch.
+        words.append(f"--time={f'{days}-' * bool(days)}{hours:02}:{minutes:02}:00")
+    words += [f"--chdir={root}", f"--output={log}", f"--error={log}", "--open-mode=append"]
     if slurm["signal"] and slurm["seconds"] % 60 == 0:
         words.append(f"--signal=B:{warning_signal(request)}@{slurm['signal'][1]}")
     if request["is_sweep"]:
@@ -77,15 +78,21 @@ def arguments(request: Request, root: str, number: int, jobs: int, tasks: int) -
 
 def text(request: Request, root: str, number: int) -> str:
     """It holds no setting, and so no secret: the worker reads those from the state folder."""
-    worker = daemons.command_line(root, request["code"], "worker", request["id"], number)[1:]
+    own = options(request)["script"]
+    head = ["#!/bin/bash", *(own["other_lines"] if own else [])]
+    head.append(f"# Runs {request['id']}'s jobs under ct's supervisor. Their output is in `ct logs {request['id']}`.")
+    return "\n".join([*head, starter(root, request["code"], "worker", request["id"], number)])
+
+
+def starter(root: str, code: str, role: str, *arguments: object) -> str:
+    """Bash that becomes the host code, on a node or in a container that may have another Python."""
+    words = daemons.command_line(root, code, role, *arguments)[1:]
     locale = quote(os.environ.get("LC_ALL", "C.UTF-8"))
-    return f"""#!/bin/bash
-# Runs {request["id"]}'s jobs under ct's supervisor. Their output is in `ct logs {request["id"]}`.
-state={quote(root)}
+    return f"""state={quote(root)}
 [ -d "$state" ] || {{ echo "ct: $HOSTNAME does not see $state. Choose a target_dir that it does"; exit 1; }}
 for python in {quote(sys.executable)} /usr/bin/python3 python3 /usr/libexec/platform-python; do
     type -P "$python" >/dev/null && CT_USER_LC_ALL=$LC_ALL LC_ALL={locale} exec "$python" \\
-        {" ".join(map(quote, worker))}
+        {" ".join(map(quote, words))}
 done
 echo "ct: $HOSTNAME has no python3"
 exit 1

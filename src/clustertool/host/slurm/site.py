@@ -15,7 +15,7 @@ from . import clients, formats
 class Site(TypedDict):
     """The limits are a best guess, since partitions and flags may bring others."""
 
-    nodes: List[formats.Node]
+    nodes: List[formats.Node]  # Empty where the site hides them.
     cluster: Optional[str]
     accounts: List[str]  # Empty where Slurm keeps none.
     most_tasks: int  # How large an array may be now.
@@ -27,8 +27,12 @@ def configuration(settings: Settings) -> Dict[str, str]:
 
 
 def describe(settings: Settings, wants_limits: bool) -> Site:
-    nodes = formats.from_sinfo(clients.call(settings, formats.SINFO))
-    config = configuration(settings)
+    config, nodes = configuration(settings), []
+    try:
+        nodes = formats.from_sinfo(clients.call(settings, formats.SINFO))
+    except clients.Declined:
+        if not re.search("node|partition", config.get("PrivateData", "")):
+            raise
     array_limits = [
         config.get("MaxArraySize", "1001"),
         *re.findall(r"max_array_tasks=(\d+)", config.get("SchedulerParameters", "")),

@@ -4,18 +4,18 @@ import contextlib
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 import time
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Tuple
 
 from ..daemon import following, supervisor, telling
 from ..files import prepared
 from ..gpu import leases
 from ..job import parents
-from ..job.attempt import Attempt, beacon_name
+from ..job.attempt import Attempt, Outcome, beacon_name
 from ..job.ranks import layout, network
-from ..job.ranks.meeting import Step
 from ..search import history
 from ..state import plan, records, verdict
 from ..state.batch import Batch
@@ -26,11 +26,6 @@ from ..system import beacons, machine, processes, shell
 from . import clients, drains, editing, endings, entering, formats, orders, reconcile, script
 from .formats import Task
 from .prepare_lock import PrepareLock
-
-# A guest's step is sized for ct's own task. Its ranks should see the job's figures.
-OF_THE_JOB = [
-    f"SLURM_{name}" for name in ("NTASKS", "NPROCS", "NNODES", "CPUS_PER_TASK", "NTASKS_PER_NODE", "TASKS_PER_NODE")
-]
 
 _LOOK_EVERY = 1.0
 _SLACK = 30.0
@@ -63,8 +58,9 @@ class Worker:
         self._longest: Optional[float] = None
         self._signals: List[int] = []
         self._prepare_lock = PrepareLock(batch)
-        self._steps: List[subprocess.Popen[bytes]] = []
+        self._steps: Dict[int, Tuple[subprocess.Popen[bytes], Optional[socket.socket]]] = {}  # With the leader's port.
         self._is_closing = self._has_requeued = self._has_yielded = False
+        self._is_slurms_turn = False  # To say whether a preempted job comes back.
         batch.only = set(self._share)
         batch.refresh()
         member = self._member = batch.members()[0].copy()
@@ -84,8 +80,7 @@ class Worker:
         while True:
             self._obey()
             self._reap()
-            self._reap_steps()
-            has_more = bool(self._steps) or self._fill()
+            has_more = self._fill()
             if not self._guards and not has_more:
                 return self._leave()
             select.select([waker], [], [], _LOOK_EVERY)
@@ -127,7 +122,7 @@ class Worker:
 
     def _fill(self) -> bool:
         """Start jobs while there is room. True if one waits for another task's `prepare`."""
-        while len(self._guards) < script.at_once(self._batch.request) and not self._steps:
+        while len(self._guards) < script.at_once(self._batch.request):
             history.drop_needless(self._batch)
             self._follow_steers()
             row = self._next()
@@ -200,24 +195,26 @@ class Worker:
             keeps_time=self._allocated == self._seconds,
         )
         part, ranks = own_part(batch, 0, place), request["ranks"]
-        listener = network.listen() if ranks and ranks["nodes"] > 1 else None
-        gang = self._gang(ranks, listener.getsockname()[1]) if ranks and listener else None
-        bell = beacons.hold(beacon_name(part))
-        assert bell
+        holder = network.reserve_port() if ranks and ranks["nodes"] > 1 else None
+        gang = self._gang(ranks, holder.getsockname()[1]) if ranks and holder else None
+        is_stepped = bool(gang or script.options(request)["srun"])
+        bell = None if is_stepped else beacons.hold(beacon_name(part))
         try:
             if not batch.claim(row, part, plan.values(request, row["job"]), gang):
                 return
             attempt = Attempt(batch, row["job"], row["turn"], 0, bell, [])
             self._order.note(f"began.{self._index}")
             print(f"ct: {batch.job_id(row['job'])} logs to {attempt.log}", flush=True)
-            pid = os.fork()
-            if not pid:
-                supervisor.run(attempt, self._member, listener)
+            if is_stepped:  # Not as a supervisor's child: TERM would make srun kill its tasks at once.
+                step = entering.start_step(batch, row["job"], row["turn"], self._member, len(attempt.hosts))
+                pid, self._steps[step.pid] = step.pid, (step, holder)
+            else:
+                pid = os.fork()
+                if not pid:
+                    supervisor.run(attempt, self._member)
         finally:
-            leases.release([bell, *filter(None, [listener])])
+            leases.release([bell] if bell else [])
         self._guards[pid], self._began[pid] = attempt, time.monotonic()
-        if gang:  # Not as the supervisor's child: TERM would make srun kill its tasks at once.
-            self._steps.append(entering.start_guests(batch, row["job"], row["turn"], self._member, gang["hosts"][1:]))
 
     def _gang(self, ranks: Ranks, port: int) -> Gang:
         nodes = self._node_names()
@@ -228,23 +225,21 @@ class Worker:
             "token": records.token() + records.token(),
             "addresses": list(network.interfaces()),
             "port": port,
-            "variables": {name: os.environ[name] for name in OF_THE_JOB if name in os.environ},
         }
-
-    def _reap_steps(self) -> None:
-        for step in [step for step in self._steps if step.poll() is not None]:
-            self._steps.remove(step)
-            for attempt in self._guards.values():
-                attempt.note("step", Step(exit_code=step.returncode, said=verdict.last_line(self._log)))
 
     def _reap(self) -> None:
         for pid in [pid for pid in self._guards if os.waitpid(pid, os.WNOHANG)[0]]:
             attempt = self._guards.pop(pid)
+            if self._steps.pop(pid, None) and not attempt.has_ended() and not attempt.start():
+                reason = f"could not start: srun failed: {verdict.last_line(self._log)}"
+                endings.record(attempt, Outcome("failed", reason, blame="host"))
             self._longest = max(self._longest or 0.0, time.monotonic() - self._began.pop(pid))
             self._batch.ledger.notice([f"{attempt.job}.{attempt.turn}.claim"])
             # With its guard killed, the job may run on unwatched. Only the allocation's end surely ends it.
             self._is_closing = self._is_closing or not attempt.has_ended()
             row = self._batch.ledger.rows[attempt.job]
+            if row["state"] == "queued" and row["past"]["ending"] in ("preempted", "killed"):
+                self._is_closing, self._is_slurms_turn = True, bool(row["past"].get("or_else"))
             if row["state"] in ("failed", "lost"):
                 telling.from_node(self._batch)
             if row.get("blame") == "host" and prepared.is_due(attempt.batch, self._member):
@@ -283,7 +278,7 @@ class Worker:
             whole = self._whole()
             self._withdraw(whole, history.drop_needless(whole))
         self._batch.refresh()
-        if self._next() and self._event() in (None, "time"):
+        if self._next() and self._event() in (None, "time") and not self._is_slurms_turn:
             self._requeue()
         bad = (row for row in ledger.rows.values() if as_awaited(row["state"], row.get("ending")) != "succeeded")
         return next((row.get("exit_code") or 1 for row in bad), 0)

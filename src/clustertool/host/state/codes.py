@@ -27,7 +27,7 @@ Ending = Literal[
     "behind", "needless",
 ]
 # The last word in the name of a turn's record. ledger.py describes them.
-Kind = Literal["ticket", "claim", "start", "end", "stop", "delivered", "warn", "warned", "ending", "ranks", "step"]
+Kind = Literal["ticket", "claim", "start", "end", "stop", "delivered", "warn", "warned", "ending", "ranks"]
 # fmt: on
 
 ENDED: "tuple[EndState, ...]" = members(EndState)

@@ -129,6 +129,17 @@ class Tool(TypedDict):
     python: List[int]
 
 
+class Script(TypedDict):
+    """A user's own sbatch script."""
+
+    file: str
+    options: List[Tuple[int, str]]  # For sbatch, each with its line. What ct's flags have added has line 0.
+    own: Dict[str, str]  # The options that ct carries out itself, by name.
+    time_line: int  # Where the time limit stands, or 0.
+    variables: Dict[str, str]
+    other_lines: List[str]  # #PBS and #BSUB, which sbatch reads too.
+
+
 class SlurmRequest(TypedDict):
     flags: List[str]
     seconds: float
@@ -139,6 +150,9 @@ class SlurmRequest(TypedDict):
     out_dir: str
     signal: Optional[Tuple[str, int]]
     requeues: int
+    script: Annotated[Optional[Script], None]
+    sbatch: Annotated[List[str], list]  # They are among the `flags` too.
+    srun: Annotated[List[str], list]
 
 
 class WandbRun(TypedDict):
@@ -421,7 +435,6 @@ class Gang(TypedDict):
     token: str
     addresses: List[str]
     port: int
-    variables: NotRequired[Dict[str, str]]
 
 
 class Run(TypedDict):

@@ -9,21 +9,14 @@ from typing import Callable
 from ...state.codes import Ending
 from ...state.records import Refusal
 from ...state.schema import Gang
-from ...system.shapes import Dict, List, Optional, TypedDict
+from ...system.shapes import Dict, List, Optional
 from . import network
 from .layout import Rendezvous
 from .messages import Message, Peer
 from .network import Link
 
-_TO_REACH, _TO_JOIN, _TO_JOIN_BY_SCHEDULER = 8.0, 18.0, 300.0
+_TO_REACH, _TO_JOIN, _TO_JOIN_BY_SCHEDULER = 8.0, 18.0, 90.0
 _NEIGHBOURS = 8
-
-
-class Step(TypedDict):
-    """The end of the command by which a scheduler ran the guests."""
-
-    exit_code: int
-    said: Optional[str]
 
 
 class CalledOff(Exception):
@@ -48,16 +41,15 @@ class Meeting:
         self._addresses: List[str] = []
         self.links: Dict[int, Link] = {}
 
-    def gather(
-        self, listener: Optional[socket.socket], has_scheduler: bool, step: Callable[[], Optional[Step]]
-    ) -> None:
+    def gather(self, listener: Optional[socket.socket], has_scheduler: bool) -> None:
+        """A scheduler starts all parts at once, so there the leader may be the last."""
         listener = listener or network.listen()
         own = Peer(part=self._part, addresses=list(self._interfaces), port=listener.getsockname()[1])
         with contextlib.closing(network.Listener(listener, self._gang["token"], self._part)) as listening:
             if self._part:
-                self._join(own)
+                self._join(own, _TO_JOIN_BY_SCHEDULER if has_scheduler else 0)
             else:
-                self._lead(own, listening, _TO_JOIN_BY_SCHEDULER if has_scheduler else _TO_JOIN, step)
+                self._lead(own, listening, _TO_JOIN_BY_SCHEDULER if has_scheduler else _TO_JOIN)
 
     def agree(self, place: Rendezvous) -> Rendezvous:
         """Returns the leader's once every part is ready, with the proved addresses. A guest waits for `go`."""
@@ -83,15 +75,12 @@ class Meeting:
         for link in self.links.values():
             link.socket.close()
 
-    def _lead(self, own: Peer, listening: network.Listener, seconds: float, step: Callable[[], Optional[Step]]) -> None:
+    def _lead(self, own: Peer, listening: network.Listener, seconds: float) -> None:
         table, deadline = {0: own}, time.monotonic() + seconds
         while len(table) < len(self._hosts):
             if self._is_called_off():
                 raise CalledOff
-            ended = step()
-            if ended and ended["exit_code"]:
-                raise Refusal(f"srun did not start its other nodes: {ended['said']}")
-            if ended or time.monotonic() > deadline:
+            if time.monotonic() > deadline:
                 absent = next(part for part in range(len(self._hosts)) if part not in table)
                 raise self._failure(absent, 0, own)
             with contextlib.suppress(queue.Empty):
@@ -114,9 +103,13 @@ class Meeting:
             )
         self._tell_all({"addresses": self._addresses})
 
-    def _join(self, own: Peer) -> None:
-        port, token = self._gang["port"], self._gang["token"]
-        reached = network.reach(self._gang["addresses"], port, token, 0, _TO_JOIN)
+    def _join(self, own: Peer, patience: float) -> None:
+        port, token, deadline = self._gang["port"], self._gang["token"], time.monotonic() + patience
+        while True:
+            reached = network.reach(self._gang["addresses"], port, token, 0, _TO_JOIN)
+            if reached or time.monotonic() > deadline or self._is_called_off():
+                break
+            time.sleep(0.1)
         link = reached and network.call(reached[0], port, token, 0, _TO_REACH, stays=True)
         if not link:
             raise CalledOff

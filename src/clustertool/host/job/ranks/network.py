@@ -33,9 +33,10 @@ def reserve_port() -> socket.socket:
     return holder
 
 
-def listen() -> socket.socket:
+def listen(reserved: int = 0) -> socket.socket:
     listener = socket.socket()
-    listener.bind(("", 0))
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, bool(reserved))
+    listener.bind(("", reserved))
     listener.listen(1024)
     return listener
 
