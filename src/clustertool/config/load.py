@@ -156,7 +156,8 @@ class Config:
             "blacklist": [int(index) for index in self.for_host(self.values.get("gpu_blacklist"), name) or []],
             "only_gpus": only_gpus,
             "free_memory_mib": 1024 if free_memory is None else free_memory,
-            "query_timeout": self.for_host(self.values.get("gpu_query_timeout"), name) or 10,
+            "query_timeout": self.for_host(self.values.get("gpu_query_timeout"), name) or 45,
+            "ignored_processes": self.for_host(self.values.get("gpu_ignore_processes"), name) or [],
             "container": None,  # The host tells at submit.
             "max_gpus": None if host.target_dir else self.for_host(self.values.get("max_gpus"), name),
         }

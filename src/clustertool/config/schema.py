@@ -149,6 +149,7 @@ class ConfigKeys(TypedDict, total=False):
     python: Annotated[dict[str, str], Table(WORDS, or_one=True)]
     state_dir: Annotated[dict[str, str], Table(PATH, or_one=True)]
     gpu_free_memory_mib: Annotated[dict[str, float], Table(AMOUNT, or_one=True)]
+    gpu_ignore_processes: Annotated[dict[str, list[str]], Table(TEXTS)]
     gpu_query_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]
     login_command: Annotated[dict[str, str], Table(TEXT, or_one=True)]
     ssh_timeout: Annotated[dict[str, float], Table(SECONDS, or_one=True)]

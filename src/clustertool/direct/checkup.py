@@ -142,6 +142,8 @@ def _check_for_bugs(session: Session) -> Iterator[Finding]:
             found = session.call(calls.report.status, {"scope": "recent"}, revive=False)
             for problem in found["problems"] if any("unreadable" in view for view in found["batches"]) else []:
                 yield _fault("records", problem)
+            for problem in session.call(calls.health.purged):
+                yield Finding("purge", FAULT, problem, "Stop its waiting jobs, and submit them again")
 
 
 def _check_target(config: Config, session: Session) -> Iterator[Finding]:

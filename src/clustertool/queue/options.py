@@ -19,7 +19,7 @@ _LAUNCHER = re.compile(r"(?:\S+ ){0,3}?(?:\S*/)?(torchrun|torch\.distributed\.(?
 _DEBUG_DIST = {"TORCH_DISTRIBUTED_DEBUG": "DETAIL", "TORCH_CPP_LOG_LEVEL": "INFO", "NCCL_DEBUG": "INFO"}
 # The probe lifts the timeouts that the script sets. This monitor would end a process that a native debugger has paused.
 _DEBUGGABLE = {"CT_DEBUGGABLE": "1", "TORCH_NCCL_ENABLE_MONITORING": "0"}
-_OURS = tuple(vendor.job_variables())
+_OURS = tuple(vendor.VENDORS[0].variables([]))
 _LISTS = ("gpu_types", "partitions", "excluded", "sbatch", "srun")
 _WHOLE = {
     **dict.fromkeys(("gpus", "retries", "requeues"), (0, 10**9)),

@@ -1,6 +1,7 @@
 """Start the host code on a machine where nothing is installed.
 
-A line of bash finds a Python and gives it `_LOADER`. That asks for the code if the state folder lacks this version.
+A line of bash finds a Python and gives it `_LOADER`. That asks for the code if the state folder lacks this version,
+or a scratch purge has taken some of its files.
 """
 
 import functools
@@ -20,7 +21,7 @@ import json, os, sys
 if sys.version_info < (3, 6) or sys.getfilesystemencoding() != "utf-8":
     sys.exit(93)
 source, sink = sys.stdin.buffer, sys.stdout.buffer
-mark, root, code, name, may_move_in = sys.argv[1:]
+mark, root, code, count, name, may_move_in = sys.argv[1:]
 def say(**message):
     body = json.dumps(message)
     sink.write(("%s %d %d 0\\n%s" % (mark, len(body), len(body), body)).encode())
@@ -33,7 +34,9 @@ if not may_move_in and not os.path.isdir(root):
 if "$" in root:
     say(error='"state_dir" or "target_dir" uses a variable that is not set there: ' + root)
     sys.exit()
-if not os.path.isdir(home):
+def is_whole():
+    return sum(one.endswith(".py") for _, _, names in os.walk(home) for one in names) >= int(count)
+if not is_whole():
     import shutil, zlib
     say(want_code=True)
     while True:
@@ -46,8 +49,9 @@ if not os.path.isdir(home):
         os.makedirs(root, 0o700, exist_ok=True)
         if not set(os.listdir(root)) - {"code", "lost+found"}:
             os.chmod(root, 0o700)
-        elif not os.path.isdir(os.path.join(root, "code")) or not os.path.isdir(os.path.join(root, "active")):
-            raise OSError(0, "the folder holds other files")
+        elif len({"code", "active", "folder.json", "batches", "snapshots", "trash"} & set(os.listdir(root))) < 2:
+            if os.listdir(root) != ["folder.json"]:
+                raise OSError(0, "the folder holds other files")
         for path, text in files.items():
             os.makedirs(os.path.dirname(os.path.join(draft, "cthost", path)), exist_ok=True)
             with open(os.path.join(draft, "cthost", path), "w") as file:
@@ -55,10 +59,16 @@ if not os.path.isdir(home):
         for path in files:
             with open(os.path.join(draft, "cthost", path)) as file:
                 os.fsync(file.fileno())
-        os.rename(draft, home)
+        if os.path.isdir(home):
+            for path in files:
+                os.makedirs(os.path.dirname(os.path.join(home, "cthost", path)), exist_ok=True)
+                os.rename(os.path.join(draft, "cthost", path), os.path.join(home, "cthost", path))
+            shutil.rmtree(draft)
+        else:
+            os.rename(draft, home)
     except OSError as error:
         shutil.rmtree(draft, ignore_errors=True)
-        if not os.path.isdir(home):
+        if not is_whole():
             cause = "the disk is full (%s)" % error.strerror if error.errno in (28, 122) else error.strerror
             advice = 'Mend that, or set "state_dir" (on Slurm, "target_dir") to another folder'
             say(error="cannot use %s: %s. %s" % (root, cause, advice))
@@ -75,6 +85,12 @@ def bundle() -> tuple[str, bytes]:
     """The host code's version, which is its hash, and its files in JSON."""
     import hashlib  # It loads OpenSSL, and `ct run` never gets here.
 
+    line = json.dumps(_files(), sort_keys=True).encode() + b"\n"
+    return hashlib.blake2b(line, digest_size=8).hexdigest(), line
+
+
+@functools.cache
+def _files() -> dict[str, str]:
     root = os.path.dirname(host_package.__file__)
     files = {}
     for parent, _, names in os.walk(root):
@@ -82,8 +98,7 @@ def bundle() -> tuple[str, bytes]:
             if name.endswith(".py"):
                 with open(os.path.join(parent, name), encoding="utf-8") as file:
                     files[os.path.join(parent, name)[len(root) + 1 :]] = file.read()
-    line = json.dumps(files, sort_keys=True).encode() + b"\n"
-    return hashlib.blake2b(line, digest_size=8).hexdigest(), line
+    return files
 
 
 def code_frame() -> bytes:
@@ -98,7 +113,7 @@ def first_line(host: Host, mark: str, may_move_in: bool) -> bytes:
     # The system's Python comes before PATH's: it starts faster than a shim, and no one deletes it under a running job.
     pythons = [shlex.quote(sys.executable)] if host.is_local else ["/usr/bin/python3", "python3"]
     pythons = [*filter(None, [None if host.is_local else host.python3]), *pythons, "/usr/libexec/platform-python"]
-    arguments = shlex.join([mark, host.state_dir, bundle()[0], host.name, "yes" * may_move_in])
+    arguments = shlex.join([mark, host.state_dir, bundle()[0], str(len(_files())), host.name, "yes" * may_move_in])
     loader = shlex.quote(f"exec({_LOADER!r})")
     search = "".join(in_double_quotes(folder) + ":" for folder in host.path)
     # Python 3.6 takes its file name encoding from the locale, and ignores -X utf8.

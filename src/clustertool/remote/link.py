@@ -145,9 +145,11 @@ class Link:
         return self._stderr.decode(errors="replace")
 
     def give_up(self, seconds: float) -> Unreachable:
-        self.hang_up()
+        said = " ".join(self.hang_up().split())[-500:]  # It may name an address to visit, as Tailscale's banner does.
         advice = f'Check that `ssh {self._host.name}` works, or raise "ssh_timeout"'
-        return Unreachable(self._host.name, f"no answer within {seconds:g} s. {advice}")
+        return Unreachable(
+            self._host.name, f"no answer within {seconds:g} s{f' (it said: {said})' * bool(said)}. {advice}"
+        )
 
     def abort(self) -> None:
         """For another thread than the one that uses the link, which then sees `Ended`."""

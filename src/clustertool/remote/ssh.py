@@ -17,7 +17,7 @@ from ..errors import Error, Unreachable
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
 
-_PERSIST = "10m"
+_PERSIST = 600
 # sshd starts to drop connections when ten have not logged in yet.
 _LOGINS_PER_JUMP = 6
 _LONGEST_TURN = 3.0
@@ -51,6 +51,7 @@ class Route:
             *(["-i", os.path.expanduser(host.key)] if host.key else []),
         ]
         self._jump = self._socket = self._borrowed = ""
+        self._persist = _PERSIST
         shortcut = _shortcut(host)
         self.master = _target(shortcut)  # The socket of a connection that was up a moment ago.
         if not self.master:
@@ -74,7 +75,7 @@ class Route:
     def command(self, remote: str, batch: bool = True) -> list[str]:
         if not self._socket:
             self._resolve()
-        own = {"ControlMaster": "auto", "ControlPath": self._socket, "ControlPersist": _PERSIST}
+        own = {"ControlMaster": "auto", "ControlPath": self._socket, "ControlPersist": self._persist}
         sharing = {"ControlMaster": "no"} if self._borrowed else own
         return self._words(remote, {"BatchMode": "yes" if batch else "no", **sharing})
 
@@ -119,7 +120,9 @@ class Route:
                 if os.tcgetpgrp(terminal) != os.getpgrp():
                     return False
                 null = subprocess.DEVNULL
-                return subprocess.call(self.command("true", batch=False), stdin=null, stdout=null, stderr=null) == 0
+                # A banner, and a second factor's instructions, come on stderr.
+                words = self.command("true", batch=False)
+                return subprocess.call(words, stdin=null, stdout=null, stderr=terminal) == 0
         finally:
             os.close(terminal)
 
@@ -132,6 +135,8 @@ class Route:
         # A connection of the user's own may have cost a two-factor login.
         if "controlpath" in options and self._ask("-O", "check").returncode == 0:
             self._borrowed = options["controlpath"]
+        wish = options.get("controlpersist", "no")  # 0 is for ever.
+        self._persist = 0 if wish in ("yes", "0") else max(_PERSIST, int(wish) if wish.isdecimal() else 0)
         # The name covers all the settings, so that an edit of ~/.ssh/config takes effect at once.
         digest = hashlib.blake2b(repr(settings).encode(), digest_size=8)
         self._socket = os.path.join(_socket_folder(), digest.hexdigest())

@@ -37,7 +37,11 @@ class Queries:
         return {"config": sweep.config, "name": sweep.name, "state": sweep.state, "size": sweep.expected_run_count}
 
     def sweeps(self, entity: str, project: str) -> list[list[str]]:
-        return [[sweep.id, sweep.name] for sweep in self._api.project(project, entity).sweeps()]
+        found = []
+        for sweep in self._api.project(project, entity).sweeps():  # Each takes a request.
+            found.append([sweep.id, sweep.name])
+            _say({"beat": True})
+        return found
 
     def states(self, project: str, filters: Document) -> dict[str, str]:
         states = {}

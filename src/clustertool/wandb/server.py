@@ -93,6 +93,10 @@ class Server:
             self.ask(Queries.sweep, f"the sweep {path}", path=path)
             return [path]
         project = f"{self.entity}/{self.account.project}"
+        if re.fullmatch(r"\w+", reference):
+            with contextlib.suppress(Unknown):
+                self.ask(Queries.sweep, f"the sweep {reference}", path=f"{project}/{reference}")
+                return [f"{project}/{reference}"]
         known = self.ask(Queries.sweeps, f"the project {project}", entity=self.entity, project=self.account.project)
         if found := [f"{project}/{sweep}" for sweep, name in known if reference in (sweep, name)]:
             return found

@@ -1,6 +1,7 @@
 """Stop jobs."""
 
 import contextlib
+import os
 import time
 from typing import Dict, List, Optional
 
@@ -9,7 +10,7 @@ from ..files import frozen
 from ..job import scheduler
 from ..job.attempt import beacon_name, guests
 from ..state import records
-from ..state.batch import Batch, Gone
+from ..state.batch import Gone
 from ..state.schema import Stop
 from ..system import beacons, machine
 from .context import Context
@@ -33,7 +34,7 @@ def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float
         running += [("guests", claim["job"], claim["serial"], claim["parts"]) for claim in guests(batch)]
         for folder, job, turn, parts in running:
             if jobs is None or job in jobs:
-                _request_stop(batch, batch.path(folder, f"{job}.{turn}.stop"), grace)
+                _request_stop(batch.path(folder, f"{job}.{turn}.stop"), grace)
                 for part in parts:
                     if machine.same(part["machine"], context.me):
                         beacons.ring(beacon_name(part))
@@ -45,10 +46,11 @@ def stop(context: Context, targets: Dict[str, Optional[List[int]]], grace: float
         batch.retire()
 
 
-def _request_stop(batch: Batch, path: str, grace: float) -> None:
+def _request_stop(path: str, grace: float) -> None:
     earlier = records.read_cache(path, Stop) or Stop()
     if grace < earlier.get("grace", float("inf")):
         try:
             records.replace(path, Stop(at=time.time(), grace=grace))
         except OSError:
-            records.link(batch.path("stop.json"), path)  # A full disk: stop with the default grace.
+            # A full disk: stop with the default grace. An empty file says as much.
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))

@@ -3,12 +3,14 @@
 import os
 import platform
 
+from ..files import store
 from ..gpu import vendor
 from ..state import bugs
+from ..state.folder import has_lost_sources
 from ..state.schema import Login, Notify
 from ..system import logind, shell
 from ..system.settings import Settings
-from ..system.shapes import Dict, Optional, TypedDict
+from ..system.shapes import Dict, List, Optional, TypedDict
 from .context import Context
 
 
@@ -27,6 +29,18 @@ class Health(TypedDict):
 
 def latest_bug(context: Context) -> Optional[str]:
     return bugs.latest(context.folder)
+
+
+def purged(context: Context) -> List[str]:
+    """What unfinished work has lost, and cannot be sent again."""
+    found = []
+    for batch in context.active():
+        snapshot = store.read_snapshot(context.folder, batch.request["snapshot"])
+        if batch.request["snapshot"] and (not snapshot or store.missing(context.folder, snapshot)):
+            found.append(f"{batch.id} has lost files of its frozen code, as after a scratch purge")
+        elif has_lost_sources(context.folder.path("code", batch.request["code"])):
+            found.append(f"{batch.id} has lost files of the ct that it was submitted with, as after a scratch purge")
+    return found
 
 
 def notify(context: Context, where: Notify, settings: Settings) -> Dict[str, Optional[str]]:

@@ -122,7 +122,10 @@ def offer(context: Context, name: str, snapshot: Snapshot, project: str) -> Offe
     if not os.path.exists(store.snapshot_path(context.folder, name)):
         records.publish(store.snapshot_path(context.folder, name), snapshot)
     copied = set(uploads.ever_in(context.folder, shell.locate(project))) - set(store.contents(snapshot))
-    return {"missing": store.missing(context.folder, snapshot), "copied": sorted(copied)}
+    return {
+        "missing": store.missing(context.folder, snapshot, is_on_scratch="/./" in project),
+        "copied": sorted(copied),
+    }
 
 
 def stage(context: Context, request: Request, member: NewMember, is_watcher: bool = False) -> Staged:

@@ -218,7 +218,7 @@ class _Mirror:
         if stat.S_IMODE(status.st_mode) != mode:
             os.chmod(f"{self._root}/{path}", mode)
         if not _matches(status, size, mtime):
-            os.utime(f"{self._root}/{path}", ns=(mtime, mtime))
+            placed.set_mtime(f"{self._root}/{path}", mtime)
 
     def make_way(self, full: str, form: List[int]) -> List[str]:
         """Returns the path if the file here has changed since `apply`, and was saved."""

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from ..files import placed, prepared, store, transfer
 from ..software import environments
 from ..state.batch import Batch
+from ..state.folder import look_afresh
 from ..system import wire
 from ..system.shapes import Dict, List, Literal, Optional, Tuple, TypedDict
 from .context import Context
@@ -45,6 +46,8 @@ def log(
     """The next piece of a log, from `offset` or else its last `tail` lines. Attempt 0 is the environment's build."""
     batch = Batch(context.folder, batch_id)
     path, member = batch.log_path(job, attempt, rank), None if attempt else batch.member(context.me)
+    if not os.path.exists(path):
+        look_afresh(batch.path(), batch.path("jobs"), batch.job_path(job), os.path.dirname(path))
     try:
         with open(environments.log_path(batch, member) if member else path, "rb") as file:
             size = os.fstat(file.fileno()).st_size

@@ -5,15 +5,17 @@ import os
 import zipfile
 
 from ..state import records
-from ..state.folder import remove_tree
+from ..state.folder import has_lost_sources, remove_tree
 from ..system import heartbeat
 from .context import Context
 
 
 def has(context: Context, name: str) -> bool:
     path = context.folder.path("code", name)
+    if os.path.isdir(path) and has_lost_sources(path):
+        remove_tree(path)
     if os.path.isdir(path):
-        os.utime(path)
+        os.utime(path)  # For `ct clean`, which keeps what was used lately.
     return os.path.isdir(path)
 
 

@@ -8,6 +8,7 @@ import zlib
 from typing import BinaryIO, Dict, List, Optional
 
 from ..state import records
+from . import placed
 from .basis import LARGE, Basis, Signature
 from .transfer import Piece
 
@@ -70,7 +71,7 @@ class Drafts:
             records.sync(self.path)
         os.chmod(self.path, mode)
         if mtime is not None:
-            os.utime(self.path, ns=(mtime, mtime))
+            placed.set_mtime(self.path, mtime)
 
     def move(self, target: str) -> None:
         os.rename(self.path, target)

@@ -4,6 +4,7 @@ Small files are copied, not linked, so that a job that overwrites one harms nobo
 """
 
 import contextlib
+import errno
 import os
 from typing import List, Optional
 
@@ -62,6 +63,17 @@ def _take_spare(batch: Batch, member: Member) -> Optional[str]:
     return None
 
 
+def _link(source: str, target: str) -> bool:
+    """BeeGFS links only within one folder."""
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.EXDEV, errno.EMLINK):
+            raise
+        return False
+    return True
+
+
 def _unpack(batch: Batch, member: Member, snapshot: Snapshot) -> str:
     draft = os.path.join(_spare_path(batch, member), "draft-" + records.token())
     listed: placed.Placed = dict.fromkeys(snapshot["folders"], placed.FOLDER)
@@ -74,9 +86,11 @@ def _unpack(batch: Batch, member: Member, snapshot: Snapshot) -> str:
             os.mkdir(os.path.join(draft, "work", folder))
         for path, key, size, mode, mtime in snapshot["files"]:
             source, target = store.file_path(batch.folder, key), f"{draft}/work/{path}"
+            if not os.path.exists(source):
+                problem = f"the frozen copy of {path} is gone, as after a scratch purge"
+                raise Refusal(f"{problem}. Submit the job again, or use `ct retry --new-code`")
             # Being read-only protects a linked file from everyone but root.
-            if size > LARGEST_COPY and os.geteuid():
-                os.link(source, target)
+            if size > LARGEST_COPY and os.geteuid() and _link(source, target):
                 listed[path] = placed.stamp(os.lstat(target))
             else:
                 listed[path] = placed.copy(source, target, mode, mtime)

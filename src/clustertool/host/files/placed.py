@@ -39,6 +39,11 @@ def stamp(status: os.stat_result) -> List[int]:
     return [status.st_size, status.st_mtime_ns]
 
 
+def set_mtime(file: Union[str, int], mtime: int) -> None:
+    """With an old atime, a fresh copy would be due for a scratch purge at once."""
+    os.utime(file, ns=(os.stat(file).st_atime_ns, mtime))
+
+
 def copy(source: str, target: str, mode: int, mtime: int) -> List[int]:
     with open(source, "rb", 0) as original, open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
         for block in iter(lambda: original.read(1 << 16), b""):
@@ -46,7 +51,7 @@ def copy(source: str, target: str, mode: int, mtime: int) -> List[int]:
             file.write(block)
         file.flush()
         os.chmod(file.fileno(), mode)
-        os.utime(file.fileno(), ns=(mtime, mtime))
+        set_mtime(file.fileno(), mtime)
         return stamp(os.fstat(file.fileno()))
 
 

@@ -1,7 +1,9 @@
 """Frozen code. A file is stored once, read-only, under the hash of its content; a snapshot lists a project's files."""
 
 import fcntl
+import math
 import os
+import time
 from typing import TYPE_CHECKING, BinaryIO, Callable, Dict, Optional, Set
 
 from ..state import records
@@ -15,6 +17,8 @@ from .transfer import Piece
 
 if TYPE_CHECKING:
     from hashlib import blake2b
+
+_DAYS_ON_SCRATCH = 4
 
 Rules = List[Unchecked[Tuple[str, bool, bool, str]]]  # As patterns.Rule, whose last field older records lack.
 
@@ -67,13 +71,14 @@ def contents(snapshot: Snapshot) -> Dict[str, str]:
     return found
 
 
-def missing(folder: StateFolder, snapshot: Snapshot) -> List[str]:
-    lacking = set()
+def missing(folder: StateFolder, snapshot: Snapshot, is_on_scratch: bool = False) -> List[str]:
+    """On scratch, a file that has long lain unread is sent again, since a purge may take it while the job waits."""
+    lacking, since = set(), time.time() - _DAYS_ON_SCRATCH * 86400 if is_on_scratch else -math.inf
     for _, key, size, _, _ in snapshot["files"]:
         heartbeat.beat()
         try:
-            # A power cut can leave a file short.
-            if os.stat(file_path(folder, key)).st_size != size:
+            status = os.stat(file_path(folder, key))
+            if status.st_size != size or max(status.st_atime, status.st_mtime) < since:  # A power cut shortens files.
                 lacking.add(key)
         except FileNotFoundError:
             lacking.add(key)

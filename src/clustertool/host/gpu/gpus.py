@@ -54,7 +54,7 @@ def outside_use(card: Card, present: List[Holder], settings: Settings) -> GpuSta
         return "busy" if strangers or len(unseen) > len(present) else "free"
     if card.pids:
         return "busy"
-    if card.used is None:
+    if card.used is None or card.kind == "unified":
         return "unknown" if card.kind == "whole" else "free"
     return "busy" if card.used > settings["free_memory_mib"] else "free"
 

@@ -60,7 +60,8 @@ def new_part(number: int, host: str, me: Machine, cards: Sequence[Card]) -> Part
         "token": records.token(),
         "gpus": [card.number for card in cards],
         "uuids": [card.uuid for card in cards],
-        "devices": [card.uuid if card.kind == "slice" else str(card.number) for card in cards],
+        "devices": [card.device for card in cards],
+        "vendor": cards[0].vendor if cards else "",
     }
 
 

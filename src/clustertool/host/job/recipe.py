@@ -8,7 +8,7 @@ from typing import Dict, List, NamedTuple
 from .. import VERSION
 from ..debug import orders
 from ..files import placed
-from ..gpu import vendor
+from ..gpu import amd, vendor
 from ..software import containers, environments
 from ..state import trial
 from ..state.schema import Command, Console, Member, Values
@@ -44,7 +44,9 @@ def for_rank(attempt: Attempt, site: Site, rank: int, place: layout.Rendezvous) 
     request, part = attempt.batch.request, attempt.part
     if request["screen"]:
         return screens.script(attempt.batch, site.member, attempt.job, attempt.number, _variables(attempt, site.member))
-    own = layout.for_rank(request, attempt.shares, attempt.part_number, rank, part.get("devices"))
+    own = layout.for_rank(request, attempt.shares, attempt.part_number, rank)
+    if own and request["wandb"] and part.get("devices"):  # As under the older ct.
+        own.update(_vendor(attempt).variables([part["devices"][int(own["LOCAL_RANK"])]]), LOCAL_RANK="0")
     own.update(CT_STACKS_FILE=stacks_path(attempt.batch, attempt.job, part), CT_OWN_ADDRESS=place["own"])
     own.update({"CT_METRIC": request["metric"]["name"]} if request["metric"] else {})
     own.update({} if rank else {"CT_PACKAGES_FILE": packages_path(attempt.batch, attempt.job, attempt.number)})
@@ -83,7 +85,9 @@ def contained(attempt: Attempt, site: Site, lines: List[str], role: str) -> List
     read = [batch.folder.path("code"), *":".join(parents.variables(batch).values()).split(":")]
     folders = {**dict.fromkeys(filter(None, read), False), **dict.fromkeys(written, True)}
     name = container_name(attempt, role)
-    return containers.wrap(member["settings"], lines, site.work, folders, name, _devices(attempt, member))
+    devices = _devices(attempt, member)
+    gpus = _vendor(attempt).container_flags(container["runtime"], devices) if devices else []
+    return containers.wrap(member["settings"], lines, site.work, folders, name, gpus)
 
 
 def container_name(attempt: Attempt, role: str) -> str:
@@ -93,9 +97,14 @@ def container_name(attempt: Attempt, role: str) -> str:
 def _surroundings(attempt: Attempt, site: Site, more: Dict[str, str]) -> List[str]:
     variables, container = {**_variables(attempt, site.member), **more}, site.member["settings"]["container"]
     if container:
-        variables.update(vendor.job_variables(containers.shown(container, _devices(attempt, site.member))))
+        maker = _vendor(attempt)
+        variables.update(maker.variables(maker.in_container(container["runtime"], _devices(attempt, site.member))))
     lines = surroundings.script(site.member, site.work, site.roots, variables)
     return lines + environments.activation(attempt.batch, site.member)
+
+
+def _vendor(attempt: Attempt) -> "vendor.Vendor":
+    return vendor.of(attempt.part.get("vendor"))
 
 
 def _devices(attempt: Attempt, member: Member) -> List[str]:
@@ -132,7 +141,12 @@ def _variables(attempt: Attempt, member: Member) -> Dict[str, str]:
     if request["screen"]:  # It holds no lease, and sees all GPUs or those that -m names.
         only = settings["only_gpus"]
         devices = None if only is None else [str(one) for one in only if one not in settings["blacklist"]]
-    gpus = vendor.job_variables(devices or [])
+    gpus = _vendor(attempt).variables(devices or [])
+    # Some sites' Slurm gives both of AMD's layers the node's indices, and so hides all GPUs but the first.
+    by_scheduler = member["environment"].get(amd.VISIBLE) if devices is None and _vendor(attempt) is amd else None
+    if by_scheduler and not (backend and backend.runs_a_script):
+        devices = by_scheduler.split(",")
+        gpus = amd.variables(devices)
     return dict(
         request["env"],
         **({} if devices is None else gpus),

@@ -1,6 +1,5 @@
 """What srun starts on each node of a job: it stands in for the worker there."""
 
-import contextlib
 import json
 import os
 import signal
@@ -11,6 +10,7 @@ from ..job.attempt import Attempt, beacon_name, guests, stacks_of
 from ..job.ranks import network
 from ..state import records
 from ..state.batch import Batch
+from ..state.folder import look_afresh
 from ..state.schema import Row, RunClaim
 from ..system import beacons, processes, shell
 from . import clients, entering, worker
@@ -18,6 +18,7 @@ from . import clients, entering, worker
 
 def main(batch: Batch, job: int, turn: int) -> None:
     processes.set_name(processes.WORKER)
+    look_afresh(batch.ledger.folder)
     claim = records.require(batch.ledger.path(f"{job}.{turn}.claim"), RunClaim)
     gang, place, member = claim["gang"], claim["parts"][0]["slurm"], batch.members()[0].copy()
     number = gang["hosts"].index(worker.node_name()) if gang else 0
@@ -43,8 +44,7 @@ def main(batch: Batch, job: int, turn: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: attempt.note("ending"))
     while not os.waitpid(guard, os.WNOHANG)[0]:
         time.sleep(0.25)
-        with contextlib.suppress(OSError):  # So that NFS looks afresh.
-            os.close(os.open(batch.ledger.folder, os.O_RDONLY))
+        look_afresh(batch.ledger.folder)
         if worker.is_steered_anew(batch) or attempt.has("stop") or attempt.has("warn") or attempt.has("ending"):
             beacons.ring(beacon_name(part))
 

@@ -20,6 +20,7 @@ from ..search import history
 from ..state import plan, records, verdict
 from ..state.batch import Batch
 from ..state.codes import as_awaited
+from ..state.folder import look_afresh
 from ..state.records import Refusal
 from ..state.schema import Allocation, Gang, Part, Ranks, Row
 from ..system import beacons, machine, processes, shell
@@ -159,7 +160,7 @@ class Worker:
 
     def _must_yield(self) -> bool:
         """To a pause, a drain or a lower -r."""
-        _look_afresh(self._batch.folder.root, self._batch.path("slurm"))
+        look_afresh(self._batch.folder.root, self._batch.path("slurm"))
         drain = drains.of(self._batch)
         is_drained = drain["nodes"] and set(drain["nodes"]).intersection(self._node_names())
         return bool(drains.is_held(self._batch, drain) or is_drained or self._order.read(f"surplus.{self._index}"))
@@ -266,7 +267,7 @@ class Worker:
 
     def _pass_on_news(self) -> None:
         """The login node cannot ring a bell here."""
-        _look_afresh(self._batch.ledger.folder)
+        look_afresh(self._batch.ledger.folder)
         self._follow_steers()
         for attempt in self._guards.values():
             if attempt.has("stop"):
@@ -326,17 +327,10 @@ class Worker:
 
 def is_steered_anew(batch: Batch) -> bool:
     count = len(batch.request["steers"])
-    _look_afresh(batch.path())
+    look_afresh(batch.path())
     with contextlib.suppress(OSError, Refusal):
         batch.read_steers()
     return len(batch.request["steers"]) > count
-
-
-def _look_afresh(*folders: str) -> None:
-    """Opening a folder makes NFS do so."""
-    for folder in folders:
-        with contextlib.suppress(OSError):
-            os.close(os.open(folder, os.O_RDONLY))
 
 
 def node_name() -> str:

@@ -5,7 +5,6 @@ import re
 from shlex import quote
 from typing import Dict, List
 
-from ..gpu import vendor
 from ..system import processes, shell
 from ..system.settings import Container, Settings
 
@@ -20,7 +19,7 @@ _PASSED = (shell.VARIABLE, processes.TOKEN_VARIABLE)
 
 
 def wrap(
-    settings: Settings, inner: List[str], work: str, folders: Dict[str, bool], name: str, devices: List[str]
+    settings: Settings, inner: List[str], work: str, folders: Dict[str, bool], name: str, gpus: List[str]
 ) -> List[str]:
     """`folders` says of each whether it may be written to. The variables travel inside the script, not as arguments."""
     container = settings["container"]
@@ -35,22 +34,16 @@ def wrap(
     ]
     if is_apptainer(container):
         lines += [f'export {container["runtime"].upper()}ENV_{one}="${one}"' for one in _PASSED]
-    return [*lines, "exec -- " + " ".join(map(quote, [*words(container, work, folders, name, devices), *shell.BASH]))]
+    return [*lines, "exec -- " + " ".join(map(quote, [*words(container, work, folders, name, gpus), *shell.BASH]))]
 
 
 def is_apptainer(container: Container) -> bool:
     return container["runtime"] in ("apptainer", "singularity")
 
 
-def shown(container: Container, devices: List[str]) -> List[str]:
-    """The job's GPUs as they are numbered inside."""
-    return [str(at) for at in range(len(devices))] if container["runtime"] in ("podman", "docker") else devices
-
-
-def words(container: Container, work: str, folders: Dict[str, bool], name: str, devices: List[str]) -> List[str]:
+def words(container: Container, work: str, folders: Dict[str, bool], name: str, gpus: List[str]) -> List[str]:
     runtime, image = container["runtime"], container["image"]
     mounts = [f"{one}:{one}" + ":ro" * (not folders[one]) for one in sorted(folders) if os.path.exists(one)]
-    gpus = vendor.container_flags(runtime, devices) if devices else []
     if is_apptainer(container):
         own = ["--cleanenv", "--no-eval", "--no-home", f"--pwd={work}", *(f"--bind={one}" for one in mounts)]
         return [runtime, "exec", *own, *gpus, image]

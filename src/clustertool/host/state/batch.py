@@ -304,10 +304,10 @@ class Batch:
             try:
                 records.link(source, self.ledger.path(name))
             except OSError as error:
-                if error.errno != errno.EMLINK:
+                if error.errno not in (errno.EMLINK, errno.EPERM, errno.EXDEV):  # BeeGFS links within a folder only.
                     raise
-                records.replace(source, records.require(source, CancelClaim))
-                records.link(source, self.ledger.path(name))
+                if records.publish(self.ledger.path(name), records.require(source, CancelClaim)):
+                    source = self.ledger.path(name)
         if names:
             records.sync(self.ledger.folder)
         self.ledger.notice(names)

@@ -9,6 +9,7 @@ and neither does the turn after an outcome that says `again`. The highest turn t
     slot.NUMBER.GENERATION   slot.NUMBER.GENERATION.delivered   release.NUMBER   extension.NUMBER   joined.0.HOST
 """
 
+import contextlib
 import json
 import os
 import time
@@ -82,7 +83,7 @@ class Ledger:
             self.notice([name for name in ends if os.path.exists(self.path(name))])
             return
         first = not self.names and not self._only
-        names = set(os.listdir(self.folder)) - self.names
+        names = set(self._listing()) - self.names
         if self._only:
             names = {name for name in names if name.partition(".")[0] in self._only}
         self._next_listing = began + _REST_PER_RECORD * len(self.names)
@@ -92,6 +93,17 @@ class Ledger:
         if first and len(self.rows) - len(self.open_jobs) - len(cached) >= _WORTH_CACHING:
             ended = [row for row in self.rows.values() if row["state"] in ENDED]
             records.write_sealed(self._cache_path, VERSION, json.dumps(ended, separators=(",", ":")))
+
+    def _listing(self) -> List[str]:
+        try:
+            return os.listdir(self.folder)
+        except FileNotFoundError:  # A scratch purge takes empty folders.
+            if os.path.isdir(os.path.join(os.path.dirname(self.folder), "jobs")):
+                problem = f"{self.folder} is gone, as after a scratch purge, so it is unknown how its jobs ended"
+                raise records.Unreadable(f"{problem}. What is left of their files is in jobs/ beside it") from None
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(self.folder)
+            return []
 
     def notice(self, names: List[str], cached: Optional[Dict[int, Row]] = None) -> None:
         names = [name for name in names if not name.startswith(".")]

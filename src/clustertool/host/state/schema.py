@@ -423,6 +423,7 @@ class Part(TypedDict):
     gpus: List[int]
     uuids: NotRequired[List[str]]
     devices: NotRequired[List[str]]  # A scheduler chooses them itself.
+    vendor: NotRequired[str]
     slurm: NotRequired[Allocation]
 
 
@@ -531,7 +532,7 @@ class End(TypedDict):
 
 
 class Stop(TypedDict, total=False):
-    """On a full disk it is a link to the batch's stop.json, and so has neither field."""
+    """On a full disk it is empty, or in older releases a link to the batch's stop.json, and so has neither field."""
 
     at: float
     grace: float

@@ -1,8 +1,11 @@
 """Tell this machine from the others that share its state folder."""
 
+import contextlib
 import os
 
 from .shapes import TypedDict
+
+_LOCAL = ("ext2", "ext3", "ext4", "xfs", "f2fs", "jfs", "reiserfs", "bcachefs", "btrfs", "zfs")
 
 
 class Machine(TypedDict):
@@ -22,9 +25,17 @@ def identify(name: str, state_folder: str) -> Machine:
         "machine_id": _first_line("/etc/machine-id"),
         "boot": boot(),
         "network": os.stat("/proc/self/ns/net").st_ino,
-        # Network file systems have no block device.
-        "own_disk": os.major(os.stat(state_folder).st_dev) != 0,
+        "own_disk": is_own_disk(os.stat(state_folder).st_dev, "/proc/self/mountinfo"),
     }
+
+
+def is_own_disk(device: int, mounts: str) -> bool:
+    """Only the known local kinds count. Lustre and others show a device number too."""
+    with contextlib.suppress(OSError), open(mounts, errors="replace") as file:
+        for words in (line.split() for line in file):
+            if words[2] == f"{os.major(device)}:{os.minor(device)}":
+                return os.major(device) != 0 and words[words.index("-") + 1] in _LOCAL
+    return False
 
 
 def boot() -> str:

@@ -24,6 +24,7 @@ class Settings(TypedDict):
     only_gpus: Optional[List[int]]
     free_memory_mib: float
     query_timeout: float
+    ignored_processes: Annotated[List[str], list]
     max_gpus: Annotated[Optional[int], None]
     container: Annotated[Optional[Container], None]
     drained: NotRequired[List[int]]  # The host adds these GPUs. That is not stored.

@@ -2,7 +2,6 @@
 
 from typing import Sequence
 
-from ...gpu import vendor
 from ...state.schema import Ranks, Request, Run, Values
 from ...system.shapes import Dict, List, Optional, TypedDict
 
@@ -62,9 +61,7 @@ def for_job(shares: Sequence[int], part: int, gpus: int, place: Rendezvous) -> D
     return found
 
 
-def for_rank(
-    request: Request, shares: Sequence[int], part: int, rank: int, devices: Optional[List[str]]
-) -> Dict[str, str]:
+def for_rank(request: Request, shares: Sequence[int], part: int, rank: int) -> Dict[str, str]:
     if not (request["ranks"] and request["ranks"]["count"]):
         return {}
     local, size = rank - own_ranks(shares, part)[0], sum(shares)
@@ -75,7 +72,4 @@ def for_rank(
         "LOCAL_WORLD_SIZE": shares[part],
         "GROUP_RANK": part,
     }
-    variables = {name: str(value) for name, value in found.items()}
-    if request["wandb"] and devices:  # As under the older ct.
-        variables.update(vendor.showing([devices[local]]), LOCAL_RANK="0")
-    return variables
+    return {name: str(value) for name, value in found.items()}
