@@ -18,19 +18,30 @@ Cause = Literal[
     "too-many-open-files", "collective-timeout", "collective-mismatch", "ddp-unused-parameters", "duplicate-gpu",
     "invalid-device", "gpu-busy", "driver-mismatch", "gpu-arch-mismatch", "cuda-assert", "cuda-illegal-access",
     "gpu-hardware", "time-limit", "preempted", "node-failure", "hangup", "logout-cleanup", "killed", "user-exception",
-    "segfault", "peer-died", "unknown", "none",
+    "segfault", "peer-died", "unknown", "none", "version-mismatch", "env-setup", "script-error", "build-failed",
+    "launch-mismatch", "cuda-fork", "no-internet", "hub-auth", "hub-rate-limit", "permission-denied",
+    "stale-file-handle", "corrupt-data", "corrupt-checkpoint", "checkpoint-mismatch", "checkpoint-weights-only",
+    "nan-loss", "dtype-mismatch", "device-mismatch", "stalled",
 ]
 # What ended a job, if its own exit did not. `requested` is `ct stop`. `behind` and `needless` are a sweep's early
 # stops: of a trial that trails the others, and of those left when it is over. `unfinished` exited with 0 too soon.
 Ending = Literal[
     "time-limit", "preempted", "node-failure", "host-oom", "killed", "network-interface", "unfinished", "requested",
-    "behind", "needless",
+    "behind", "needless", "stalled", "nan-loss",
 ]
 # The last word in the name of a turn's record. ledger.py describes them.
 Kind = Literal["ticket", "claim", "start", "end", "stop", "delivered", "warn", "warned", "ending", "ranks"]
 # fmt: on
 
 ENDED: "tuple[EndState, ...]" = members(EndState)
+# No fault of the program's. `--retry-on host` means these.
+# fmt: off
+OF_THE_HOST: "tuple[Cause, ...]" = (
+    "node-failure", "gpu-hardware", "gpu-busy", "driver-mismatch", "gpu-arch-mismatch", "infiniband",
+    "network-interface", "rendezvous-timeout", "port-in-use", "shm-too-small", "disk-full", "stale-file-handle",
+    "logout-cleanup", "hangup", "preempted", "no-internet", "hub-rate-limit",
+)
+# fmt: on
 
 # The first release stored words alone.
 _FIRST_WORDS: "list[tuple[str, Ending]]" = [

@@ -21,11 +21,13 @@ class Decision(NamedTuple):
     message: str = ""
     code: Optional[int] = None  # The exit code, or minus the signal.
     frame: str = ""
+    package: str = ""
 
 
 def decide(logs: Sequence[Findings], world: Optional[int], has_failed: bool) -> Decision:
     case = _Case(logs, world, has_failed)
     steps = (
+        case.lost_node,
         case.out_of_memory,
         case.own_failure,
         case.ending,
@@ -48,6 +50,7 @@ class _Case:
         self.stops = [one.stop for one in self.standings if one.stop]
         self.errors = [error for one in self.standings for error in one.errors]
         hints = [hint for one in self.standings for hint in one.hints]
+        hints += [error for error in self.errors if error.cause == "script-error"]
         for error in self.errors[:200]:
             self._explain(error, hints)
         self.victims = [error for error in self.errors if error.cause in VICTIMS]
@@ -57,6 +60,10 @@ class _Case:
         self._spoke = {self.rank(error) for error in self.errors}
         self._signed = {self.rank(error) for error in self.errors if error.is_certain}
         self._exited = {self.rank(death) for death in self.deaths if death.code > 0 or death.code == -ABRT} - {None}
+
+    def lost_node(self) -> Optional[Decision]:
+        """Slurm notices it minutes after the ranks that are left have failed in their own ways."""
+        return self.ending() if any(error.cause == "node-failure" for error in self.endings) else None
 
     def out_of_memory(self) -> Optional[Decision]:
         proofs = [error.place for one in self.standings for error in one.ooms]
@@ -250,7 +257,7 @@ class _Case:
             rank = death = None
         host = found.log.host or self.roster.host(rank) or found.speaker.host or (death.speaker.host if death else None)
         places = sorted([*found.more, found.place], key=lambda place: place.order) + ([death.place] if death else [])
-        return Decision(found.cause, rank, host, places, found.message, None, found.frame)
+        return Decision(found.cause, rank, host, places, found.message, None, found.frame, found.package)
 
     def _death_of(self, error: Error) -> Optional[Death]:
         rank = self.rank(error)

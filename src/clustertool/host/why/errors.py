@@ -1,7 +1,7 @@
 """Read a log's tracebacks and other errors, following each speaker through the lines of the others."""
 
 import re
-from typing import Dict, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
 from ..state.codes import Cause
 from . import rules, speakers
@@ -26,8 +26,9 @@ _LAUNCHER = ("distributed/run.py", "distributed/launch", "elastic/agent", "deeps
 _LAUNCHERS_OWN = r"\b(torchrun|deepspeed|accelerate( <command> \S+ launch)?): (error: |command not|not found|No such)"
 _LAUNCHERS_OWN += r"|specification for 'torch\.distributed"
 _BOX = "\u2502\u256d\u2570"
-# The messages that these libraries wrap are often handled on purpose, by trying something else.
-OPTIONAL: Tuple[Cause, ...] = ("missing-module", "missing-library", "missing-file")
+# These are often handled on purpose: by trying something else, or by doing without.
+_REPLACED: Tuple[Cause, ...] = ("missing-module", "missing-library", "missing-file", "version-mismatch")
+OPTIONAL: Tuple[Cause, ...] = (*_REPLACED, "no-internet", "permission-denied", "corrupt-data")
 VICTIMS: Tuple[Cause, ...] = ("peer-died", "collective-timeout", "rendezvous-timeout")
 _VAGUE: Tuple[Cause, ...] = ("user-exception", "unknown")
 
@@ -40,6 +41,15 @@ class _Traceback:
         self.latest = 0
         self.rank: Optional[int] = None  # Whose it is, if the speaker only passes it on.
         self.margin = 0  # The width of what a logger puts before each of its lines.
+        self.frames: List[str] = []  # The last few, each as "path function".
+
+    def trail(self) -> str:
+        """Where the exception came from: the last line of code, and then the last frames."""
+        return " ".join([self.last_code.strip(), *self.frames]).lower()
+
+    def package(self) -> str:
+        found = re.search(r"-packages/(\w+)", self.frames[-1]) if self.frames else None
+        return found[1] if found else ""
 
     def is_code(self, text: str) -> bool:
         return text[:2].isspace() or text[:1] in _BOX or (self.margin > 0 and text[self.margin :][:4] == "    ")
@@ -55,6 +65,7 @@ class _Voice:
         self.link = ""  # How the next exception is tied to `error`.
         self.is_wrapped = False
         self.excused = -100  # Where it said that the next traceback is not fatal.
+        self.announced: Tuple[int, Optional[int]] = (-100, None)  # Where it said which rank has failed, and which.
 
 
 class Errors:
@@ -114,10 +125,12 @@ class Errors:
                 is_survived = voice.error.is_hint
             voice.traceback = _Traceback(is_survived, is_uncaught and not is_survived, "\u2500" in text)
             voice.traceback.latest, voice.traceback.rank = place.order, int(owner[1]) if owner else None
+            if not owner and place.order - voice.announced[0] <= 2:
+                voice.traceback.rank = voice.announced[1]
         elif "Traceback of TorchScript" in text:
             voice.link = "original"
         elif 'File "' in text and not _RAISED.match(text):
-            frame = re.search(r'File "([^"]{1,500})", line (\d+)', text)
+            frame = re.search(r'File "([^"]{1,500})", line (\d+)(?:, in (\S+))?', text)
             if not frame:
                 return False
             # A syntax error has no heading, and a log may begin anywhere.
@@ -126,6 +139,7 @@ class Errors:
             traceback.margin = frame.start() - 2 if text[: frame.start()].strip() else 0
             traceback.is_survived |= "in _run_finalizers" in text  # multiprocessing prints these, and goes on.
             path = frame[1].replace("\\", "/")
+            traceback.frames = [*traceback.frames[-7:], f"{path.replace(' ', '_')} {frame[3]}"]
             if any(map(path.__contains__, _LAUNCHER)):
                 traceback.is_launchers = True
             elif not any(map(path.__contains__, ("-packages/", "/lib/python", "<", "/bin/"))):
@@ -143,9 +157,8 @@ class Errors:
         is_quoted = earlier is not None and not voice.lines_since and earlier.message.endswith(":")
         if (is_quoted or message.startswith("nccl")) and not traceback and self._continue(voice, place, message):
             return
-        rule = rules.match(
-            f"{message} {traceback.last_code}" if traceback and "SemLock" in traceback.last_code else message
-        )
+        code = f" {traceback.last_code}" if traceback and "SemLock" in traceback.last_code else ""
+        rule = rules.match(message + code, traceback.trail() if traceback else "")
         if traceback and traceback.rank is not None:
             speaker = Speaker(rank=traceback.rank)
         error = Error(self._log, place, speaker, rule or rules.OTHER, message)
@@ -153,11 +166,13 @@ class Errors:
         if traceback:
             error.is_hint, error.is_certain = traceback.is_survived, traceback.is_certain or error.is_certain
             error.is_launchers, error.frame = traceback.is_launchers, traceback.frame
+            error.package = traceback.package()
         if link and earlier:
             error.is_launchers |= earlier.is_launchers
             if link != "original" and _is_behind(earlier, error, link):
                 error.rule, error.message, error.frame = earlier.rule, earlier.message, earlier.frame
-                error.more = [earlier.place, *earlier.more][:3]
+                error.package, error.more = earlier.package, [earlier.place, *earlier.more][:3]
+            error.frame = error.frame or earlier.frame
             if earlier in self._log.errors[-200:]:
                 self._log.errors.remove(earlier)
         voice.is_wrapped = bool(traceback and traceback.is_boxed)
@@ -180,8 +195,8 @@ class Errors:
             text = f"{error.message} {text}" if rule is not error.rule else text
         if not rule or rule.cause == "user-exception" or (_is_log_line(text) and not voice.is_wrapped):
             return False
-        is_open = voice.is_wrapped or error.message.rstrip().endswith((":", "Error"))
-        if is_open or error.cause == "unknown" or rule.cause in error.rule.explained_by:
+        is_open = error.message.rstrip().endswith((":", "Error")) and not (rule.is_raised and error.cause not in _VAGUE)
+        if voice.is_wrapped or is_open or error.cause == "unknown" or rule.cause in error.rule.explained_by:
             if rule.cause != "unknown" or error.cause == "user-exception":
                 error.rule, error.message = rule, text.strip()
                 error.more = [*error.more[-2:], place]
@@ -189,7 +204,9 @@ class Errors:
         return text.startswith("nccl")
 
     def _mention(self, voice: _Voice, place: Place, speaker: Speaker, text: str) -> None:
-        rule = None if "NCCL INFO" in text else rules.match(text.strip())
+        if "ank" in text and speaker.rank is None and re.search(r"(?i)error|exception|fail|crash", text):
+            voice.announced = place.order, speakers.refine(speaker, text).rank
+        rule = None if "NCCL INFO" in text else rules.match_line(text.strip())
         if rule and (rule.is_fatal or rule.cause != "user-exception"):
             error = Error(self._log, place, speakers.refine(speaker, text), rule, text.strip(_BOX + " "))
             error.is_hint, error.is_certain = not rule.is_fatal, rule.is_fatal
@@ -221,7 +238,7 @@ def _is_log_line(text: str) -> bool:
 
 def _is_behind(earlier: Error, later: Error, link: str) -> bool:
     """Whether the first of two chained exceptions is the better account of the failure."""
-    if earlier.cause in OPTIONAL:
+    if earlier.cause in _REPLACED:
         is_rewording = link == "cause" or later.message.startswith("ImportError")
         return later.cause in _VAGUE and is_rewording
     if earlier.cause in _VAGUE:

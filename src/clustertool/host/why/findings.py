@@ -33,6 +33,7 @@ class Error:
         self.is_certain = False  # It cannot have been caught.
         self.is_launchers = False
         self.frame = ""  # The innermost one outside any library.
+        self.package = ""  # The installed one that raised it.
         self.more: List[Place] = []
 
     @property

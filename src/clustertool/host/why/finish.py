@@ -49,7 +49,7 @@ class Finish:
         text = text[-400:].lower()
         if "w&b process to finish" in text:
             self._has_failed = "(failed" in text
-        if self._has_failed and "wandb:" in text:
+        if (self._has_failed and "wandb:" in text) or (text.endswith("'") and "`" in text):  # Bash quotes a script.
             return
         if any(map(text.__contains__, _CUES)) and "nccl info" not in text:
             is_whole = not re.search(_PARTIAL, text) or bool(re.search(r"\b(best|final|after|stop|at step)", text))

@@ -8,7 +8,7 @@ from .decision import Decision
 from .facts import Facts
 from .findings import ABRT, BUS, INT, KILL, signal_name
 from .recorded import size
-from .words import WORDS
+from .words import KINDS, WORDS
 
 _PACKAGES = {
     "cv2": "opencv-python",
@@ -30,7 +30,12 @@ _DETAILS: Dict[Cause, Tuple[str, str]] = {
     "gpu-oom": (r"Tried to allocate ([\d.]+ \w+)", "when asking for {}"),
     "disk-full": (r"(?:device|exceeded): '([^']+)", "at {}"),
     "cuda-assert": (r"Assertion (`[^`]+`)", "on {}"),
+    "permission-denied": (r"(?:denied|system|permitted): '([^']+)|([^\s:]+): Permission denied", "for {}"),
+    "stalled": (r"progress (.+)", "{}"),
 }
+_QUOTED: Tuple[Cause, ...] = ("version-mismatch", "env-setup", "script-error", "build-failed", "launch-mismatch")
+_QUOTED += ("corrupt-data", "nan-loss", "dtype-mismatch")
+_DETAILS.update(dict.fromkeys(_QUOTED, (r"(?:[\w.]+(?:Error|Exception): )?(.+)", "{}")))
 
 
 def detail(decision: Decision) -> Optional[str]:
@@ -52,6 +57,7 @@ def summary(decision: Decision) -> str:
         filling = "Ctrl-C" if "KeyboardInterrupt" in decision.message else filling
     elif cause in ("user-exception", "unknown"):
         filling = decision.message or (f"exit code {code}, with no error" if code else "the logs show no cause")
+        filling = f"in {decision.package}: {filling}" if decision.package and cause != "unknown" else filling
     text = WORDS[cause][0].format(filling)
     if cause == "killed" and "DataLoader" in decision.message:
         text = "a DataLoader worker was killed"
@@ -65,7 +71,9 @@ def summary(decision: Decision) -> str:
 
 def fix(decision: Decision, facts: Facts) -> str:
     fitted = _FITTED[decision.cause](decision, facts) if decision.cause in _FITTED else None
-    return (fitted or "{}").replace("{}", WORDS[decision.cause][1])
+    said = "\n".join([decision.message, *(place.text[:2000] for place in decision.places)])
+    kind = next((text for sign, text in KINDS.get(decision.cause, {}).items() if re.search(sign, said)), "{}")
+    return (fitted or "{}").replace("{}", kind).replace("{}", WORDS[decision.cause][1])
 
 
 def _port(decision: Decision, facts: Facts) -> Optional[str]:
@@ -100,10 +108,11 @@ def _file(decision: Decision, facts: Facts) -> Optional[str]:
     return None
 
 
-def _arguments(decision: Decision, facts: Facts) -> Optional[str]:
-    if re.search(r"unrecognized.*--local.rank", decision.message):
-        return "The launcher adds that flag. Accept both --local-rank and --local_rank, or use torchrun."
-    return None
+def _exception(decision: Decision, facts: Facts) -> Optional[str]:
+    if not decision.package:
+        return f"Mend the exception at {decision.frame}." if decision.frame else None
+    line = f"your line {decision.frame}" if decision.frame else "your code"
+    return f"It was raised inside {decision.package}. Check what {line} passes to it, and {decision.package}'s version."
 
 
 def _memory(decision: Decision, facts: Facts) -> Optional[str]:
@@ -203,7 +212,6 @@ _FITTED: Dict[Cause, Callable[[Decision, Facts], Optional[str]]] = {
     "port-in-use": _port,
     "missing-module": _module,
     "missing-file": _file,
-    "bad-arguments": _arguments,
     "host-oom": _memory,
     "gpu-oom": _gpu,
     "gpu-busy": _gpu,
@@ -215,7 +223,7 @@ _FITTED: Dict[Cause, Callable[[Decision, Facts], Optional[str]]] = {
     "unknown": _unknown,
     "peer-died": _peer,
     "time-limit": _time,
-    "user-exception": lambda decision, facts: f"Mend the exception at {decision.frame}." if decision.frame else None,
+    "user-exception": _exception,
     "disk-full": _for_ct("{} ct clean removes what old jobs left."),
     "collective-timeout": _for_ct("{} While a job hangs, ct stacks shows where each rank is."),
     "collective-mismatch": _for_ct("{} --debug-dist sets that."),

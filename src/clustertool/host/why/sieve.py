@@ -34,7 +34,8 @@ _WORDS = (
         b"process name",
     ),
 )
-_CUES = (*_WORDS, *(fragment.encode().translate(_SHAPE) for rule in RULES for fragment in rule.fragments))
+_KNOWN = {text.encode().translate(_SHAPE) for rule in RULES if not rule.is_raised for text in rule.fragments}
+_CUES = (*_WORDS, *(shape for shape in _KNOWN if not any(map(shape.__contains__, _WORDS))))
 _PROGRESS_CUES = (b"loss", b"%|", b"step", b"epoch", b"iter", b"batch", b"it/s", b"s/it")
 _PROGRESS = re.compile(
     rb"(?:step|epoch|iter|iteration|batch)['\"]?[ :=\[(#]{1,8}0|loss['\"]?[ :=]{1,4}0+\.00|0%\||0 ?it/s|0 ?s/it"

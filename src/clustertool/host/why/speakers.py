@@ -16,12 +16,17 @@ NOBODY = Speaker()
 
 _LABEL = re.compile(
     r"\[rank(?P<rank>\d{1,6})\]:(?P<space> )?"
+    r"|(?:\[(?=[^]]{6,12}\])|(?=[^:]{6,12}:))(?:[Rr]ank|RANK)[ =](?P<named>\d{1,6})(?:\]:?|:) "
     r"|\[[a-z_]+(?P<local>\d{1,3})\]:"
     r"| {0,4}(?P<task>\d{1,5}):(?: |$)"
     r"|\[(?:\d+,)?(?:mpirank:)?(?P<mpi>\d{1,5})(?:,[a-z][\w.-]{0,60})?\]<std\w+>: ?"
     r"|(?P<host>[a-zA-Z][\w.-]{0,60}\d[a-z]?|\d+\.\d+\.\d+\.\d+):(?: |$)"
     r"|\(\w[\w.]* pid=(?P<pid>\d{1,8})[^)]{0,40}\) "
     r"|\d{4}-\d\d-\d\d[T ][\d:.,]{8,18}(?:Z|[+-][\d:]+)? (?![ -]*[A-Z]{4})|[\w.-]{1,60} +\| "
+)
+_OWN_RANK = (
+    r"(?i)(?<![\w-])(?<!local )(?<!node )(?:global[ _])?rank[ :=]{0,2}(\d{1,6})\]"
+    r"|(?:^|[]:] )rank (\d{1,6}):|\bon (?:global )?rank (\d{1,6})\b(?!,? (?:and|but|is|has|with))"
 )
 
 
@@ -47,6 +52,8 @@ def identify(text: str) -> Tuple[Speaker, str, bool]:
         if label["rank"]:
             # `--role rank --tee 3` writes the local rank in the same way, before the global one.
             speaker, is_uncaught = speaker._replace(rank=int(label["rank"])), bool(label["space"])
+        elif label["named"]:  # It may be the rank within a smaller group.
+            speaker = speaker if speaker.rank is not None else speaker._replace(rank=int(label["named"]))
         elif label["local"]:
             speaker = speaker._replace(local=int(label["local"]))
         elif label["task"] or label["mpi"]:
@@ -66,8 +73,8 @@ def refine(speaker: Speaker, text: str) -> Speaker:
         nccl = re.search(r"([\w.-]{1,64}):(\d{1,8}):\d+ \[\d+\] ", text[:400])
         if nccl:
             speaker = speaker._replace(host=speaker.host or nccl[1], pid=int(nccl[2]))
-    if speaker.rank is None and "ank" in text:
-        named = re.search(r"(?i)\[(?:PG [^\]]{0,60})?rank[ :=]{0,2}(\d{1,6})\]", text[:400])
+    if speaker.rank is None and ("ank" in text or "ANK" in text):
+        named = re.search(_OWN_RANK, text[:400])
         if named:
-            speaker = speaker._replace(rank=int(named[1]))
+            speaker = speaker._replace(rank=int(named[1] or named[2] or named[3]))
     return speaker

@@ -67,7 +67,7 @@ class Standing:
 
 def _is_sure(error: Error) -> bool:
     # A helper that the job started may fail in these ways, and the job go on.
-    return error.is_certain and not (error.rule.is_fatal and error.cause in (*OPTIONAL, "bad-arguments"))
+    return error.is_certain and not (error.rule.is_fatal and error.cause in (*OPTIONAL, "bad-arguments", "script-error"))
 
 
 def _is_outlived(log: Findings, place: Place) -> bool:

@@ -121,6 +121,91 @@ WORDS: Dict[Cause, Tuple[str, str]] = {
         "the host removed the job's shared memory or processes at a logout",
         "Run loginctl enable-linger on the host, or have RemoveIPC=no and KillUserProcesses=no set in logind.conf.",
     ),
+    "version-mismatch": (
+        "packages do not fit each other: {}",
+        "Install versions that were released together: those that the project pins, or python -m pip check to find "
+        "the pair. ct diff shows what changed since a job that worked.",
+    ),
+    "env-setup": (
+        "the environment was not set up: {}",
+        "A job's shell reads no ~/.bashrc. Check the environment's name and path on that host, and activate it in the "
+        "script.",
+    ),
+    "script-error": ("the shell could not run the script: {}", "Mend that line. bash -n FILE checks a script's syntax."),
+    "build-failed": (
+        "code that is compiled at run time failed to build: {}",
+        "The first compiler error says why. The job needs gcc, ninja, and an nvcc that suits torch's CUDA and the GPU "
+        "(CUDA_HOME). Then delete ~/.cache/torch_extensions.",
+    ),
+    "launch-mismatch": (
+        "it was not started the way it expects: {}",
+        "Start it with torchrun, or ct submit -mgpu N, and give the launcher, Slurm and the program the same numbers "
+        "of nodes and GPUs.",
+    ),
+    "cuda-fork": (
+        "a forked process used CUDA",
+        "Keep CUDA out of datasets and workers, or start them by spawn: multiprocessing_context='spawn' for a "
+        "DataLoader, VLLM_WORKER_MULTIPROC_METHOD=spawn for vLLM.",
+    ),
+    "no-internet": (
+        "a download or a service was out of reach",
+        "Many compute nodes have no way out. Download on the login node first, and run offline (HF_HUB_OFFLINE=1), or "
+        "set the site's https_proxy.",
+    ),
+    "hub-auth": (
+        "the model hub refused access",
+        "Check the repository's name, accept its terms on its page, and give the job a token that may read it: "
+        "HF_TOKEN.",
+    ),
+    "hub-rate-limit": (
+        "the model hub's rate limit was reached",
+        "Download once, into a cache that all jobs share, and run them with HF_HUB_OFFLINE=1. HF_TOKEN raises the limit.",
+    ),
+    "permission-denied": (
+        "permission was denied {}",
+        "Check the owner and mode of that path and its folders, or write to a folder of your own.",
+    ),
+    "stale-file-handle": (
+        "a file on a shared disk was replaced while it was open",
+        "Keep caches on each node's own disk (TRITON_CACHE_DIR, TORCHINDUCTOR_CACHE_DIR), let only one rank write a "
+        "file, and run it again.",
+    ),
+    "corrupt-data": (
+        "a data file is damaged: {}",
+        "Print each path before it is read to find the file. Download or copy it again, or leave it out.",
+    ),
+    "corrupt-checkpoint": (
+        "a checkpoint is damaged or incomplete",
+        "Resume from an earlier one, or download it again (git lfs pull, if it is only a pointer). Save under another "
+        "name and rename, from one rank only.",
+    ),
+    "checkpoint-mismatch": (
+        "the checkpoint does not fit the model",
+        "Use the config and the code that it was saved with. Keys that differ by module. or _orig_mod. come from DDP "
+        "or torch.compile: strip that prefix.",
+    ),
+    "checkpoint-weights-only": (
+        "torch.load refused a checkpoint that holds more than tensors",
+        "If you trust the file, pass weights_only=False, or set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1. "
+        "torch.serialization.add_safe_globals allows single classes.",
+    ),
+    "nan-loss": (
+        "training diverged: {}",
+        "Lower the learning rate, add warm-up or clip gradients, use bf16 in place of fp16, and check the batch for NaN.",
+    ),
+    "dtype-mismatch": (
+        "tensors have the wrong number type: {}",
+        "Cast inputs to the model's dtype, or run the forward pass under autocast. Labels and indices must be long.",
+    ),
+    "device-mismatch": (
+        "tensors are on different devices",
+        "Move the model, the batch and each new tensor to one device. Do not use device_map='auto' when training with "
+        "several ranks.",
+    ),
+    "stalled": (
+        "it made no progress {}",
+        "The stacks show where each rank stood. If it was only slow there, raise --stall.",
+    ),
     "killed": ("killed by {}", "Something outside the program ended it: a user, a scheduler or a container's runtime."),
     "user-exception": ("{}", "Mend the exception in the program."),
     "segfault": (
@@ -133,4 +218,72 @@ WORDS: Dict[Cause, Tuple[str, str]] = {
     ),
     "unknown": ("{}", "Pass every node's stdout and stderr. Under Slurm, sacct shows how the job ended."),
     "none": ("nothing failed", "Nothing to do."),
+}
+
+# Where one cause has several kinds: a pattern for the evidence, and the fix. Here `{}` stands for the general one.
+KINDS: Dict[Cause, Dict[str, str]] = {
+    "env-setup": {
+        r"(?i)lmod|module": "Find the module's name and what it needs with module spider or module avail. If module "
+        "itself is unknown, begin the script with #!/bin/bash -l.",
+        r"(?i)conda init|mamba.*init|conda activate|conda: |'activate'": "Before conda activate, source "
+        "CONDA_FOLDER/etc/profile.d/conda.sh in the script: a job's shell reads no ~/.bashrc.",
+        r"encodings|init_": "Unset PYTHONHOME and PYTHONPATH, or make the environment again.",
+    },
+    "script-error": {
+        r"\\r|\^M|DOS line|set: -: |^: ": "The script has Windows line ends. Convert it with dos2unix FILE.",
+        r": ( +|--?\w\S*|\S+=\S*): ": "A line of a long command lacks its backslash, or a space or a comment follows "
+        "the backslash. The program ran without the arguments after it.",
+        r"Illegal option|Syntax error|Bad |: not found": "sh ran it, and it is written for bash. Begin it with "
+        "#!/bin/bash, or run bash FILE.",
+        r"(?i)interpreter|exec format|import|#!|cannot execute": "Check the script's first line: it must name an "
+        "interpreter that the host has, and end without a carriage return.",
+        r"unbound|not set": "Set that variable, or give it a default: ${NAME:-}.",
+    },
+    "build-failed": {
+        r"Python\.h": "Python's headers are missing. Install python3-dev, or use a Python from uv or conda, which has them.",
+        r"-lcuda\b": "The linker cannot find libcuda.so. Add CUDA's lib64/stubs to LIBRARY_PATH.",
+        r"libdevice": "Set XLA_FLAGS=--xla_gpu_cuda_data_dir to the CUDA folder that holds nvvm/libdevice.",
+    },
+    "version-mismatch": {
+        r"(?i)numpy|_ARRAY_API": "A package was built for another numpy. Upgrade it, or install 'numpy<2'. {}",
+        r"(?i)cudnn": "Another cuDNN version than the framework's own was loaded. Take it out of LD_LIBRARY_PATH, and "
+        "unload its module.",
+        r"undefined symbol|torchvision": "Install that package again, in the version that was built for this torch.",
+    },
+    "launch-mismatch": {
+        r"bootstrapping|An attempt has been": "Put the script's work under if __name__ == '__main__':.",
+        r"not (been )?initialized": "Call init_process_group first, or leave out distributed calls and SyncBatchNorm "
+        "in a single process. {}",
+    },
+    "no-internet": {
+        r"(?i)wandb": "This host cannot reach W&B. Set WANDB_MODE=offline and wandb sync later, or set https_proxy."
+    },
+    "permission-denied": {
+        r"huggingface|\.cache": "Set HF_HOME and XDG_CACHE_HOME to a folder of your own, and check that HOME is set.",
+        r"\.(sh|py): Perm": "Make it executable with chmod +x, or put its interpreter before it.",
+    },
+    "corrupt-data": {r"(?i)image|png|jpe?g": "Open every image once to find the damaged ones, and replace or drop them."},
+    "dtype-mismatch": {
+        r"unscale FP16": "With fp16 mixed precision, keep the trained weights in float32. Or train in bf16.",
+        r"implemented for": "That operation lacks this dtype on this device. Cast its input, or check that it is on the GPU.",
+    },
+    "gpu-oom": {
+        r"(?i)cache|gpu.memory.utilization": "Lower vLLM's max_model_len, fit gpu_memory_utilization to what is free, "
+        "or spread the model with tensor_parallel_size.",
+        r"RESOURCE_EXHAUSTED|ResourceExhausted|OOM when": "Use a smaller batch. Where jobs share a GPU, set "
+        "TF_FORCE_GPU_ALLOW_GROWTH=true or XLA_PYTHON_CLIENT_PREALLOCATE=false.",
+    },
+    "cuda-illegal-access": {
+        r"fault by GPU|HSA_|HIP": "Run with AMD_SERIALIZE_KERNEL=3 to find the kernel. Suspect custom kernels, and "
+        "indices out of range."
+    },
+    "missing-file": {
+        r"(?i)repo id|path_or_model_id": "That path is no folder on this host, so it was taken for a hub's name. {}"
+    },
+    "bad-arguments": {
+        r"viable|mismatched input|extraneous input|token recog": "Hydra could not parse an override. Quote a value "
+        "with = , ( [ or spaces twice: 'key=\"a=b\"'.",
+        r"unrecognized.*--local.rank": "The launcher adds that flag. Accept both --local-rank and --local_rank, or "
+        "use torchrun.",
+    },
 }

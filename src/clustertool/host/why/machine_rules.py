@@ -1,0 +1,197 @@
+"""What schedulers, GPUs, hosts and collectives print when they fail, and the errors that are only effects."""
+
+from typing import Tuple
+
+from ..state.codes import Cause
+from .rule import rule
+
+_GPU: Tuple[Cause, ...] = (
+    "cuda-assert",
+    "cuda-illegal-access",
+    "gpu-hardware",
+    "gpu-oom",
+    "driver-mismatch",
+    "gpu-arch-mismatch",
+    "gpu-busy",
+    "invalid-device",
+)
+_FABRIC: Tuple[Cause, ...] = ("infiniband", "network-interface", "gpu-hardware", "cuda-assert")
+_NCCL: Tuple[Cause, ...] = (
+    *_GPU,
+    "duplicate-gpu",
+    "shm-too-small",
+    "infiniband",
+    "network-interface",
+    "too-many-open-files",
+    "peer-died",
+)
+_WORKER: Tuple[Cause, ...] = (
+    "shm-too-small",
+    "segfault",
+    "too-many-open-files",
+    "host-oom",
+    "logout-cleanup",
+    "killed",
+)
+_IN_A_GRAPH: Tuple[Cause, ...] = (*_GPU, "version-mismatch", "build-failed", "corrupt-data", "nan-loss", "dtype-mismatch")
+_DISTRIBUTED = r"gloo|nccl|c10d|store|runtimeerror|dist\w+error|socket\w*:|what\(\)"
+_STATE = r"(^|job ?)state[:=]"  # As seff and scontrol print it, at the end of many sites' logs.
+_NO_SPACE = ("no space left on device", "disk quota exceeded", "not enough free disk space", "not enough disk space")
+
+# fmt: off
+CAUSES = (
+    # From outside
+    rule("slurm time limit", "time-limit", "due to time limit", needs="cancelled", flags="fatal"),
+    rule("other time limit", "time-limit", "this job is timed-out", "job killed: walltime", "term_runlimit",
+         "time limit and its allocation has been revoked", flags="fatal"),
+    rule("report of a time limit", "time-limit", "state: timeout", "state=timeout", needs=_STATE, flags="fatal"),
+    rule("report of an oom", "host-oom", "state: out_of_memory", "state=out_of_memory", needs=_STATE, flags="fatal"),
+    rule("report of preemption", "preempted", "state: preempted", "state=preempted", needs=_STATE, flags="fatal"),
+    rule("slurm preemption", "preempted", "due to preemption", needs="cancelled", flags="fatal"),
+    rule("submitit preemption", "preempted", "this job is preempted", flags="fatal"),
+    rule("slurm node failure", "node-failure", "due to node failure", "error: node failure on", "node_fail",
+         needs=r"cancelled|error: node|state[ :=]+node_fail|[ |]node_fail[ |]+\d+:\d", flags="fatal"),
+    rule("slurm oom", "host-oom", "oom-kill event", "oom_kill event", "exceeded job memory limit",
+         "exceeded step memory limit", "exceeded memory limit", unless="detected 0 |at some point", flags="fatal"),
+    rule("kernel oom", "host-oom", "out of memory: kill", "oom-kill:constraint", "oomkilled", "term_memlimit",
+         "killed due to the node running low on memory", unless=r"oomkilled\W+false", flags="fatal"),
+    rule("ray's oom", "host-oom", "killed due to memory pressure", "rayoutofmemoryerror", unless=r"\b0 workers \(tasks",
+         flags="fatal"),
+    rule("shared memory removed", "logout-cleanup", "could not unlink the shared memory file",
+         "unable to open shared memory object", needs="unlink|no such file", flags="follows"),
+    rule("semaphore removed", "logout-cleanup", "semlock._rebuild", needs="filenotfounderror", flags="follows"),
+
+    # The GPU
+    rule("kernel assertion", "cuda-assert", "device-side assert triggered", "cudaerrorassert"),
+    rule("kernel assertion's text", "cuda-assert", "assertion `", needs=r"thread: ?\[\d|\.cuh?:\d", flags="fatal"),
+    rule("peer's memory", "gpu-hardware", "peer gpu memory over nvlink", flags="follows"),
+    rule("gpu fault", "gpu-hardware", "uncorrectable ecc error", "uncorrectable nvlink error", "gpu is lost",
+         "fallen off the bus", "unable to determine the device handle", "gpu requires reset", "hw exception by gpu",
+         "cuda_error_ecc_uncorrectable", "hiperroreccnotcorrectable",
+         unless=r"errors?\W+0\b"),
+    rule("illegal access", "cuda-illegal-access", "illegal memory access", "cudaerrorillegaladdress",
+         "cuda_error_illegal_address", "misaligned address", flags="follows", by=["cuda-assert"]),
+    rule("rocm's memory fault", "cuda-illegal-access", "memory access fault by gpu", "hsa_status_error_memory_",
+         flags="fatal"),
+    rule("no room for vllm", "gpu-oom", "no available memory for the cache blocks", "larger than the available kv cache",
+         "that can be stored in kv cache", "less than desired gpu memory utilization", flags="raised"),
+    rule("tensorflow's memory", "gpu-oom", "resourceexhaustederror", "dst tensor is not initialized",
+         "resource_exhausted", needs="allocat|dst tensor|oom|memory|graph execution", flags="raised",
+         unless="quota|no space|open files|device:cpu|allocator cpu|message larger"),
+    rule("gpu memory", "gpu-oom", "out of memory", "out_of_memory", "_status_alloc_failed", "failed to cuda calloc",
+         "cudaerrormemoryallocation", "oom when allocating", "hiperroroutofmemory", "error_out_of_resources",
+         needs=r"cuda|gpu|hip|hsa_|rocblas|cublas|cudnn|xla|resource.?exhausted|tried to allocate",
+         unless="dataloader|shared memory|^srun|cpuallocator"),
+    rule("no room for cublas", "gpu-oom", "cublas_status_not_initialized", flags="follows", by=_GPU),
+    rule("duplicate gpu", "duplicate-gpu", "duplicate gpu detected"),
+    rule("gpu busy", "gpu-busy", "busy or unavailable", "cudaerrordevicesunavailable", "exclusive-thread device"),
+    rule("driver", "driver-mismatch", "driver on your system is too old", "forward compatibility was attempted",
+         "driver/library version mismatch", "system not yet initialized", "driver version is insufficient",
+         "unsupported display driver", "ptx was compiled with an unsupported toolchain", "found no nvidia driver",
+         "requires a newer cuda driver", "nvmlerror_librmversionmismatch", "cudaerrorinsufficientdriver",
+         "cuda_error_system_driver_mismatch", "does not match dso version", "cuda_error_unsupported_ptx_version"),
+    rule("architecture", "gpu-arch-mismatch", "no kernel image is available", "invalid device function",
+         "not compatible with the current pytorch", "only supports ampere gpus", "cudnn_status_arch_mismatch",
+         "hiperrornobinaryforgpu", "cuda_error_no_binary_for_gpu", "tensilelibrary", "hsa_status_error_invalid_isa",
+         "only supported on gpus with compute capability", "is not supported for the current gpu",
+         "cuda_error_invalid_ptx"),
+    rule("device number", "invalid-device", "invalid device ordinal", "invalid device id", "invalid device index",
+         "device >= 0 && device < num_gpus", "but your machine only has", "but torch.cuda.device_count() is",
+         "you requested gpu", "less than the number of accelerators", "exceeds the total number of available gpus",
+         "is larger than the number of available gpus", "is less than total desired gpus"),
+    rule("no device", "invalid-device", "no cuda gpus are available", "no cuda-capable device", "no gpus found",
+         "no supported gpu backend", "no hip gpus are available", "no rocm-capable device", "no visible gpu devices",
+         "no platforms that are instances of gpu", by=["driver-mismatch", "gpu-hardware"]),
+
+    # Resources
+    rule("shared memory", "shm-too-small", "bus error encountered in worker", "killed by signal: bus error",
+         "unable to allocate shared memory", "while creating shared memory segment", "insufficient shared memory",
+         "unable to write to file </torch_", "failed to extend /dev/shm", unless="too many open files"),
+    rule("no space in /dev/shm", "shm-too-small", *_NO_SPACE,
+         needs=r"/dev/shm|posix_fallocate|</torch_|semlock|shared.memory"),
+    rule("no space", "disk-full", *_NO_SPACE, "database or disk is full", unless="inotify"),
+    rule("checkpoint cut short", "disk-full", "pytorchstreamwriter failed writing file", "unexpected pos "),
+    rule("open files", "too-many-open-files", "too many open files", "received 0 items of ancdata"),
+    rule("ib memory", "infiniband", "call to ibv_", "call to mlx5dv_", needs="failed"),
+    rule("ib transfer", "infiniband", "net/ib", needs="got completion|fatal", flags="follows"),
+    rule("allocation", "host-oom", "defaultcpuallocator", "memoryerror", "std::bad_alloc", "cannot allocate memory",
+         unless="outofmemoryerror|static tls"),
+    rule("worker segfault", "segfault", "segmentation fault encountered in worker", "signal: segmentation fault",
+         "fatal python error: segmentation fault", "caught signal 11", "windows fatal exception: access violation",
+         flags="fatal"),
+    rule("worker hung up on", "hangup", "is killed by signal: hangup", flags="follows"),
+    rule("worker killed", "killed", "is killed by signal", flags="follows", by=["shm-too-small"]),
+
+    # Collectives
+    rule("unused parameters", "ddp-unused-parameters", "expected to have finished reduction",
+         "has parameters that were not used"),
+    rule("mismatch", "collective-mismatch", "detected mismatch between collectives", "op.preamble.length <= op.nbytes",
+         "appears not to match sizes of the same param", "appears not to match strides", "collective mismatch",
+         "message truncated : receiving", "mismatch in collective detected", "detected a disagreement",
+         "forward order differs across ranks", "all shapes across devices must be valid"),
+    rule("models differ", "collective-mismatch", "ddp expects same model across all ranks",
+         unless="inconsistent 0 params"),
+    rule("models not compared", "collective-mismatch", "inconsistent 0 params", flags="follows", by=_FABRIC),
+    rule("watchdog", "collective-timeout", "caught collective operation timeout", "watchdog got stuck",
+         flags="fatal", by=_FABRIC),
+    rule("barrier's peer", "peer-died", "failed to pass monitoredbarrier", needs="connection (closed|reset)"),
+    rule("at the barrier", "peer-died", "successfully reached monitoredbarrier", by=["collective-timeout"]),
+    rule("collective", "collective-timeout", "operation to complete", "failed to pass monitoredbarrier",
+         "timed out in monitoredbarrier", "milliseconds before timing out", "application timeout caused pair closure",
+         needs="time|monitoredbarrier", by=_FABRIC),
+    rule("gloo's socket", "collective-timeout", "] read timeout [", "] write timeout [", needs="gloo", by=_FABRIC),
+    rule("rank 0 is late", "collective-timeout", "retrieving nccluniqueid from", needs="timeout|timed out"),
+
+    # Start-up
+    rule("port", "port-in-use", "address already in use", "eaddrinuse", "only one usage of each socket address",
+         "but another process is utilizing it"),
+    rule("listening", "port-in-use", "server socket has failed to listen", unless="permission denied|eacces"),
+    rule("interface", "network-interface", "no usable listening interface", "no socket interface found",
+         "unable to find address for", "unable to find interface for", "no interface found"),
+    rule("gloo cannot connect", "network-interface", "connectfullmesh failed", "connect timeout", "] connect [",
+         "timed out connecting", needs="gloo|pair.cc", unless="connection (closed|reset) by peer", flags="follows"),
+    rule("nccl cannot connect", "network-interface", "socketstartconnect", "socketpollconnect", "call to connect",
+         "nccl warn connect to", "net : connect to", "socketconnectcheck", unless="retrying", flags="follows"),
+    rule("no route", "network-interface", "no route to host", "network is unreachable", needs=_DISTRIBUTED,
+         unless="client socket|http", flags="follows"),
+    rule("rendezvous", "rendezvous-timeout", "rendezvoustimeouterror", "rendezvousconnectionerror", "clients joined",
+         "client socket has timed out", "client socket has failed to connect to any", "timed out initializing process",
+         "connect() timed out", "failed to connect to any network address", unless="keep-alive|failed to shutdown"),
+    rule("jax's coordinator", "rendezvous-timeout", "deadline_exceeded", needs="barrier|coordinat|register|connect",
+         unless="shutdown", flags="raised"),
+    rule("store", "rendezvous-timeout", "socket timeout", "wait timeout after", "timed out waiting for all members",
+         needs=_DISTRIBUTED),
+)
+
+EFFECTS = (
+    # Effects of a failure elsewhere
+    rule("peer", "peer-died", "connection closed by peer", "connection reset by peer", "ncclremoteerror",
+         "ailed to recv, got 0 bytes", "retrieving nccluniqueid from", "connection closed by remote peer",
+         "remote process exited", "broken pipe", "socket closed", "connection was likely closed",
+         "rendezvousclosederror", "communicator was aborted", needs=f"{_DISTRIBUTED}|rendezvous",
+         unless="http|ssl|s3://|gs://|broken pipe.*dataloader", by=_FABRIC),
+    rule("jax's peer", "peer-died", "another task died", "tasks are unhealthy", "distributed service detected fatal err"),
+
+    # Errors that name no cause of their own
+    rule("worker gone", "unknown", "exited unexpectedly", needs="dataloader|pin memory", flags="follows", by=_WORKER),
+    rule("nccl error", "unknown", "nccl error", "ncclsystemerror", "ncclinternalerror", "ncclunhandledcudaerror",
+         "ncclinvalidusage", flags="follows", by=_NCCL),
+    rule("cuda error", "unknown", "cuda error", "cudnn error", "cuda unknown error", "cudagetdevicecount",
+         "cuda driver error", "cuda driver initialization failed", "cuda runtime error", "hip error",
+         by=[*_GPU, "version-mismatch"]),
+    rule("actor gone", "killed", "actor died unexpectedly", "worker died unexpectedly", flags="follows raised",
+         by=[*_WORKER, *_GPU]),
+    rule("engine gone", "unknown", "engine core initialization failed", "enginedeaderror", "engine process failed",
+         "workerproc initialization failed", "background loop has errored", flags="follows raised", by=_IN_A_GRAPH),
+    rule("graph failed", "user-exception", "graph execution error", "dnn library", "failed to get convolution algo",
+         flags="raised", by=_IN_A_GRAPH),
+    rule("no cudnn engine", "user-exception", "unable to find an engine", by=["missing-library", "version-mismatch"]),
+    rule("cuda is off", "user-exception", "cuda", "gpu", needs="available|support|require|need|no cuda",
+         by=["driver-mismatch", "gpu-hardware", "env-setup"]),
+    rule("hydra", "user-exception", "error locating target", "error in call to target", needs="^error", flags="fatal"),
+    rule("wandb failed", "user-exception", "wandb", "exception: problem", by=["wandb-auth", "no-internet"]),
+    rule("pipe", "user-exception", "brokenpipeerror", "connectionreseterror", "eoferror", "calledprocesserror",
+         "connectionrefusederror", flags="follows", by=["build-failed"]),
+    rule("interrupt", "killed", "keyboardinterrupt"),
+)
+# fmt: on
