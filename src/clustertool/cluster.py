@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .queue.control import Retried
     from .queue.draining import HostDrain
     from .queue.origin import CheckedOut
+    from .queue.usage import Usage
     from .report.board import Board
     from .report.course import Point
     from .report.query import Choice
@@ -342,6 +343,14 @@ class Cluster:
         if troubles:
             raise Error("; ".join(troubles))
         return diff
+
+    @as_errors
+    def usage(self, id: Id) -> "Usage":
+        """As `ct usage --json`."""
+        usage, troubles = self.work.usage(id_of(id))
+        if troubles:
+            raise Error("; ".join(troubles))
+        return usage
 
     @as_errors
     def checkout(

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .queue.origin import CheckedOut
     from .queue.parcel import Parcel
     from .queue.screens import Screens
+    from .queue.usage import Usage
 
 
 class Listing(NamedTuple):
@@ -101,6 +102,14 @@ class Jobs:
         survey, [target] = lookup.find(self._fleet, [reference], revive=False)
         ranks, errors = insight.stacks(survey, target)
         return ranks, list(map(str, [*survey.errors.values(), *errors]))
+
+    def usage(self, reference: str) -> tuple["Usage", list[str]]:
+        """With messages about hosts that did not answer, whose jobs are missing."""
+        from .queue import usage
+
+        survey, [target] = lookup.find(self._fleet, [reference], revive=False)
+        found, errors = usage.of(survey, target)
+        return found, [*self.listing(survey, [target]).troubles, *map(str, errors)]
 
     def run_in_screen(
         self, text: str, name: str | None = None, dry_run: bool = False, progress: Progress = lambda _: None

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import time
 
 import pytest
 
@@ -171,11 +172,11 @@ def test_each_python_of_a_command_gets_the_debugger_in_turn_but_no_wrapper_does(
 def test_a_connection_whose_maker_has_gone_has_no_owner_and_is_turned_away():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         with socket.create_connection(listener.getsockname()) as ours:
-            assert tunnel._is_ours(ours, is_inbound=False)
+            assert tunnel.is_ours(ours, is_inbound=False)
             accepted = listener.accept()[0]
-            assert tunnel._is_ours(accepted, is_inbound=True)
+            assert tunnel.is_ours(accepted, is_inbound=True)
         with accepted:
-            assert not tunnel._is_ours(accepted, is_inbound=True)
+            assert not tunnel.is_ours(accepted, is_inbound=True)
 
 
 def test_pdb_stops_the_chosen_rank_at_its_breakpoint_and_its_crash(coder):
@@ -189,6 +190,27 @@ def test_pdb_stops_the_chosen_rank_at_its_breakpoint_and_its_crash(coder):
         "train.py(7)<module>" in screen and "\n401\n" in screen and "train.py(9)fail" in screen and "\n-7\n" in screen
     )
     assert coder.ct("logs", "train").stdout == "a worker\nrank 0\n"
+
+
+def test_a_job_that_a_debugger_has_paused_is_not_stalled(coder):
+    coder.write("train.py", BUSY)
+    job_id = coder.submit(
+        "--stall",
+        "4s",
+        "--on-stall",
+        "fail",
+        "python3 train.py & sh -c 'until [ -e /scratch/hush ]; do echo; sleep 0.2; done'; wait",
+    )
+    coder.ended(1)
+    terminal = coder.at_terminal("debug", job_id, "--with", "pdb")
+    terminal.answer("(Pdb) ", "")
+    coder.release("hush")
+    time.sleep(7)
+    assert coder.job(job_id)["state"] == "running"
+    terminal.answer("", "quit\n")
+    terminal.finish()
+    coder.ct("wait", job_id, code=1)
+    assert coder.job(job_id)["cause"] == "stalled"
 
 
 def test_pdb_reaches_a_program_in_a_shell_that_holds_its_gpus(coder):

@@ -93,9 +93,9 @@ def test_mangled_output_never_raises_and_never_frees_a_gpu_that_has_a_process():
 
 def test_a_second_vendor_needs_only_to_be_listed(monkeypatch):
     card = Card(0, "X-1", "Other Big", 1024, 0, 0)
-    other = SimpleNamespace(VISIBLE="X_GPUS", NUMBERING={}, BRANDS=("Other ",), discover=lambda *_: Inventory([card]))
+    other = SimpleNamespace(VISIBLE="X_GPUS", BRANDS=("Other ",), discover=lambda *_: Inventory([card]))
     monkeypatch.setattr(nvidia, "discover", lambda *_: Inventory([]))
     monkeypatch.setattr(vendor, "VENDORS", (nvidia, other))
-    assert vendor.discover({}, {}).cards == [card]
-    assert vendor.showing(["0", "1"]) == {"CUDA_VISIBLE_DEVICES": "0,1", "X_GPUS": "0,1"}
+    assert vendor.discover({"ignored_processes": []}, {}).cards == [card]
+    assert vendor.shown_by({"X_GPUS": "0,1"}) == ["0", "1"]
     assert [vendor.short_name(name) for name in (card.name, "NVIDIA GeForce RTX 4090")] == ["Big", "RTX 4090"]

@@ -30,7 +30,7 @@ def copy(context, source, root, gone=()):
     files = [(one.name, one.stat().st_size, one.stat().st_mode & 0o777, one.stat().st_mtime_ns) for one in source]
     listing = {"folders": [], "files": files, "links": []}
     report = mirror.apply(context, str(root), listing, [0o755], list(gone), [], [], False)
-    for pieces, data in transfer.messages([str(one) for one in source]):
+    for pieces, data in transfer.messages([str(one) for one in source], None, transfer.Pace(), {}):
         mirror.write(context, [dict(one, path=str(root / source[one["file"]].name)) for one in pieces], data)
     return report
 

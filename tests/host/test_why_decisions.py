@@ -28,6 +28,8 @@ def test_the_verdict_names_the_host_the_size_and_the_lines(tmp_path):
     [
         ("ModuleNotFoundError: No module named 'cv2'", "pip install opencv-python"),
         ("KeyError: 1", "/home/ada/fit.py:7"),
+        ("ValueError: Attempting to unscale FP16 gradients.", "keep the trained weights in float32"),
+        ("CondaError: Run 'conda init' before 'conda activate'", "conda.sh"),
         ("RuntimeError: socketStartConnect: Connect to 172.17.0.9<5> failed", "Docker"),
         (
             "RuntimeError: The server socket has failed to bind to [::]:1234 (errno: 98 - Address already in use)",
@@ -37,6 +39,13 @@ def test_the_verdict_names_the_host_the_size_and_the_lines(tmp_path):
 )
 def test_the_fix_fits_the_log(message, words, tmp_path):
     assert words in judge(tmp_path, raised(message))["fix"]
+
+
+def test_an_unknown_exception_in_a_package_names_that_and_the_users_last_line(tmp_path):
+    inside = '  File "/v/site-packages/timm/layers/a.py", line 3, in forward\n    b()\nIndexError: 9'
+    verdict = judge(tmp_path, raised(inside))
+    assert (verdict["cause"], verdict["summary"]) == ("user-exception", "in timm: IndexError: 9")
+    assert "inside timm" in verdict["fix"] and "/home/ada/fit.py:7" in verdict["fix"]
 
 
 def died(rank, signal=None, **facts):

@@ -10,9 +10,11 @@ CAUSES = """port-in-use rendezvous-timeout network-interface infiniband missing-
 bad-arguments wandb-auth host-oom gpu-oom shm-too-small disk-full too-many-open-files collective-timeout
 collective-mismatch ddp-unused-parameters duplicate-gpu invalid-device gpu-busy driver-mismatch gpu-arch-mismatch
 cuda-assert cuda-illegal-access gpu-hardware time-limit preempted node-failure hangup logout-cleanup killed
-user-exception segfault peer-died unknown none"""
+user-exception segfault peer-died unknown none version-mismatch env-setup script-error build-failed launch-mismatch
+cuda-fork no-internet hub-auth hub-rate-limit permission-denied stale-file-handle corrupt-data corrupt-checkpoint
+checkpoint-mismatch checkpoint-weights-only nan-loss dtype-mismatch device-mismatch stalled"""
 
-# A rule's name, its message and a look-alike. `!` stands for "RuntimeError: ".
+# A rule's name, its message and a look-alike. `!` stands for "RuntimeError: ". After ` @ ` comes the last frame.
 TABLE = """
 slurm time limit
     slurmstepd: error: *** JOB 7 ON a1 CANCELLED AT 2030-01-01T00:00:00 DUE TO TIME LIMIT ***
@@ -254,23 +256,246 @@ pipe
 interrupt
     KeyboardInterrupt
     InterruptedError: [Errno 4] Interrupted system call
+ray's oom
+    (raylet) 2 Workers (tasks / actors) killed due to memory pressure (OOM), 0 Workers crashed
+    (raylet) 0 Workers (tasks / actors) killed due to memory pressure (OOM), 2 Workers crashed
+ray's lost node
+    The node with id 1a has been marked dead because the detector has missed too many heartbeats
+    the link has been marked dead because it is old
+rocm's memory fault
+    Memory access fault by GPU node-2 on address 0x7f00. Reason: Write access to a read-only page.
+    memory access by GPU is slow
+no room for vllm
+    ValueError: The max seq len (9) is larger than the number of tokens that can be stored in KV cache (4).
+    ValueError: unknown kv cache dtype
+tensorflow's memory
+    jaxlib.xla_extension.XlaRuntimeError: RESOURCE_EXHAUSTED: Failed to allocate request for 2.00GiB
+    grpc.RpcError: RESOURCE_EXHAUSTED: quota for memory reads is used up
+jax's coordinator
+    jaxlib.XlaRuntimeError: DEADLINE_EXCEEDED: Barrier timed out. Id: register
+    google.ApiError: DEADLINE_EXCEEDED: the query took too long
+jax's peer
+    !UNAVAILABLE: The following tasks are unhealthy (stopped sending heartbeats)
+    !all tasks are healthy
+actor gone
+    ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task.
+    ValueError: the actor has no critic
+engine gone
+    !Engine core initialization failed. See root cause above.
+    !engine is not set
+graph failed
+    tensorflow.errors.InvalidArgumentError: Graph execution error
+    ValueError: the graph is empty
+dos line ends
+    fit.sh: line 2: $'\\r': command not found
+    fit.sh: line 2: nvtop: command not found
+shell syntax
+    fit.sh: line 9: syntax error: unexpected end of file
+    sqlite3.OperationalError: near "x": syntax error
+broken continuation
+    fit.sh: line 4: --lr: command not found
+    fit.sh: line 4: nvcc-12: command not found
+wrong interpreter
+    fit.sh: 3: source: not found
+    fit.sh: 3: nvtop: not found
+conda
+    EnvironmentNameNotFound: Could not find conda environment: nets
+    + conda init bash
+module load
+    ERROR: Unable to locate a modulefile for 'cuda/99'
+    Lmod is automatically replacing "gcc/9" with "gcc/12".
+the config's modules
+    ct: `module load cuda9` failed. Check the config
+    module load cuda9
+activation
+    fit.sh: line 3: .venv/bin/activate: No such file or directory
+    fit.sh: line 3: activations.txt: No such file or directory
+broken python
+    Fatal Python error: init_fs_encoding: failed to get the Python codec
+    LookupError: unknown encodings
+compiler
+    ops.cu:1:10: fatal error: cusparse.h: No such file or directory
+    fatal error: the run is over
+build
+    OSError: CUDA_HOME environment variable is not set.
+    !building the model failed
+compiler's exit
+    subprocess.CalledProcessError: Command '['/usr/bin/gcc', '-I/v/python3', 'a.c']' returned non-zero exit status 1.
+    subprocess.CalledProcessError: Command '['git', 'status']' returned non-zero exit status 1.
+unbuilt extension
+    ImportError: /c/torch_extensions/py311/adam.so: cannot open shared object file: No such file or directory
+    ImportError: libGL.so.1: cannot open shared object file: No such file or directory
+no launcher
+    ValueError: You set `devices=4` in Lightning, but the number of tasks per node configured in SLURM differs
+    ValueError: the number of labels does not match the number of images
+no rank variable
+    KeyError: 'LOCAL_RANK'
+    KeyError: 'ranking'
+world size
+    AssertionError: world size (6) is not divisible by tensor parallel size (4)
+    AssertionError: batch size (6) is not divisible by 4
+no main guard
+    !An attempt has been made to start a new process before the current one is ready
+    !an attempt to read has failed
+fork
+    !Cannot re-initialize CUDA in forked subprocess.
+    !cannot re-initialize the tokenizer
+forked worker
+    !CUDA error: initialization error
+    !weight initialization error
+hub's limit
+    HfHubHTTPError: 429 Client Error: Too Many Requests for url: https://huggingface.co/api/models/a
+    HfHubHTTPError: 500 Server Error for url: https://huggingface.co/api/models/a4290
+torch hub's limit
+    urllib.error.HTTPError: HTTP Error 403: rate limit exceeded
+    urllib.error.HTTPError: HTTP Error 404: Not Found
+hub refuses
+    OSError: a/b is not a local folder and is not a valid model identifier listed on the hub
+    OSError: a gated unit needs an even size
+hub's status
+    HTTPError: 401 Client Error: Unauthorized for url: https://huggingface.co/a/b
+    HTTPError: 401 Client Error: Unauthorized for url: https://example.org/a/b
+hub unreachable
+    ConnectionError: Couldn't reach 'glue' on the Hub (ConnectTimeout)
+    ValueError: the target is out of reach
+no way out
+    requests.exceptions.ConnectionError: HTTPSConnectionPool(host='example.org'): Max retries exceeded with url: /a
+    requests.exceptions.ConnectionError: HTTPConnectionPool(host='localhost'): Max retries exceeded with url: /a
+no name
+    fatal: unable to access 'https://example.org/a.git/': Could not resolve host: example.org
+    could not resolve the config
+no name for a download
+    socket.gaierror: [Errno -3] Try again @ /v/lib/python3.11/http/client.py connect
+    socket.gaierror: [Errno -3] Try again @ /home/ada/peers.py find
+wandb unreachable
+    wandb.errors.CommError: Run initialization has timed out after 90.0 sec.
+    wandb: Network error resolved after 0:00:09, resuming normal operation.
+binary interface
+    !operator torchvision::nms does not exist
+    !operator + is not defined for these
+torch's symbols
+    ImportError: /v/flash.so: undefined symbol: _ZN3c104cuda9SetDeviceEi
+    ImportError: /v/a.so: undefined symbol: png_read
+cudnn's version
+    !cuDNN version incompatibility: PyTorch was compiled against (9, 1, 0) but found (8, 9, 2)
+    cuDNN version: 90100
+stated version
+    ImportError: tokenizers>=0.21,<0.22 is required for this module, but found tokenizers==0.19.1.
+    !a tensor was modified by an inplace operation: it is at version 2; expected version 1 instead
+unknown architecture
+    ValueError: The checkpoint has model type `new` but Transformers does not recognize this architecture.
+    ValueError: unknown architecture resnet51
+name in a package
+    ImportError: cannot import name 'Cache' from 'nets' (/v/site-packages/nets/__init__.py)
+    ImportError: cannot import name 'Cache' from 'nets' (/home/ada/nets/__init__.py)
+import in a package
+    AttributeError: type object 'A' has no attribute 'b' @ /v/site-packages/nets/a.py <module>
+    AttributeError: type object 'A' has no attribute 'b' @ /home/ada/a.py <module>
+module's attribute
+    AttributeError: module 'nets' has no attribute 'b' @ /v/site-packages/peft/a.py load
+    AttributeError: module 'nets' has no attribute 'b' @ /home/ada/a.py load
+library's attribute
+    AttributeError: module 'torch' has no attribute 'float8_e4m3fn'
+    AttributeError: module 'torchy' has no attribute 'a'
+keyword between packages
+    TypeError: load() got an unexpected keyword argument 'a' @ /v/site-packages/peft/a.py load
+    TypeError: Net.forward() got an unexpected keyword argument 'a' @ /v/site-packages/torch/a.py call
+library's keyword
+    TypeError: TrainingArguments.__init__() got an unexpected keyword argument 'evaluation_strategy'
+    TypeError: Net.__init__() got an unexpected keyword argument 'widht'
+newer python
+    TypeError: 'type' object is not subscriptable
+    TypeError: 'NoneType' object is not subscriptable
+part of a package
+    ModuleNotFoundError: No module named 'torch._six'
+    ModuleNotFoundError: No module named 'torch'
+not a pickle
+    _pickle.UnpicklingError: Weights only load failed. WeightsUnpickler error: Unsupported operand 118
+    _pickle.UnpicklingError: Weights only load failed. WeightsUnpickler error: Unsupported operand 149
+weights only
+    _pickle.UnpicklingError: Weights only load failed. This file can still be loaded
+    ValueError: the loss has weights only for two classes
+damaged checkpoint
+    safetensors_rust.SafetensorError: Error while deserializing header: MetadataIncompleteBuffer
+    safetensors_rust.SafetensorError: device meta is invalid
+damage while loading weights
+    EOFError: Ran out of input @ /v/site-packages/torch/serialization.py _legacy_load
+    EOFError: Ran out of input @ /home/ada/a.py load
+state dict
+    ValueError: loaded state dict contains a parameter group that doesn't match the size of optimizer's group
+    !size mismatch, m1: [4 x 8], m2: [9 x 2]
+shape of a parameter
+    ValueError: Cannot load unet because conv_in.weight expected shape (4, 9), but got (4, 4).
+    ValueError: expected shape (4, 9), but got (4, 4)
+damaged data
+    pyarrow.lib.ArrowInvalid: Parquet magic bytes not found in footer.
+    ValueError: the image is too small
+damage while reading data
+    json.decoder.JSONDecodeError: Expecting value @ /v/site-packages/datasets/json.py read
+    json.decoder.JSONDecodeError: Expecting value @ /home/ada/config.py read
+damaged image
+    struct.error: unpack requires 4 bytes @ /v/site-packages/PIL/PngImagePlugin.py read
+    struct.error: unpack requires 4 bytes @ /home/ada/a.py read
+damaged file
+    zipfile.BadZipFile: File is not a zip file
+    ValueError: bad file name
+damaged pickle
+    _pickle.UnpicklingError: invalid load key, 'v'.
+    KeyError: 'load'
+loss scale
+    FloatingPointError: Minimum loss scale reached (0.0001).
+    Overflow. Reducing loss scale to 8192.0
+stopped at a nan
+    Loss is nan, stopping training
+    Loss is nan, skipping this batch
+nan
+    !Function 'LogBackward0' returned nan values in its 0th output.
+    AssertionError: No inf checks were recorded for this optimizer's grads.
+device
+    !Expected all tensors to be on the same device, but found cuda:0 and cpu
+    !Expected all tensors to have the same size
+tensor types on two devices
+    !Input type (torch.FloatTensor) and weight type (torch.cuda.FloatTensor) should be the same
+    !Input type (torch.cuda.HalfTensor) and weight type (torch.cuda.FloatTensor) should be the same
+dtype
+    !mat1 and mat2 must have the same dtype, but got Float and BFloat16
+    !mat1 and mat2 shapes cannot be multiplied (4x8 and 9x2)
+dtype by name
+    !"LayerNormKernelImpl" not implemented for 'Half'
+    !"sort" not implemented for 'SparseCPU'
+stale handle
+    OSError: [Errno 116] Stale file handle: '/c/a'
+    !a stale gradient
+not executable
+    job.sh: line 3: ./fit.sh: Permission denied
+    find: 'private': Permission denied
+permission
+    OSError: [Errno 30] Read-only file system: '/opt/a'
+    git@example.org: Permission denied (publickey).
+hydra's grammar
+    no viable alternative at input '[1,'
+    no viable candidate was found
+path taken for a hub's name
+    HFValidationError: Repo id must use alphanumeric chars: './out/'
+    ValueError: id must be a number
 """
 LINES = [line.strip().replace("!", "RuntimeError: ") for line in TABLE.strip().splitlines()]
 CASES = {name: (hit, miss) for name, hit, miss in zip(LINES[::3], LINES[1::3], LINES[2::3])}
 
 
 def test_every_rule_has_a_case_and_every_cause_has_words():
-    assert list(CASES) == [rule.name for rule in rules.RULES]
+    assert sorted(CASES) == sorted(rule.name for rule in rules.RULES)
     assert set(WORDS) == set(CAUSES.split())
-    assert set(WORDS) - {rule.cause for rule in rules.RULES} == {"none"}  # See test_why_decisions.py.
+    assert set(WORDS) - {rule.cause for rule in rules.RULES} == {"none", "stalled"}  # See test_why_decisions.py.
 
 
 @pytest.mark.parametrize("rule", rules.RULES, ids=[rule.name for rule in rules.RULES])
 def test_a_rule_knows_its_message_and_not_the_look_alike(rule, tmp_path):
-    hit, miss = CASES[rule.name]
-    assert rules.match(hit) is rule and rules.match(miss) is not rule
+    (hit, _, frame), (miss, _, other) = (text.partition(" @ ") for text in CASES[rule.name])
+    assert rules.match(hit, frame.lower()) is rule and rules.match(miss, other.lower()) is not rule
     log = tmp_path / "log"
-    log.write_text(f"step 1 loss=0.50\n{hit}\n")
+    above = '  File "{}", line 1, in {}'.format(*frame.split()) if frame else "step 1 loss=0.50"
+    log.write_text(f"{above}\n{hit}\n")
     verdict = diagnose([Source("log", str(log))])
     assert (verdict["cause"], verdict["rank"]) == (rule.cause, 0 if rule.name == "rank 0 is late" else None)
     assert verdict["evidence"] == [{"source": "log", "line": 2, "text": hit}]

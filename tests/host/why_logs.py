@@ -69,6 +69,11 @@ def deepspeed(code):
 CAUGHT = raised("ModuleNotFoundError: No module named 'apex'")
 NCCL = "torch.distributed.DistBackendError: NCCL error in: x.hpp:1, unhandled system error"
 SIGNALLED = "W0101 api.py:3] Received {} death signal, shutting down workers\n"
+REFUSED = "fit.py: error: the following arguments are required: --data\n"
+NO_CONDA = "CondaError: Run 'conda init' before 'conda activate'\n"
+EXITED = "srun: error: a1: task 0: Exited with exit code 1\n"
+TF_OOM = "OOM when allocating tensor with shape[9] on /device:GPU:0\n"
+NO_ENGINE = "RuntimeError: Engine core initialization failed. See root cause above."
 SLURM_OOM = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0.\n"
 BOXED = (
     "\u256d\u2500 Traceback (most recent call last) \u2500\u256e\n"
@@ -191,6 +196,37 @@ CASES = {
     "skipped batch": ("none", None, "CUDA out of memory, skipping\n" + STEPS + "Done.\n"),
     "only an epoch is done": ("unknown", None, STEPS + "epoch 1 done\n"),
     "only loading is done": ("unknown", None, "Finished loading the data\n"),
+    "bash quotes done": ("script-error", None, "a.sh: line 9: syntax error near token `done'\na.sh: line 9: `done'\n"),
+    "dos line ends": ("script-error", None, "a.sh: line 2: $'\\r': command not found\n" + REFUSED),
+    "continuation": ("script-error", None, REFUSED + "a.sh: line 3: --data: command not found\n"),
+    "continuation after a whole run": ("script-error", None, STEPS + "Training done\na.sh: line 3: --lr: not found\n"),
+    "continuation after a failure": ("gpu-oom", None, raised(OOM) + "a.sh: line 3: --lr: command not found\n"),
+    "conda, then an import": ("env-setup", None, NO_CONDA + CAUGHT),
+    "conda, then no python": ("env-setup", None, NO_CONDA + "a.sh: line 3: python: command not found\n"),
+    "conda was not needed": ("none", None, NO_CONDA + STEPS + "Training done\n"),
+    "conda, then a bug": ("user-exception", None, NO_CONDA + raised("KeyError: 1")),
+    "rocm aborts": ("cuda-illegal-access", None, STEPS + "Memory access fault by GPU node-1\nAborted (core dumped)\n"),
+    "abort in the aftermath": ("gpu-oom", None, raised(OOM) + "  what():  invalid device pointer: 0x1\n"),
+    "lost node, error elsewhere": ("node-failure", None, cancelled("DUE TO NODE FAILURE "), raised("KeyError: 1", 1)),
+    "lost node, later error": ("node-failure", None, "*** JOB 7 CANCELLED DUE TO NODE FAILURE ***\n" + raised(OOM, 1)),
+    "hydra's grammar": ("bad-arguments", None, "no viable alternative at input '[a'\nSee the grammar\n" + EXITED),
+    "rank with a zero": ("gpu-oom", 2, labelled("[Rank 02] ", raised(OOM))),
+    "rank in a logger's prefix": ("gpu-oom", 6, "CRITICAL [util:1, rank=6] Uncaught exception\n" + raised(OOM)),
+    "rank before a colon": ("user-exception", 3, raised("AssertionError: Rank 3: the shard is empty")),
+    "on a rank": ("user-exception", 3, raised("RuntimeError: the shard is empty on rank 3")),
+    "a local rank is none": ("user-exception", None, raised("RuntimeError: [local_rank=3] the shard is empty")),
+    "nan to the end": ("nan-loss", None, STEPS + "step 7 loss=nan\n" * 3),
+    "nan, then an exit": ("nan-loss", 1, STEPS + "step 7 loss=nan\n" + torchrun((1, 1))),
+    "one nan": ("unknown", None, "step 0 loss=nan\n" * 3 + STEPS + "step 7 loss=nan\n"),
+    "nan, then a kill": ("killed", 1, "step 7 loss=nan\n" * 3 + torchrun((1, -9))),
+    "retried download": ("none", None, raised("URLError: <urlopen error timed out>") + STEPS + "Training done\n"),
+    "old import, then a bug": (
+        "user-exception",
+        None,
+        raised("AttributeError: _ARRAY_API not found") + raised("KeyError: 1"),
+    ),
+    "tensorflow's graph": ("gpu-oom", None, raised("UnknownError: Graph execution error:") + "\n" * 9 + TF_OOM),
+    "vllm's engine": ("gpu-oom", None, labelled("ERROR [core.py:9] ", raised(OOM)) + raised(NO_ENGINE)),
     "empty": ("unknown", None, ""),
     "requeued and finished": ("none", None, cancelled("DUE TO PREEMPTION ") + "Resuming\n" + STEPS + "Training done\n"),
     "restarted and failed": (

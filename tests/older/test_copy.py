@@ -146,7 +146,7 @@ def test_an_interrupted_copy_can_be_run_again(alice, there):
     with alice.start("copy") as process:
         until(lambda: list(there.glob(".ct-draft-*")))
         os.killpg(process.pid, signal.SIGKILL)
-    until(lambda: not list(there.glob(".ct-draft-*")))
+    until(lambda: not [one for one in alice.lab["gpu1"].processes() if "cthost" in one.cmdline])
     assert (there / "big").read_text() == "old"
     (alice.project / "big").unlink()
     alice.ct("copy")

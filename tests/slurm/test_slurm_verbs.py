@@ -243,13 +243,16 @@ def test_what_slurm_could_never_run_is_refused_with_the_choices(accounted):
     for flags, choices in [
         (["-sp", "mian"], "low, main"),
         (["-gt", "h100"], "a100, titanxp"),
-        (["-sp", "low", "-t", "5h"], "low 04:00:00, main 24:00:00"),
         (["-g", "5"], "the most is 4"),
         (["-t", "1:30"], "1h30m"),
     ]:
         assert choices in accounted.ct("submit", "-s", *flags, "true", code=2).stderr
+    late = ["submit", "-s", "--dry-run", "-sp", "low", "-t", "5h", "true"]
+    assert "if it never starts, that is why" in accounted.ct(*late).stderr
+    accounted.lab.set_config(EnforcePartLimits="ALL")
+    assert "low 04:00:00, main 24:00:00" in accounted.ct(*late, code=2).stderr
     accounted.configure_target(account="a321")
-    assert "one of: a123" in accounted.ct("submit", "-s", "true", code=2).stderr and accounted.lab.calls("sbatch") == 0
+    assert "one of: a123" in accounted.ct("submit", "-s", "true", code=2).stderr
     accounted.configure_target(slurm_flags="--constraint=nope")
     assert "Invalid feature" in accounted.ct("submit", "-s", "true", code=2).stderr
     accounted.configure_target(slurm_flags="--qso=normal")

@@ -85,6 +85,14 @@ def until_quiet(user):
         until(lambda: not any(user.daemons(f"ct-{name}") for name in ("guard", "dispatcher", "notifier")))
 
 
+def test_a_stall_is_told_while_the_job_runs(local, serve):
+    serve(local)
+    job_id = local.hold("--notify", "--stall", "2s")
+    [told] = until(local.told)
+    assert (told["event"], told["job"], told["is_ended"]) == ("stalled", job_id, False)
+    assert "no progress for 2 s" in told["message"] and local.job(job_id)["state"] == "running"
+
+
 def test_all_three_channels_get_each_event_once_and_the_name_stays_text(site, serve):
     sendmail = site.scratch / "sendmail"
     sendmail.write_text('#!/bin/bash\necho "$@" > "$SCRATCH/arguments"; cat > "$SCRATCH/mail.$$"')

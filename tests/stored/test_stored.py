@@ -23,9 +23,9 @@ def unpack(archive, user, host, state):
 
 
 def known_part(now, then):
-    """A later release may add fields."""
+    """A later release may add fields, and give better advice."""
     if isinstance(now, dict) and isinstance(then, dict):
-        return {key: known_part(now[key], then[key]) for key in now.keys() & then.keys()}
+        return {key: known_part(now[key], then[key]) for key in now.keys() & then.keys() - {"fix"}}
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return list(map(known_part, now, then))
     return now
@@ -35,7 +35,7 @@ def assert_same_answers(user, answers):
     assert len(answers) >= 7
     for words, then in answers:
         now = user.ct(*words).stdout if isinstance(then, str) else user.json(*words)
-        assert known_part(now, then) == then, words
+        assert known_part(now, then) == known_part(then, then), words
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)

@@ -29,12 +29,13 @@ EVERY_KEY = """{
   "wandb_ckpt_path": "p", "resume_command": "--restore ${ckpt}",
   "slurm": {"hpc": {"target_dir": "$SCRATCH", "account": "a", "modules": ["m"], "out_dir": "o", "slurm_flags": "",
     "default_partition": "p", "partition_map": {"p": "a,b", "q": ["c"]}, "machines": ["big"], "template": "cscs",
-    "gpu_map": {"a100": ["big"]}, "default_cpus_per_gpu": 8, "default_mem_per_gpu": 16,
+    "gpu_map": {"a100": ["big"]}, "default_cpus_per_gpu": 8, "default_mem_per_gpu": 16, "gpu_flag": "gpus",
     "cscs_auth": {"username": "u", "password": "p", "otp_secret": "s", "url": "https://keys"},},},
   "peers": true, "max_gpus": 4, "notify": {"always": false}, "environment": "auto", "image": "none", "image_mounts": [],
   "login_command": {"gpu1": "kinit"},
   "prepare": "uv sync", "python": {"gpu2": "~/env/bin/python"}, "state_dir": "/big/ct",
-  "gpu_free_memory_mib": 100, "gpu_query_timeout": 20, "ssh_timeout": {"élan": 30},
+  "gpu_free_memory_mib": 100, "gpu_query_timeout": 20, "gpu_ignore_processes": {"gpu2": ["viewer"]},
+  "ssh_timeout": {"élan": 30},
 }
 """
 

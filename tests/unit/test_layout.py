@@ -3,8 +3,8 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clustertool.host.debug.stacks import stragglers
 from clustertool.host.job.ranks import layout
-from clustertool.queue.insight import stragglers
 
 ROOM = st.dictionaries(st.sampled_from("abcde"), st.integers(0, 5), min_size=1)
 

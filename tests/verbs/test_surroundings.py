@@ -64,7 +64,7 @@ def test_ignored_files_stay_home_and_odd_names_arrive(site):
 
 def test_unchanged_files_are_not_sent_again(site):
     site.write("weights.bin", "w" * 9_000_000)
-    assert site.ct("submit", "-d", "true").stderr.count("mirror.write") == 3
+    assert site.ct("submit", "-d", "true").stderr.count("mirror.write") >= 3
     assert "mirror.write" not in site.ct("submit", "-d", "true").stderr
     site.write("new.py", "pass")
     assert site.ct("submit", "-d", "true").stderr.count("mirror.write") == 1

@@ -26,7 +26,7 @@ def on_host(site, job_id, name):
 def received(path, meddle):
     """What a receiver ends up with, if `meddle` acts after each message."""
     data, ending = b"", None
-    for pieces, payload in transfer.messages([str(path)]):
+    for pieces, payload in transfer.messages([str(path)], None, transfer.Pace(), {}):
         for piece in pieces:
             data = (b"" if piece.get("first") else data) + payload[: piece["length"]]
             payload, ending = payload[piece["length"] :], piece

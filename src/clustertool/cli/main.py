@@ -24,6 +24,7 @@ _GROUPS = {
         "wait": "wait for jobs to end",
         "stop": "end jobs, with all their processes",
         "top": "watch GPUs, the queue and logs on one screen",
+        "usage": "show what jobs used of the GPUs that they held",
         "gpus": "show every GPU, and who uses it",
     },
     "Steer it": {

@@ -76,6 +76,11 @@ def configure(parser: flags.Parser) -> None:
     parser.switch("--in-place", help="run in the project folder, not in a frozen copy")
     parser.switch("--wait", help="stay and follow it; Ctrl-C only detaches")
     parser.dry_run()
+    guard = parser.add_argument_group("guarding a run").add_argument
+    guard("--stall", type=flags.duration, metavar="T", help="flag a job that prints, reports and writes nothing for T")
+    guard("--on-stall", choices=("warn", "fail"), help="only save its stacks (the default), or also end it as failed")
+    guard("--stop-on-nan", action="store_true", help="fail a job whose metric or loss is NaN three reports in a row")
+    guard("--retry-on", metavar="CAUSE,...", help="use --retries for these causes of `ct why` only, or for: host")
     slurm = parser.add_argument_group("with -s").add_argument
     slurm("-sp", "--slurm_partition", default="", metavar="NAMES", help='partitions, or aliases from "partition_map"')
     slurm("-e", "--exclude_machines", default="", metavar="NODES", help="nodes to keep off")
@@ -112,6 +117,10 @@ def options(args: Namespace) -> Options:
         time_limit=args.runtime,
         env=dict(args.env),
         retries=args.retries,
+        retry_on=args.retry_on,
+        stall=args.stall,
+        on_stall=args.on_stall,
+        stop_on_nan=args.stop_on_nan or None,
         priority=args.priority,
         after=args.after,
         after_any=args.after_any,

@@ -44,9 +44,9 @@ def tally(counts: Counter[str]) -> str:
 
 
 def counts_text(target: Target) -> str:
-    """A diverged job is among the others too."""
-    diverged = target.diverged()
-    return tally(target.details()) + f" ({diverged:,} diverged)" * bool(diverged)
+    """A job with a remark is among the others too."""
+    remarks = ", ".join(f"{count:,} {name}" for name, count in target.remarks().items())
+    return tally(target.details()) + f" ({remarks})" * bool(remarks)
 
 
 def state_text(job: Job) -> str:

@@ -1,7 +1,6 @@
 """Why jobs died, and where a running one's ranks are."""
 
 import re
-from collections import Counter
 from typing import TYPE_CHECKING
 
 from ..errors import Error, HostError, UsageError
@@ -14,13 +13,10 @@ from .survey import Survey
 from .work import Target, Work
 
 if TYPE_CHECKING:
-    from ..host.debug.stacks import Frame, Stack
+    from ..host.debug.stacks import Stack
 
 
 _MOST_GROUPS = 10
-_TORCHS_WAITING = re.compile(r"torch/(distributed/|autograd/|nn/parallel/|cuda/|_tensor|amp/)")
-# NCCL's collectives return at once. The rank waits later, in whichever line next needs the GPU to catch up.
-_NEEDS_THE_GPU = re.compile(r"\.(item|tolist|cpu|cuda|to|synchronize)\(")
 
 
 def why(survey: Survey, target: Target) -> Why:
@@ -42,6 +38,11 @@ def why(survey: Survey, target: Target) -> Why:
 
 
 def stacks(survey: Survey, target: Target) -> tuple[list["Stack"], list[HostError]]:
+    jobs = [] if target.is_sweep else target.jobs()
+    if jobs and jobs[0].stalled and jobs[0].has_ended:
+        session = session_per_folder(target.work, survey.answered())[target.work.locate(jobs[0].number)[0]]
+        survey.fleet.notify(f"{target.id} has ended. These are the stacks that were saved when it stalled")
+        return session.call(calls.insight.saved_stacks, target.work.id, jobs[0].number, jobs[0].attempt)["ranks"], []
     job = one_running(target)
     hosts = [one for group in target.work.sessions.values() for one in group if job.node or one.host.name in job.hosts]
     replies, errors = fanout.each(
@@ -72,34 +73,9 @@ def one_running(target: Target) -> Job:
     return running[0]
 
 
-def stragglers(ranks: list["Stack"]) -> list[int]:
-    """Those outside torch's waiting while others are inside, or else those that differ from a majority."""
-    known = {rank["rank"]: rank["frames"] for rank in ranks if rank["rank"] is not None}
-    for waits, most in [(_surely_waits, len(known) - 1), (_may_wait, len(known) / 2)]:
-        outside = [rank for rank, frames in known.items() if not (frames and waits(frames[0]))]
-        if 0 < len(outside) <= most:
-            return outside
-    places = {rank: place_of(frames) for rank, frames in known.items()}
-    common, count = Counter(places.values()).most_common(1)[0] if places else ((), 0)
-    return [rank for rank, place in places.items() if place != common] if count > len(places) / 2 else []
-
-
-def place_of(frames: list["Frame"]) -> tuple[object, ...]:
-    """The same on every host, wherever its folders lie."""
-    return tuple((frame["file"].rpartition("/")[2], frame["line"], frame["function"]) for frame in frames)
-
-
-def _surely_waits(frame: "Frame") -> bool:
-    return "torch/distributed/" in frame["file"]
-
-
-def _may_wait(frame: "Frame") -> bool:
-    return bool(_TORCHS_WAITING.search(frame["file"]) or _NEEDS_THE_GPU.search(frame.get("code") or ""))
-
-
 def _explain(survey: Survey, work: Work, job: Job) -> Why:
     has_failed = job.state in ("failed", "lost")
-    if not has_failed and (job.has_ended or job.attempt == 1):
+    if not has_failed and not job.stalled and (job.has_ended or job.attempt == 1):
         hint = f". `ct stacks {job.id}` shows where" if job.state == "running" else f": {job.reason}" * bool(job.reason)
         return _bare("none", f"{job.id} {'is' if job.state != 'succeeded' else 'has'} {job.state}{hint}")
     folder, row = work.locate(job.number)

@@ -79,6 +79,10 @@ class Spec(NamedTuple):
     env_names: Sequence[str] = ()
     environment: str | Environment | None = None  # As for the flag, or as an earlier job had it. None is the config's.
     image: str | None = None
+    stall: float | None = None
+    on_stall: str = "warn"
+    stop_on_nan: bool = False
+    retry_on: Sequence[Cause] = ()
     is_one_trial: bool = False  # Its space has one point, and it is no sweep.
 
 
@@ -112,6 +116,7 @@ class Job(NamedTuple):
     `warnings` say why its result may not be what it seems. `from_host` has the paths that its host `added`, each with a
     digest, and the links among them whose content `changed` while it ran. `code` names the frozen code of its latest
     attempt, and `project` is the folder that it was submitted from. `place` is in its host's queue, from 1.
+    `alerts` are what seems wrong while it runs: "stalled", "silent" or "idle".
     """
 
     id: str
@@ -147,6 +152,8 @@ class Job(NamedTuple):
     priority: int = 0
     paused: bool = False
     place: int | None = None
+    stalled: bool = False
+    alerts: Sequence[str] = ()
 
     @property
     def has_ended(self) -> bool:

@@ -66,6 +66,8 @@ class _StoredJob(TypedDict):
     priority: Annotated[int, 0]
     paused: Annotated[bool, False]
     place: Annotated[int | None, None]
+    stalled: Annotated[bool, False]
+    alerts: Annotated[List[str], list]
 
 
 class Extremes(TypedDict):

@@ -8,8 +8,10 @@ from typing import Any, TypedDict
 from ..errors import UsageError, expect, suggestion
 from ..host.gpu import vendor
 from ..host.gpu.leases import MAX_SHARING
+from ..host.state.codes import OF_THE_HOST, Cause
 from ..host.state.schema import Command
 from ..host.state.steering import MOST_PRIORITY
+from ..host.system.shapes import members
 from .job import MOST_JOBS, Job, Receipt, SlurmOptions, Spec
 
 MOST_RANKS = 4096
@@ -20,7 +22,9 @@ _DEBUG_DIST = {"TORCH_DISTRIBUTED_DEBUG": "DETAIL", "TORCH_CPP_LOG_LEVEL": "INFO
 # The probe lifts the timeouts that the script sets. This monitor would end a process that a native debugger has paused.
 _DEBUGGABLE = {"CT_DEBUGGABLE": "1", "TORCH_NCCL_ENABLE_MONITORING": "0"}
 _OURS = tuple(vendor.VENDORS[0].variables([]))
-_LISTS = ("gpu_types", "partitions", "excluded", "sbatch", "srun")
+_LISTS = ("gpu_types", "partitions", "excluded", "sbatch", "srun", "retry_on")
+_SWITCHES = ("force_gpus", "in_place", "debug_dist", "debuggable", "notify", "stop_on_nan")
+_AMOUNTS = {"gpu_memory_gb": "GB", "memory_gb": "GB", "time_limit": "seconds", "stall": "seconds"}
 _WHOLE = {
     **dict.fromkeys(("gpus", "retries", "requeues"), (0, 10**9)),
     **dict.fromkeys(("count", "max_running", "cpus_per_gpu", "pack"), (1, 10**9)),
@@ -49,6 +53,10 @@ class Options(TypedDict, total=False):
     time_limit: float | None
     env: Mapping[str, str] | None
     retries: int | None
+    retry_on: Sequence[str] | None
+    stall: float | None
+    on_stall: str | None
+    stop_on_nan: bool | None
     priority: int | None
     after: "str | Receipt | Job | Sequence[str | Receipt | Job] | None"
     after_any: "str | Receipt | Job | Sequence[str | Receipt | Job] | None"
@@ -80,6 +88,9 @@ def apply(spec: Spec, options: Options, is_slurms: bool) -> Spec:
     for is_wrong, problem in [
         (given.get("count", 0) > MOST_JOBS and not spec.space, f"-c is above the limit of {MOST_JOBS:,}"),
         (spec.time_limit == 0, "-t must be above 0. Leave it out for the default"),
+        (spec.stall is not None and spec.stall < 1, "--stall must be a second or more. Leave it out for none"),
+        (spec.on_stall == "fail" and not spec.stall, "--on-stall fail needs --stall T, which says what a stall is"),
+        (given.get("retry_on") and not spec.retries, "--retry-on says what --retries is for. Add --retries N"),
         (slurm.memory_gb == 0, "-mem must be above 0. Leave it out for the site's default"),
         (spec.name is not None and not spec.name.strip(), "-n needs a name that is not empty"),
         (
@@ -136,6 +147,14 @@ def _launcher(line: Command) -> str | None:
     return next((match[1] for match in map(_LAUNCHER.match, command.outlines(line)) if match), None)
 
 
+def _causes(names: list[str]) -> tuple[Cause, ...]:
+    known: dict[str, Sequence[Cause]] = {"host": OF_THE_HOST, **{one: [one] for one in members(Cause) if one != "none"}}
+    names = [name.strip().lower().replace("_", "-") for name in names]
+    for name in (name for name in names or [""] if name not in known):
+        raise UsageError(f'--retry-on knows no cause "{name[:40]}". It takes: {", ".join(known)}')
+    return tuple(dict.fromkeys(cause for name in names for cause in known[name]))
+
+
 def _checked(key: str, value: Any) -> Any:
     wanted = None
     if key not in Options.__annotations__:
@@ -144,13 +163,13 @@ def _checked(key: str, value: Any) -> Any:
         value = int(value) if isinstance(value, Integral) else float(value)
     if key in _WHOLE and not (type(value) is int and _WHOLE[key][0] <= value <= _WHOLE[key][1]):
         wanted = "a whole number from {} to {:,}".format(*_WHOLE[key])
-    elif key in ("gpu_memory_gb", "memory_gb", "time_limit") and not (
-        type(value) in (int, float) and 0 <= value < 1e12
-    ):
-        wanted = "a number of " + ("seconds" if key == "time_limit" else "GB")
+    elif key in _AMOUNTS and not (type(value) in (int, float) and 0 <= value < 1e12):
+        wanted = f"a number of {_AMOUNTS[key]}"
+    elif key == "on_stall" and value not in ("warn", "fail"):
+        wanted = '"warn" or "fail"'
     elif key in ("name", "description", "environment", "image") and not isinstance(value, str):
         wanted = "text"
-    elif key in ("force_gpus", "in_place", "debug_dist", "debuggable", "notify") and not isinstance(value, bool):
+    elif key in _SWITCHES and not isinstance(value, bool):
         wanted = "True or False"
     elif key == "signal" and not (
         isinstance(value, tuple) and list(map(type, value)) == [str, int] and value[0] in WARNINGS and value[1] >= 0
@@ -167,6 +186,8 @@ def _checked(key: str, value: Any) -> Any:
         return {name: str(one) for name, one in value.items()}
     elif key in _LISTS and not isinstance(value, Iterable):
         wanted = "a list of names"
+    elif key == "retry_on":
+        return _causes(value.split(",") if isinstance(value, str) else list(map(str, value)))
     elif key in _LISTS:
         return (value,) if isinstance(value, str) else tuple(map(str, value))
     if wanted:

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Iterable
 
-from ..host.state.schema import Address, Command, Deal, Git, Need, Request, SlurmRequest, Tool
+from ..host.state.schema import Address, Command, Deal, Git, Guard, Need, Request, SlurmRequest, Tool
 from ..remote import bootstrap
 from ..remote.session import Session
 from ..sync.snapshot import Snapshot
@@ -58,6 +58,12 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
         max_running=spec.max_running,
         time_limit=spec.time_limit,
         retries=spec.retries,
+        guard=Guard(
+            stall=spec.stall,
+            fails_on_stall=spec.on_stall == "fail",
+            stops_on_nan=spec.stop_on_nan,
+            retry_on=list(spec.retry_on),
+        ),
         env=dict(spec.env),
         defaults=dict(spec.defaults),
         tools=tools_of(spec),
@@ -101,6 +107,10 @@ def spec_of(request: Request) -> Spec:
         nodes=ranks["nodes"] if ranks and ranks["is_even"] else None,
         time_limit=request["time_limit"],
         retries=request["retries"],
+        stall=request["guard"]["stall"],
+        on_stall="fail" if request["guard"]["fails_on_stall"] else "warn",
+        stop_on_nan=request["guard"]["stops_on_nan"],
+        retry_on=request["guard"]["retry_on"],
         priority=request["priority"],
         environment=request["environment"],
         image=request["image"],

@@ -148,7 +148,8 @@ class Watch:
             if view["deal"] and (None not in rooms or (running and not slots)):
                 is_held = set(work.hosts_of(folder)) & set(work.hosts()) <= set(view["held"])
                 room = sum(filter(None, rooms))
-                queues.append(Queue(folder, waiting, view.get("movable", 0), running, room, slots, is_held))
+                movable, unwanted = view.get("movable", 0), view.get("unwanted", 0)
+                queues.append(Queue(folder, waiting, movable, running, room, slots, is_held, unwanted))
         for move in plan_moves(queues):
             source = by_folder[move.source]
             sent = source.call(

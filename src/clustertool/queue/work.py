@@ -8,9 +8,10 @@ from typing import NamedTuple
 from ..host.job import command
 from ..host.state import plan, steering
 from ..host.state.codes import ENDED, Ending, cause_of, is_early
-from ..host.state.schema import Deal, Peering, Row, Span, Summary, View
+from ..host.state.schema import Alerts, Deal, Peering, Row, Span, Summary, View
 from ..host.state.steering import Steering
 from ..remote.session import Session
+from . import alerting
 from .job import Job
 
 EARLY = "stopped early"  # What users see for a trial that its sweep had no more use for.
@@ -219,6 +220,8 @@ class Work:
             reason = f"{host} was not heard, so this is what it last recorded"
         elif row["state"] == "running" and not row["started_at"]:
             reason = "starting: its folder is being filled, or `prepare` runs"
+        alerts = self.alerts.get(number) if row["state"] == "running" else None
+        reason = reason or (alerting.text(alerts, self.job_id(number)) if alerts else None)
         why = row["past"].get("why") if "past" in row else None
         if why and why != reason:
             reason = "; ".join(filter(None, [reason, f"attempt {max(1, row['attempt'] - 1)}: {why}"]))
@@ -261,7 +264,14 @@ class Work:
             priority=self.priority,
             paused=self.steering.is_paused and row["state"] == "queued",
             place=self.place(number) if row["state"] == "queued" else None,
+            stalled=alerts["is_stalled"] if alerts else row.get("ending") == "stalled",
+            alerts=alerting.names(alerts) if alerts else [],
         )
+
+    @cached_property
+    def alerts(self) -> dict[int, Alerts]:
+        """By running job."""
+        return {int(job): one for view in self.views.values() for job, one in view.get("alerts", {}).items()}
 
     @cached_property
     def _shares(self) -> list[tuple[str, Span]]:
@@ -362,6 +372,11 @@ class Target(NamedTuple):
         if self.numbers is None:
             return sum(view["diverged"] for view in self.work.views.values())
         return sum(job.diverged for job in self.jobs())
+
+    def remarks(self) -> Counter[str]:
+        """How many jobs have diverged, and how many have each alert."""
+        alerts = (one for number, one in self.work.alerts.items() if self.numbers is None or number in self.numbers)
+        return Counter(diverged=self.diverged()) + Counter(name for one in alerts for name in alerting.names(one))
 
     def outcomes(self) -> set[str]:
         """The states, as `wait` and `--after` take them."""

@@ -26,6 +26,10 @@ DEFAULT_SECONDS = 23 * 3600 + 59 * 60
 class Doubt(UsageError):
     """By sinfo, the job cannot run."""
 
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem}. Nothing was queued")
+        self.problem = problem
+
 
 class Plan:
     """`excluded` are the target's machines that -m left out. A plan that `is_lenient` has no doubts."""
@@ -245,7 +249,7 @@ class Plan:
 
     def _doubt(self, problem: str) -> None:
         if not self._is_lenient:
-            raise Doubt(f"{self._name}: {problem}. Nothing was queued")
+            raise Doubt(f"{self._name}: {problem}")
 
     def _refusal(self, problem: str) -> UsageError:
         return UsageError(f"{self._name}: {problem}. Nothing was queued")

@@ -41,6 +41,7 @@ def settle(
         flags = [*plan.record["flags"], f"--time={math.ceil(plan.record['seconds'] / 60)}"]
         if session.call(calls.slurm.try_out, settings, flags):
             raise doubt from None
+        notes.append(f"{doubt.problem}. sbatch takes it all the same: if it never starts, that is why")
     for text in notes:
         notify(text)
     return plan

@@ -141,7 +141,8 @@ class Queue(Lines):
 
 def tally(target: Target) -> str:
     counts = (f"{count:,} {state}" for state, count in sorted(target.details().items(), key=_order) if count)
-    return ", ".join(counts) + f" ({target.diverged():,} diverged)" * bool(target.diverged())
+    remarks = ", ".join(f"{count:,} {name}" for name, count in target.remarks().items())
+    return ", ".join(counts) + f" ({remarks})" * bool(remarks)
 
 
 def time_left(target: Target) -> str | None:
@@ -178,7 +179,8 @@ def _detail(target: Target, job: Job) -> str:
     metric, _ = target.metric
     pairs += [(metric, job.metrics[metric])] if metric in job.metrics else []
     what = " ".join(f"{name}={short(value)}" for name, value in pairs) or job.command
-    return f"(attempt {job.attempt}) " * (job.attempt > 1) + "(diverged) " * job.diverged + what
+    marks = [f"attempt {job.attempt}"] * (job.attempt > 1) + ["diverged"] * job.diverged + list(job.alerts)
+    return "".join(f"({mark}) " for mark in marks) + what
 
 
 def _roughly(seconds: float) -> str:

@@ -13,11 +13,16 @@ API = Hosts
 
 def configure(parser: flags.Parser) -> None:
     parser.switch("--notify", help="also have each host send a test notification")
+    parser.switch("--trial", help="also run short real jobs on each host")
 
 
 def run(args: Namespace, hosts: Hosts) -> int:
     checked, faults = {}, 0
     for host, findings in hosts.check_up(args.notify):
+        if args.trial and host and not any(one.state == FAULT for one in findings):
+            from ...debug.trial import Trial
+
+            findings += Trial(hosts, host).run()
         checked[host] = [finding._asdict() for finding in findings]
         faults += sum(finding.state == FAULT for finding in findings)
         if not args.json:

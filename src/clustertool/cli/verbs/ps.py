@@ -61,6 +61,8 @@ def run(args: Namespace, cluster: Cluster) -> int:
         if drain["is_whole"] or drain["gpus"]:
             where = "" if drain["is_whole"] else f" on GPU {', '.join(map(str, drain['gpus']))}"
             note(f"{host} is drained{where}. `ct drain {host} --undo` opens it again")
+        for gpu, job in drain["faults"].items():
+            note(f"{job} found a hardware fault in GPU {gpu} of {host}. `ct retry {job}` also opens that again")
     return report_troubles(listing)
 
 
@@ -111,6 +113,7 @@ class _Folded:
 def _job_line(job: Job | Brief, reason: str | None) -> _Line:
     state, work_id = (state_text(job), job.sweep or job.id) if isinstance(job, Job) else (job.state, job.id)
     state = "paused" if isinstance(job, Job) and job.paused else state
+    state = ", ".join([state, *job.alerts]) if isinstance(job, Job) else state
     state += ", diverged" * job.diverged + f" (attempt {job.attempt})" * (job.attempt > 1)
     hosts = "+".join(job.hosts[:3]) + "+..." * (len(job.hosts) > 3) or job.host or ""
     turn = _turn(job.priority, job.place) if isinstance(job, Job) and not job.has_ended else ["", ""]

@@ -1,20 +1,15 @@
-import re
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 from ...cluster import Cluster
-from ...queue.insight import place_of, stragglers
+from ...host.debug.stacks import NO_ANSWER, Stack, name_of, place_of, stragglers, text_of
 from .. import flags
 from ..console import note, plain, print_json
-
-if TYPE_CHECKING:
-    from ...host.debug.stacks import Stack
 
 EXAMPLE = "ct stacks baseline"
 
 
 def configure(parser: flags.Parser) -> None:
-    parser.add_argument("id", metavar="ID", help="a running job or trial")
+    parser.add_argument("id", metavar="ID", help="a running job or trial, or one that ended stalled")
 
 
 def run(args: Namespace, cluster: Cluster) -> int:
@@ -34,11 +29,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
     return int(bool(troubles))
 
 
-def _text(group: list["Stack"]) -> str:
-    names = ", ".join(f"pid {one['pid']}" if one["rank"] is None else f"rank {one['rank']}" for one in group)
-    lines = [f"{names} on {', '.join(dict.fromkeys(one['host'] for one in group))}"]
-    for frame in reversed(group[0]["frames"]):
-        file = re.sub(r".*/(jobs/\d+/work|site-packages)/", "", frame["file"])
-        lines.append(f"  {file}:{frame['line']} in {frame['function']}")
-    silent = ["  no answer: it is stopped, or stuck in the kernel"]
-    return "\n".join(map(plain, lines if group[0]["frames"] else lines + silent))
+def _text(group: list[Stack]) -> str:
+    heading = f"{', '.join(map(name_of, group))} on {', '.join(dict.fromkeys(one['host'] for one in group))}"
+    lines = [text_of(frame) for frame in reversed(group[0]["frames"])] or [NO_ANSWER]
+    return "\n  ".join(map(plain, [heading, *lines]))

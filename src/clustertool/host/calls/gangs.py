@@ -14,7 +14,7 @@ from ..job import daemons
 from ..job.attempt import Attempt, beacon_name, guests, new_part
 from ..job.ranks import network
 from ..state import slots
-from ..state.batch import Batch
+from ..state.batch import Batch, shunned
 from ..state.records import Refusal
 from ..state.schema import Gang, Member, Need, Row, Values
 from ..system.beacons import hold
@@ -65,6 +65,7 @@ def offer(context: Context, batch_id: str, since: float) -> HostOffer:
         for one in batch.ledger.rows.values()
         if one.get("releases") == batch.ledger.releases and "culprit" in one
     }
+    culprits.add(shunned(row) if row else None)
     found = HostOffer(
         free=0,
         in_time=0,

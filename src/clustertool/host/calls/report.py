@@ -9,7 +9,7 @@ from typing import Dict, List, Optional, Union
 from ..daemon import admission, lineup, moves, pace
 from ..gpu import limits, vendor
 from ..gpu.limits import Drain
-from ..job import brief, parents
+from ..job import alerts, brief, parents
 from ..job.attempt import guests
 from ..job.scheduler import Soon
 from ..metrics import places
@@ -189,6 +189,8 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
         view["guests"] = [claim["job"] for claim in guests(batch)]
     if batch.request["is_sweep"] and not ledger.is_over():
         view["paces"] = pace.by_host(batch, is_closed=bool(batch.scheduler) and _is_on_hold(batch))
+    if counts["running"]:
+        view["alerts"] = alerts.current(batch)
     if slots.is_limited(batch):
         view["unused_slots"] = slots.unused(batch)
     if parents.unmet(batch.request):
@@ -209,7 +211,7 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
         )
     if counts["queued"]:
         fresh, others = moves.movable(batch)
-        view["movable"] = fresh + len(others)
+        view["movable"], view["unwanted"] = fresh + len(others), sum(moves.is_unwanted(batch, row) for row in others)
         if member and not batch.scheduler:
             view["reasons"] = {member["name"]: held.get(member["name"]) or _reason(batch, member, patience)}
     return view

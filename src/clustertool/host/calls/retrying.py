@@ -6,7 +6,7 @@ import time
 from typing import List, Optional
 
 from ..daemon import admission, moves
-from ..job import scheduler
+from ..job import faults, scheduler
 from ..state import slots
 from ..state.batch import Batch
 from ..state.codes import is_retried
@@ -36,6 +36,7 @@ def retry(
     rows = [row for row in waiting + ended if jobs is None or row["job"] in wanted]
     if rows and leave_to and os.path.exists(batch.path("pinned.json")):
         raise Refusal(f"other work follows {batch_id} here with --after, so it cannot move. `ct rerun` takes -m too")
+    released += [name for name in faults.release(batch) if name not in released]
     if not rows and not released:
         return {"jobs": [], "released": []}
     if changes:

@@ -91,10 +91,10 @@ def drain(context: Context, settings: Settings, nodes: Optional[List[str]], undo
     cluster = site.configuration(settings).get("ClusterName")
     old = drains.read(context.folder, cluster)
     if nodes is None:
-        new = drains.Drain(is_whole=not undo, nodes=[] if undo else old["nodes"])
+        new = drains.Drain(is_whole=not undo, nodes=[] if undo else old["nodes"], faults=old["faults"])
     else:
         kept = set(old["nodes"]).difference(nodes) if undo else set(old["nodes"]).union(nodes)
-        new = drains.Drain(is_whole=old["is_whole"], nodes=sorted(kept))
+        new = drains.Drain(is_whole=old["is_whole"], nodes=sorted(kept), faults=old["faults"])
         present = {row["node"] for row in formats.from_sinfo(clients.call(settings, formats.SINFO))}
         for node in sorted(set(nodes) - present - set(old["nodes"])):
             raise records.Refusal(f'Slurm has no node {node}. Check "machines" in the config')

@@ -52,17 +52,17 @@ def drain(context: Context, settings: Settings, gpus: Optional[List[int]], undo:
     """None is the whole host."""
     old = limits.drain_of(context.folder, context.me)
     if gpus is None:
-        new = Drain(is_whole=not undo, gpus=[] if undo else old["gpus"])
+        new = Drain(is_whole=not undo, gpus=[] if undo else old["gpus"], faults=old["faults"])
     else:
         inventory = vendor.discover(settings, shell.login_environment())
         present = {card.number for card in inventory.cards} or set(gpus if inventory.error else [])
         if not present & set(gpus):
             raise Refusal(f"it has no such GPU. Its {len(present)} count from 0")
         if undo and old["is_whole"]:
-            new = Drain(is_whole=False, gpus=sorted(present - set(gpus)))
+            new = Drain(is_whole=False, gpus=sorted(present - set(gpus)), faults=old["faults"])
         else:
             kept = set(old["gpus"]) - set(gpus) if undo else set(old["gpus"]) | (set(gpus) & present)
-            new = Drain(is_whole=old["is_whole"], gpus=sorted(kept))
+            new = Drain(is_whole=old["is_whole"], gpus=sorted(kept), faults=old["faults"])
     if not dry_run:
         limits.set_drain(context.folder, context.me, new)
     waiting: List[Batch] = [one for one in context.active() if one.ledger.waiting() and one.member(context.me)]

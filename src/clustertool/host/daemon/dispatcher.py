@@ -175,6 +175,8 @@ class Dispatcher:
             return reason
         failures = len(admission.failures_in_a_row(batch, member["name"]))
         row = slots.next_job(batch, member, failures)
+        if row is None and all(batch.is_shunned(member, one) for one in batch.queue(member)):
+            return "it failed through this host, and waits up to 10 minutes for another"
         if row is None and not batch.ledger.open_rows("running"):
             advice = "" if batch.has_peers() else f". `ct wait {batch.id}` brings them and the jobs together"
             return f"its -r slots are on other hosts{advice}"
@@ -182,18 +184,20 @@ class Dispatcher:
             return f"waiting for one of its own jobs to end (-r {batch.request['max_running']})"
         row = {**row, "is_probe": failures > 0}
         # If a job found no room, a like job behind it must not slip into room that has come free this instant.
-        kind = json.dumps([batch.request["need"], batch.request["screen"], member["settings"]], sort_keys=True)
+        need = batch.request["need"]
+        need = {**need, "per_gpu": 1} if row["past"].get("is_alone") else need
+        kind = json.dumps([need, batch.request["screen"], member["settings"]], sort_keys=True)
         if kind not in self._shortages:
-            taken = self._lease(batch, member, batch.job_id(row["job"]))
+            taken = self._lease(batch, member, need, batch.job_id(row["job"]))
             if not isinstance(taken, str):
                 self._claim(batch, member, row, *taken)
                 return None
             self._shortages[kind] = taken
         return self._shortages[kind]
 
-    def _lease(self, batch: Batch, member: Member, job: str) -> Union[Tuple[List[Card], Lease], str]:
+    def _lease(self, batch: Batch, member: Member, need: Need, job: str) -> Union[Tuple[List[Card], Lease], str]:
         """The job's GPUs or core, or else why it cannot have them."""
-        need: Need = {**batch.request["need"], "since": admission.since(batch, self._since(batch))}
+        need = {**need, "since": admission.since(batch, self._since(batch))}
         settings = admission.settings(batch, member)
         if batch.request["screen"]:
             return [], []

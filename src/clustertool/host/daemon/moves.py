@@ -9,9 +9,9 @@ import time
 from typing import Callable, List, Tuple
 
 from ..state import records, slots
-from ..state.batch import Batch
+from ..state.batch import Batch, shunned
 from ..state.records import Refusal
-from ..state.schema import Handover, Moment, MoveClaim, Row, Ticket
+from ..state.schema import Handover, Moment, MoveClaim, Past, Row, Ticket
 from ..system import heartbeat
 from . import admission
 
@@ -38,6 +38,8 @@ def ticket(row: Row) -> Ticket:
     found = Ticket(attempt=row["attempt"], retries=row["retries"])
     if "changes" in row:
         found["changes"] = row["changes"]
+    if row.get("cause") == "gpu-oom" or ("past" in row and row["past"].get("is_alone")):
+        found["past"] = Past(ending=None, is_alone=True)
     return found
 
 
@@ -79,7 +81,13 @@ def movable(batch: Batch) -> Tuple[int, List[Row]]:
     if is_tied or os.path.exists(batch.path("pinned.json")):
         return 0, []
     rows = [row for row in batch.ledger.open_rows("queued") if "hosts" not in row.get("changes", {})]
-    # A job that has run here stays with its checkpoints, unless no host here will take it.
+    # A job that has run here stays with its checkpoints, and one that has failed elsewhere does not go back.
     if rows and not all(admission.hold(batch, member["name"]) for member in batch.members()):
-        rows = [row for row in rows if not os.path.isdir(batch.job_path(row["job"]))]
+        new = [row for row in rows if row["attempt"] == 1 and not os.path.isdir(batch.job_path(row["job"]))]
+        rows = [row for row in rows if is_unwanted(batch, row)] + new
     return len(batch.ledger.fresh), rows
+
+
+def is_unwanted(batch: Batch, row: Row) -> bool:
+    """Whether it has failed through this folder's one host."""
+    return all(shunned(row) == member["name"] for member in batch.members())

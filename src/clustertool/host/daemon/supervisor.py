@@ -16,7 +16,7 @@ from typing import Callable, NoReturn, Optional
 
 from ..files import placed, prepared
 from ..gpu import leases
-from ..job import daemons, hyperband, launch, one_off, postmortem, recipe, scheduler, screens, unfinished
+from ..job import daemons, faults, hyperband, launch, one_off, postmortem, recipe, scheduler, screens, unfinished
 from ..job.attempt import DEFAULT_GRACE, STOPPED, Attempt, Outcome
 from ..job.family import Family, Orphans
 from ..job.ranks.meeting import CalledOff, Meeting, OtherHostFailed
@@ -30,6 +30,7 @@ from ..state.schema import Member, Start
 from ..system import processes
 from ..why.facts import Facts
 from . import admission
+from .guarding import Guarding
 
 # A fork of the dispatcher starts at once, but carries its memory. If the job lasts, start afresh.
 _SLIM_DOWN_AFTER = 3.0
@@ -158,10 +159,12 @@ def _see_out(attempt: Attempt, family: Family, slim_at: float = math.inf) -> Non
         family.kill()
         _record(attempt, Outcome("lost", "interrupted before it started"))
         return
-    cut_short = _watch(attempt, family, start, slim_at)
+    guarding = Guarding(attempt, start)
+    cut_short = _watch(attempt, family, start, guarding, slim_at)
     if attempt.is_ranked and not cut_short and postmortem.was_stopped(attempt):
         cut_short = STOPPED  # The request reached a guest first.
     flaw = None if cut_short or family.status(start["pid"]) != 0 else unfinished.judge(attempt, family)
+    flaw = guarding.finish(not (cut_short or flaw) and family.status(start["pid"]) == 0) or flaw
     cut_short = cut_short or (None if attempt.is_guest else flaw)
     attempt.warnings += unfinished.foreign_gpus(attempt)
     has_failed = (
@@ -179,10 +182,14 @@ def _see_out(attempt: Attempt, family: Family, slim_at: float = math.inf) -> Non
     elif status is None:
         _record(attempt, Outcome("lost", "its supervisor was killed, so its exit code is unknown"))
     elif status == 0 or attempt.is_guest:
+        if status and not follows_leader:
+            faults.set_aside(attempt, postmortem.of_own_ranks(attempt))
         gaps = "its log may have gaps, since the disk was full" if is_full else None
         _record(attempt, Outcome("failed" if status else "succeeded", gaps, exit_code=code))
     else:
-        attempt.cause, reason = postmortem.conclude(attempt, facts)
+        why, reason = postmortem.conclude(attempt, facts)
+        attempt.cause, attempt.failed_host = why["cause"], why["host"]
+        faults.set_aside(attempt, why)
         if is_full:
             reason += f" (the disk that holds {attempt.batch.folder.root} is full. Free space, then `ct retry`)"
         is_early = time.time() - start["at"] < admission.AT_ONCE
@@ -190,7 +197,7 @@ def _see_out(attempt: Attempt, family: Family, slim_at: float = math.inf) -> Non
         _record(attempt, Outcome("failed", reason, ending, code, "early" if is_early else None))
 
 
-def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Optional[Outcome]:
+def _watch(attempt: Attempt, family: Family, start: Start, guarding: Guarding, slim_at: float) -> Optional[Outcome]:
     """Wait for the job's first process to end. If the job must be cut short, return its outcome."""
     metric, backend = attempt.batch.request["metric"], scheduler.of(attempt.batch)
     warning = backend.warning() if backend else None
@@ -226,7 +233,11 @@ def _watch(attempt: Attempt, family: Family, start: Start, slim_at: float) -> Op
         if time.monotonic() >= slim_at:
             _slim_down(attempt, "supervisor")
             slim_at = math.inf
-        family.sleep(min(min(deadline, warn_at, slim_at) - time.monotonic(), judge.pause() if judge else math.inf))
+        spoilt = guarding.look()
+        if spoilt:
+            return spoilt
+        due = min(deadline, warn_at, slim_at, guarding.due)
+        family.sleep(min(due - time.monotonic(), judge.pause() if judge else math.inf))
     if family.told_to_end and family.status(start["pid"]) == 0:  # The job may have had the same signal.
         return _TOLD_TO_END
     if judge and family.status(start["pid"]) == 0 and not unfinished.outside_signal(attempt):

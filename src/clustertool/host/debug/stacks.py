@@ -18,8 +18,13 @@ from ..probe.ct_probe import STACK_SIGNAL
 from ..system import heartbeat, processes
 from ..system.shapes import Dict, List, Optional, Tuple, TypedDict
 
+NO_ANSWER = "no answer: it is stopped, or stuck in the kernel"
+
 _PATIENCE = 2.0
 _NOTE = re.compile(r"(?m)^ct-(\w+) (\d+) (.*)\n")
+_TORCHS_WAITING = re.compile(r"torch/(distributed/|autograd/|nn/parallel/|cuda/|_tensor|amp/)")
+# NCCL's collectives return at once. The rank waits later, in whichever line next needs the GPU to catch up.
+_NEEDS_THE_GPU = re.compile(r"\.(item|tolist|cpu|cuda|to|synchronize)\(")
 
 
 class Frame(TypedDict):
@@ -105,6 +110,47 @@ def notes(path: str) -> Notes:
             with contextlib.suppress(ValueError):
                 found[kind][int(pid)] = json.loads(text)
     return cast(Notes, found)
+
+
+def stragglers(ranks: List[Stack]) -> List[int]:
+    """Those outside torch's waiting while others are inside, or else those that differ from a majority."""
+    known = {rank["rank"]: rank["frames"] for rank in ranks if rank["rank"] is not None}
+    for waits, most in [(_surely_waits, len(known) - 1), (_may_wait, len(known) / 2)]:
+        outside = [rank for rank, frames in known.items() if not (frames and waits(frames[0]))]
+        if 0 < len(outside) <= most:
+            return outside
+    places = {rank: place_of(frames) for rank, frames in known.items()}
+    common, count = collections.Counter(places.values()).most_common(1)[0] if places else ((), 0)
+    return [rank for rank, place in places.items() if place != common] if count > len(places) / 2 else []
+
+
+def place_of(frames: List[Frame]) -> "tuple[object, ...]":
+    """The same on every host, wherever its folders lie."""
+    return tuple((frame["file"].rpartition("/")[2], frame["line"], frame["function"]) for frame in frames)
+
+
+def _surely_waits(frame: Frame) -> bool:
+    return "torch/distributed/" in frame["file"]
+
+
+def _may_wait(frame: Frame) -> bool:
+    return bool(_TORCHS_WAITING.search(frame["file"]) or _NEEDS_THE_GPU.search(frame.get("code") or ""))
+
+
+def name_of(stack: Stack) -> str:
+    return f"pid {stack['pid']}" if stack["rank"] is None else f"rank {stack['rank']}"
+
+
+def text_of(frame: Frame) -> str:
+    file = re.sub(r".*/(jobs/\d+/work|site-packages)/", "", frame["file"])
+    return f"{file}:{frame['line']} in {frame['function']}"
+
+
+def in_short(stack: Stack) -> str:
+    """The innermost frame of the user's own code, and the innermost of all."""
+    frames = stack["frames"]
+    own = [one for one in frames if not re.search(r"-packages/|/lib/python|/ct_probe/|^<", one["file"])]
+    return " > ".join(dict.fromkeys(map(text_of, own[:1] + frames[:1]))) or NO_ANSWER
 
 
 def _main_thread(pid: int, dump: str) -> List[Frame]:

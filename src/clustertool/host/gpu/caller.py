@@ -35,7 +35,8 @@ class Caller:
         self._lock: Optional[socket.socket] = None
 
     def __enter__(self) -> "Caller":
-        program = zlib.crc32(os.fsencode(self._program))
+        # No job's start may wait for a sample.
+        program = zlib.crc32(os.fsencode(self._program + self._settings.get("sampling", "")))
         while True:
             self._lock = beacons.hold(f"{self._tool}/{os.getuid()}/{program}")
             if self._lock:

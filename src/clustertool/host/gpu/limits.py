@@ -7,12 +7,13 @@ from ..state.batch import file_name
 from ..state.folder import StateFolder
 from ..system.machine import Machine
 from ..system.settings import Settings
-from ..system.shapes import List, Optional, TypedDict
+from ..system.shapes import Annotated, Dict, List, Optional, TypedDict
 
 
 class Drain(TypedDict):
     is_whole: bool
     gpus: List[int]
+    faults: Annotated[Dict[str, str], dict]  # Those of them that a job found faulty, each with its id.
 
 
 class _Cap(TypedDict):
@@ -21,11 +22,12 @@ class _Cap(TypedDict):
 
 
 def drain_of(folder: StateFolder, me: Machine) -> Drain:
-    return records.read(_path(folder, me, "drain"), Drain) or Drain(is_whole=False, gpus=[])
+    return records.read(_path(folder, me, "drain"), Drain) or Drain(is_whole=False, gpus=[], faults={})
 
 
 def set_drain(folder: StateFolder, me: Machine, drain: Drain) -> None:
-    _store(_path(folder, me, "drain"), drain)
+    faults = {gpu: job for gpu, job in drain["faults"].items() if int(gpu) in drain["gpus"]}
+    _store(_path(folder, me, "drain"), Drain(is_whole=drain["is_whole"], gpus=drain["gpus"], faults=faults))
 
 
 def note_cap(folder: StateFolder, me: Machine, most: Optional[int], batch_id: str) -> None:

@@ -18,6 +18,7 @@ BRANDS: Tuple[str, ...] = ("NVIDIA ", "GeForce ")
 # The name comes last, since it may hold a comma.
 FIELDS = ("index", "uuid", "memory.total", "memory.used", "utilization.gpu", "pstate", "compute_mode", "name")
 _OPTIONAL = ("utilization.gpu", "pstate", "compute_mode")
+_APPS = "--query-compute-apps=gpu_uuid,pid,used_memory,process_name --format=csv,noheader,nounits"
 _WSL_FOLDER = "/usr/lib/wsl/lib"
 _UNIFIED_MEMORY = re.compile(r"\b(GB10|Thor|Orin|Tegra)\b")
 # Linux manages these cards' memory, and keeps pages there after a process has ended.
@@ -29,7 +30,7 @@ _BAD_ARGUMENT, _UNAVAILABLE, _NO_PERMISSION, _NO_DEVICES, _CORRUPT_INFOROM = 2, 
 def discover(settings: Settings, environment: Dict[str, str]) -> Inventory:
     try:
         with Caller(TOOL, _WSL_FOLDER, settings, environment) as caller:
-            return _discover(caller)
+            return _discover(caller, settings.get("sampling") != "load")
     except Hung as error:
         advice = "`nvidia-persistenced` makes it quick. If it never answers, the driver needs a reboot"
         return Inventory([], f"{error}. {advice}", True)
@@ -97,18 +98,15 @@ def split_into_slices(cards: List[Card], listing: str) -> List[Card]:
     return result
 
 
-def _discover(caller: Caller) -> Inventory:
+def _discover(caller: Caller, lists_apps: bool) -> Inventory:
     fields = list(FIELDS)
     while True:
-        gpus, apps = caller.run(
-            f"--query-gpu={','.join(fields)} --format=csv,noheader,nounits",
-            "--query-compute-apps=gpu_uuid,pid,used_memory,process_name --format=csv,noheader,nounits",
-        )
+        gpus, *more = caller.run(f"--query-gpu={','.join(fields)} --format=csv,noheader,nounits", *[_APPS] * lists_apps)
         unknown = [field for field in fields if field in _OPTIONAL and field in gpus.text]
         if gpus.status != _BAD_ARGUMENT or not unknown:
             break
         fields.remove(unknown[0])
-    inventory = parse(fields, gpus, apps)
+    inventory = parse(fields, gpus, more[0] if more else Output(0, ""))
     if any(card.utilization is None for card in inventory.cards):
         return inventory._replace(cards=split_into_slices(inventory.cards, caller.run("-L")[0].text))
     return inventory

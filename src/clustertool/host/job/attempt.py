@@ -15,7 +15,7 @@ from ..metrics.reports import Last
 from ..search import history
 from ..state import plan, records, trial
 from ..state.batch import Batch
-from ..state.codes import Blame, Cause, Ending, EndState, Kind
+from ..state.codes import OF_THE_HOST, PASSING, Blame, Cause, Ending, EndState, Kind, cause_of
 from ..state.folder import StateFolder
 from ..state.records import Stored
 from ..state.schema import Borrowed, End, GuestClaim, Moment, Part, Past, Run, RunClaim, Start, Stop, Ticket, Values
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 DEFAULT_GRACE = 30.0
 
+_SHUNNED_FOR = 600.0
 _NO_TRIAL = "W&B has no more trials for this sweep"
 _NO_METRICS = Last({}, {}, [], True)
 
@@ -114,6 +115,7 @@ class Attempt:
         # Parts that share a state folder share the working folder too.
         self.builds_folder = not self.gang or self.gang["folders"].index(self.gang["folders"][part]) == part
         self.cause: Optional[Cause] = None  # Of a failure, as its logs tell.
+        self.failed_host: Optional[str] = None
         self.culprit: Optional[str] = None  # Another host, which kept the job from starting.
         self.borrowed: Optional[Borrowed] = None
         self.warnings: List[str] = []
@@ -205,12 +207,14 @@ class Attempt:
                 outcome = outcome._replace(state="stopped", reason="stopped before it started", ending="requested")
         elif outcome.state == "lost" and not start:
             again = again or Ticket(attempt=self.number, retries=retries, past=past)
-        elif outcome.state in ("failed", "lost") and retries and outcome.blame != "host":
-            past = Past(ending=None, timeouts=past.get("timeouts", 0))
-            again = again or Ticket(attempt=self.number + 1, retries=retries - 1, past=past)
+        elif outcome.state in ("failed", "lost") and self.may_retry(outcome) and outcome.blame != "host":
+            again = again or Ticket(attempt=self.number + 1, retries=retries - 1, past=self._next_past(outcome))
+        if again and (past.get("is_alone") or self._cause(outcome) == "gpu-oom"):
+            again["past"]["is_alone"] = True
         if again and self.changes:
             again["changes"] = self.changes
-        records.discard(stacks_path(self.batch, self.job, self.part))
+        for kind in ("", ".moved", ".stacks") if self.gang else ("",):
+            records.discard(stacks_path(self.batch, self.job, self.part) + kind)
         taken = trial.read(self.home)
         reported = self._metrics(taken.get("params")) if start and not self.is_guest else _NO_METRICS
         if outcome.state == "succeeded" and taken.get("is_over"):
@@ -238,6 +242,22 @@ class Attempt:
             summaries=reported.summaries,
         )
         records.publish(self._path("end"), end, self._reserved if os.path.exists(self._reserved) else None)
+
+    def may_retry(self, outcome: Outcome) -> bool:
+        causes = self.batch.request["guard"]["retry_on"]
+        return bool(self.claim["retries"]) and (not causes or self._cause(outcome) in causes)
+
+    def _cause(self, outcome: Outcome) -> Cause:
+        """A job is lost with its host, as far as the user is concerned."""
+        return "node-failure" if outcome.state == "lost" else cause_of(outcome.ending) or self.cause or "unknown"
+
+    def _next_past(self, outcome: Outcome) -> Past:
+        past, cause = Past(ending=None, timeouts=self.claim["past"].get("timeouts", 0)), self._cause(outcome)
+        # A host that has only lost the job, as at a restart, is fit again, and has its checkpoints.
+        if cause in OF_THE_HOST and cause not in PASSING and outcome.state != "lost":
+            own = self.hosts[0] if self.batch.scheduler else self.part["host"]
+            past["shuns"] = (self.gang and (self.culprit or self.failed_host)) or own, time.time() + _SHUNNED_FOR
+        return past
 
     def _metrics(self, params: Optional[Values]) -> Last:
         """An attempt that finds nothing left to train reports nothing, or just a test score. The rest still stands."""

@@ -20,11 +20,13 @@ from ..metrics.reports import Key, Last, Progress, Report, Source, Summarised
 from ..metrics.table import Table
 from ..metrics.tracks import Track, Tracks, thin
 from ..search.history import finite
+from ..state import plan
 from ..state.schema import Values
 from ..system.shapes import Dict, List, Optional, Tuple
 
 _OWN, _RUN, _TABLES, _EVENTS, _LOG = _KINDS = range(5)
 _LIVE_ENTRIES = 10_000
+_BAR_SECONDS = 60
 _TOO_MANY_FILES = f"ct looked for event files and {places.TABLE} among its first {places.MOST_ENTRIES:,} files only"
 
 
@@ -151,6 +153,52 @@ class Curve:
                     number = finite(value)
                     known.setdefault(key, []).extend([] if number is None else [number])
         return known
+
+
+class Divergence:
+    """Watches for the metric, or a loss, to be NaN or infinite in three reports in a row."""
+
+    def __init__(self, files: Files, wanted: Optional[str]) -> None:
+        self._wanted, self._sources = wanted, _Sources(files, wanted)
+        self._streaks: Dict[Tuple[str, Key], List[object]] = {}  # By file and name, the places of its last reports.
+        self._kinds: Dict[str, int] = {}  # By name, the first kind of source that has it.
+        self._search_at = 0.0
+
+    def look(self, is_last: bool) -> Optional[str]:
+        """Returns the name that has diverged."""
+        sources, began = self._sources, time.monotonic()
+        if is_last or began >= self._search_at:
+            anew = {source.path for kind in sources.search(_LIVE_ENTRIES) for source in sources.of(kind, {})}
+            self._streaks = {key: places for key, places in self._streaks.items() if key[0] not in anew}
+            self._search_at = began + 200 * (time.monotonic() - began)
+        for kind in (_OWN, _TABLES, _EVENTS, _LOG):
+            for source in sources.of(kind, {}):
+                for report in sources.guarded(source, source.new()):
+                    for key, value in () if report.is_summary else report.pairs:
+                        if self._count(kind, source.path, key, value, report) >= 3:
+                            return "".join(key)
+        return None
+
+    def _count(self, kind: int, path: str, key: Key, value: object, report: Report) -> int:
+        name = self._wanted if self._wanted in (key[1], "".join(key)) else "".join(key)
+        if not name or not (name == self._wanted or plan.is_loss(name)):
+            return 0
+        first = self._kinds[name] = min(kind, self._kinds.get(name, kind))
+        if not plan.has_diverged({name: value}, name):
+            self._streaks.pop((path, key), None)
+            return 0
+        # Ranks repeat one step's value, and a progress bar shows its last one until the next comes.
+        if report.is_redrawn and first < kind:
+            return 0
+        batch = [one for (_, label), one in report.pairs if label.lower() in ("batch", "batch_idx", "it")]
+        place: object = (report.epoch, report.step, batch)
+        if report.is_redrawn:
+            place = ("bar", report.epoch if report.epoch is not None else time.monotonic() // _BAR_SECONDS)
+        elif place == (None, None, []):
+            place = object()
+        streak = self._streaks.setdefault((path, key), [])
+        streak += [] if place in streak else [place]
+        return len(streak)
 
 
 class _Sources:

@@ -5,16 +5,19 @@ import os
 import resource
 import time
 
+from ..debug import stacks
 from ..gpu import vendor
 from ..gpu.cards import Card
 from ..state import bugs, records, verdict
 from ..state.batch import Batch
-from ..state.codes import Cause, cause_of
+from ..state.codes import cause_of
 from ..state.schema import Row
 from ..state.verdict import Death
 from ..system import memory, processes
 from ..system.shapes import Dict, List, NotRequired, Optional, Tuple, TypedDict, Union
-from ..why.facts import Absent, Facts, GpuUse, PortHolder, Why
+from ..why.facts import Absent, Evidence, Facts, GpuUse, PortHolder, Why
+from ..why.words import WORDS
+from . import alerts
 from .attempt import Attempt
 from .ranks.layout import own_ranks
 
@@ -153,7 +156,7 @@ def explain(batch: Batch, job: int, attempt: int, known: Facts, is_quick: bool =
         log = batch.log_path(job, attempt, first["log"])
         found["last_line"] = verdict.last_line(log) or verdict.last_line(log + ".tail")
     why = diagnosis.diagnose(sources, found)
-    if is_quick and why["cause"] == "port-in-use":
+    if is_quick and why["cause"] == "port-in-use" and "first" in found:
         found["port_holder"] = _holder(diagnosis.taken_port(sources) or 0)
         records.write_cache(_path(batch, job, attempt), found)
         why = diagnosis.diagnose(sources, found)
@@ -170,7 +173,12 @@ def explain_end(batch: Batch, row: Row) -> Why:
     cause, host = cause_of(ending), row.get("node") or row.get("host")
     if cause and cause != "network-interface":
         known["ending"] = cause
+    if ending == "stalled":
+        return explain_stall(batch, row["job"], row["attempt"])
     found = explain(batch, row["job"], row["attempt"], known)
+    if ending == "nan-loss":
+        fix = WORDS["nan-loss"][1]
+        return Why(cause=ending, rank=None, host=host, summary=reason, evidence=[], fix=fix)
     # Where only ct knows what went wrong, the reason says it all. Its last sentence, of several, is the advice.
     problem, _, advice = reason.rpartition(". ")
     if ending == "unfinished":
@@ -181,14 +189,40 @@ def explain_end(batch: Batch, row: Row) -> Why:
     return {**found, "host": found["host"] or host}
 
 
-def conclude(attempt: Attempt, found: Facts) -> Tuple[Cause, str]:
-    """The cause of a failure, and one line on it."""
+def explain_stall(batch: Batch, job: int, attempt: int) -> Why:
+    """The evidence is where each rank stood, in the user's own code and innermost."""
+    stall = alerts.stall_of(batch, job, attempt)
+    behind = stall["stragglers"] if stall else []
+    ranks = sorted(stall["stacks"] if stall else [], key=lambda one: one["rank"] not in behind)
+    evidence = [Evidence(source=stacks.name_of(one), line=None, text=stacks.in_short(one)) for one in ranks[:8]]
+    return Why(
+        cause="stalled",
+        rank=behind[0] if len(behind) == 1 else None,
+        host=ranks[0]["host"] if len(behind) == 1 else None,
+        summary="it " + (alerts.in_words(stall) if stall else "made no progress"),
+        evidence=evidence,
+        fix=f"{WORDS['stalled'][1]} ct stacks {batch.job_id(job)} prints them whole.",
+    )
+
+
+def conclude(attempt: Attempt, found: Facts) -> Tuple[Why, str]:
+    """The verdict on a failure, and one line on it."""
+    why = _in_haste(attempt, found)
+    return why, _reason(attempt, found, why)
+
+
+def of_own_ranks(attempt: Attempt) -> Optional[Why]:
+    """For a guest that holds GPUs."""
+    hosts = {str(rank): attempt.hosts[attempt.part_number] for rank in attempt.ranks}
+    return _in_haste(attempt, Facts(hosts=hosts, has_ranks=attempt.has_ranks)) if attempt.part["gpus"] else None
+
+
+def _in_haste(attempt: Attempt, found: Facts) -> Why:
     try:
-        why = explain(attempt.batch, attempt.job, attempt.number, {**found, "failed": True}, is_quick=True)
+        return explain(attempt.batch, attempt.job, attempt.number, {**found, "failed": True}, is_quick=True)
     except Exception as error:  # No log, however odd, may keep the outcome from being recorded.
         bugs.note(attempt.batch.folder, "diagnosis of a failure", error)
-        why = Why(cause="unknown", rank=None, host=None, summary="", evidence=[], fix="")
-    return why["cause"], _reason(attempt, found, why)
+        return Why(cause="unknown", rank=None, host=None, summary="", evidence=[], fix="")
 
 
 def _reason(attempt: Attempt, found: Facts, why: Why) -> str:

@@ -80,6 +80,10 @@ class Scheduler(ABC):
         """Of a running job, from all its nodes."""
 
     @abstractmethod
+    def release_faults(self) -> List[str]:
+        """Undo the batch's `set_aside`s. Returns those nodes."""
+
+    @abstractmethod
     def discard_logs(self) -> None:
         """The scheduler's own, which lie outside the state folder."""
 
@@ -113,6 +117,10 @@ class Scheduler(ABC):
     @abstractmethod
     def has_signalled(self, attempt: "Attempt") -> bool:
         """Whether a TERM is the scheduler's, and so went to every process of the job."""
+
+    @abstractmethod
+    def set_aside(self, node: str, job: str) -> None:
+        """Keep the user's jobs off a node, where this one found a GPU faulty."""
 
     @abstractmethod
     def record_end(self, attempt: "Attempt", outcome: "Outcome") -> None:

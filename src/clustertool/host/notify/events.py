@@ -27,6 +27,8 @@ def of(batch: Batch, notice: Notice, host: str) -> Event:
         lines = _ended(batch, notice["tally"], event, headline)
     elif notice["event"] == "failed":
         lines = _failed(batch, batch.ledger.row_at(notice["job"], notice["turn"]), event, work)
+    elif notice["event"] == "stalled":
+        lines = _stalled(batch, batch.ledger.row_at(notice["job"], notice["turn"]), notice["turn"], event)
     else:
         event.update(host=notice["host"], reason=notice["reason"])
         lines = [f"{notice['host']} starts no more of {work}", f"It is {notice['reason']}"]
@@ -84,6 +86,15 @@ def _failed(batch: Batch, row: Row, event: Event, work: str) -> List[str]:
     place = f" on {row.get('node', row['host'])}" if "host" in row else ""
     headline = f"{subject} {'was lost' if row['state'] == 'lost' else 'has failed'}{place}"
     return [headline, f"{why['cause']}: {why['summary']}", why["fix"] and f"Fix: {why['fix']}"]
+
+
+def _stalled(batch: Batch, row: Row, turn: int, event: Event) -> List[str]:
+    """A row of a later turn is that of its next attempt."""
+    why = postmortem.explain_stall(batch, row["job"], row["attempt"] - (row["turn"] > turn))
+    job = batch.job_id(row["job"])
+    event.update(job=job, summary=why["summary"], rank=why["rank"], is_ended=batch.request["guard"]["fails_on_stall"])
+    after = "ct has ended it" if event["is_ended"] else f"It goes on holding its GPUs. `ct stop {job}` ends it"
+    return [f"{_line(batch.request['name'], 100)} ({job}) has stalled", why["summary"], f"{after}. See `ct why {job}`"]
 
 
 def _line(text: str, width: int = _WIDTH) -> str:

@@ -1,6 +1,7 @@
 """A batch's `notices/`: the events of one state folder, and how their sending went.
 
 ended.TURNS   share.TURNS   failed.ROUND   held.ROUND.HOST    an event. Its name is the same whoever sees it
+stalled.HOUR
 NAME+CHANNEL+NUMBER                                           a try. It is published first, so only one sender makes it
 """
 
@@ -25,7 +26,7 @@ _TO_SETTLE = 5.0
 class Notice(TypedDict):
     """`covered` stands in for an event that another folder tells of. `is_partial`: other folders were not heard."""
 
-    event: Literal["ended", "failed", "held", "covered"]
+    event: Literal["ended", "failed", "held", "stalled", "covered"]
     at: float
     is_partial: bool
     tally: NotRequired[Tally]

@@ -16,6 +16,7 @@ class Queue(NamedTuple):
     room: int
     slots: Optional[int] = None
     is_held: bool = False
+    unwanted: int = 0  # Jobs that have failed through its host.
 
     @property
     def startable(self) -> int:
@@ -58,11 +59,13 @@ def plan_moves(queues: Sequence[Queue]) -> List[Move]:
             if count:
                 moves.append(Move(other, name, jobs=count))
                 state[name] = taker._replace(waiting=taker.waiting + count, movable=0)
-                state[other] = giver._replace(waiting=giver.waiting - count, movable=giver.movable - count)
+                state[other] = giver._replace(waiting=giver.waiting - count, movable=giver.movable - count, unwanted=0)
     return moves
 
 
 def _jobs_to_move(taker: Queue, giver: Queue) -> int:
+    if giver.unwanted and taker.pace:
+        return giver.unwanted
     surplus = min(giver.movable, giver.waiting - giver.startable)
     if surplus <= 0 or not taker.pace:
         return 0

@@ -194,9 +194,8 @@ class Hub:
             hosts = [peer.status for peer in self._ready() if peer.status and peer.status["folder"] == folder]
             room, takes_none = sum(host["room"] for host in hosts), all(host["takes_none"] for host in hosts)
             if hosts and folder not in expecting:
-                queues.append(
-                    Queue(folder, one["waiting"], one["movable"], one["running"], room, one["slots"], takes_none)
-                )
+                counts = one["waiting"], one["movable"], one["running"]
+                queues.append(Queue(folder, *counts, room, one["slots"], takes_none, one["unwanted"]))
         return queues
 
     async def _send(self, moves: List[Move]) -> None:

@@ -44,6 +44,7 @@ class Status(TypedDict):
     count: int
     waiting: int
     movable: int
+    unwanted: int
     running: int
     room: int
     slots: Optional[int]

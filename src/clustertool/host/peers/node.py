@@ -62,6 +62,7 @@ class Node:
             count=batch.request["count"],
             waiting=waiting,
             movable=fresh + len(others),
+            unwanted=sum(moves.is_unwanted(batch, row) for row in others),
             running=running,
             room=admission.room(batch, self.member, self._inventory) if self.wants_room and not is_full else 0,
             slots=unused,

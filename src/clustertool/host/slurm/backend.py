@@ -10,7 +10,7 @@ from ..state import records
 from ..state.records import Refusal
 from ..state.schema import Row, Steer
 from ..system.machine import Machine
-from . import adjusting, endings, entering, opening, orders, reconcile, script
+from . import adjusting, drains, editing, endings, entering, opening, orders, reconcile, script
 
 if TYPE_CHECKING:
     from ..debug.stacks import Stack
@@ -39,6 +39,22 @@ class Backend(Scheduler):
     def take_stacks(self, row: Row) -> "List[Stack]":
         said = entering.run(self.batch, row, ["stacks", self.batch.id, str(row["job"])])
         return [rank for line in said.splitlines() if line.startswith("[") for rank in json.loads(line)]
+
+    def release_faults(self) -> List[str]:
+        old = drains.of(self.batch)
+        own = [node for node, job in old["faults"].items() if job.partition(".")[0] == self.batch.id]
+        if own:
+            self._drain({**old, "nodes": [node for node in old["nodes"] if node not in own]})
+        return own
+
+    def set_aside(self, node: str, job: str) -> None:
+        old = drains.of(self.batch)
+        if node not in old["nodes"] and editing.has_a_twin(self.batch.members()[0]["settings"], node):
+            self._drain({**old, "nodes": sorted([*old["nodes"], node]), "faults": {**old["faults"], node: job}})
+
+    def _drain(self, new: drains.Drain) -> None:
+        cluster = script.options(self.batch.request)["cluster"]
+        adjusting.drain(self.batch.folder, cluster, self.batch.members()[0]["settings"], new)
 
     def discard_logs(self) -> None:
         for path in glob.glob(glob.escape(script.log_stem(self.batch.request)) + "*.log"):

@@ -8,21 +8,23 @@ from ..state import records
 from ..state.batch import Batch, file_name
 from ..state.folder import StateFolder
 from ..state.schema import Request
-from ..system.shapes import List, TypedDict
+from ..system.shapes import Annotated, Dict, List, TypedDict
 from . import script
 
 
 class Drain(TypedDict):
     is_whole: bool
     nodes: List[str]
+    faults: Annotated[Dict[str, str], dict]  # Those of them where a job found a GPU faulty, each with its id.
 
 
 def read(folder: StateFolder, cluster: Optional[str]) -> Drain:
-    return records.read(_path(folder, cluster), Drain) or Drain(is_whole=False, nodes=[])
+    return records.read(_path(folder, cluster), Drain) or Drain(is_whole=False, nodes=[], faults={})
 
 
 def store(folder: StateFolder, cluster: Optional[str], drain: Drain) -> None:
-    records.replace(_path(folder, cluster), drain)
+    faults = {node: job for node, job in drain["faults"].items() if node in drain["nodes"]}
+    records.replace(_path(folder, cluster), Drain(is_whole=drain["is_whole"], nodes=drain["nodes"], faults=faults))
     records.sync(_path(folder, cluster))
 
 

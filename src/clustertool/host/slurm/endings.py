@@ -96,7 +96,7 @@ def record(attempt: Attempt, seen: Outcome, said: Optional[Event] = None) -> Non
             "requeued": Outcome("failed", "requeued in Slurm", "killed"),
         }[event]
         # Slurm decides whether it comes back, unless the user has asked for that.
-        comes_back, or_else = True, None if options["requeues"] or retries else outcome.state
+        comes_back, or_else = True, None if options["requeues"] or attempt.may_retry(outcome) else outcome.state
     elif seen.state == "succeeded" and attempt.has("warned"):
         reason = "it exited after the warning of its time limit, so it may not have finished. --requeue would go on"
         outcome = seen._replace(reason=reason)

@@ -18,7 +18,7 @@ from ..job.attempt import Attempt, Outcome, beacon_name
 from ..job.ranks import layout, network
 from ..search import history
 from ..state import plan, records, verdict
-from ..state.batch import Batch
+from ..state.batch import Batch, shunned
 from ..state.codes import as_awaited
 from ..state.folder import look_afresh
 from ..state.records import Refusal
@@ -54,6 +54,7 @@ class Worker:
         self._since, self._allocated = time.monotonic(), float(order.record["seconds"])
         self._timed_at = 0.0  # Of the last `set -t` that `_allocated` knows of.
         self._nodes: List[str] = []
+        self._shunned: List[str] = []
         self._guards: Dict[int, Attempt] = {}
         self._began: Dict[int, float] = {}
         self._longest: Optional[float] = None
@@ -131,6 +132,9 @@ class Worker:
                 return False
             if self._must_yield():
                 self._yield()
+                return False
+            pasts = [row["past"], *(attempt.claim["past"] for attempt in self._guards.values())]
+            if self._guards and any(past.get("is_alone") for past in pasts):
                 return False
             is_due = prepared.is_due(self._batch.with_changes(row.get("changes")), self._member)
             if is_due and not self._prepare_lock.take(row):
@@ -241,13 +245,21 @@ class Worker:
             row = self._batch.ledger.rows[attempt.job]
             if row["state"] == "queued" and row["past"]["ending"] in ("preempted", "killed"):
                 self._is_closing, self._is_slurms_turn = True, bool(row["past"].get("or_else"))
-            if row["state"] in ("failed", "lost"):
+            if row["state"] == "queued" and not self._event():
+                self._shun(shunned(row))
+            if row["state"] in ("failed", "lost", "queued"):
                 telling.from_node(self._batch)
             if row.get("blame") == "host" and prepared.is_due(attempt.batch, self._member):
                 whole, code = self._whole(), attempt.changes.get("code")
                 rows = [one for one in whole.ledger.queue() if one.get("changes", {}).get("code") == code]
                 whole.end_waiting(rows, "failed", row["reason"], row["ending"])
                 self._withdraw(whole, [one["job"] for one in rows])
+
+    def _shun(self, node: Optional[str]) -> None:
+        """The next attempt gets another allocation, if there is a node for it."""
+        with contextlib.suppress(Refusal):
+            if node and editing.has_a_twin(self._member["settings"], node):
+                self._is_closing, self._shunned = True, [node]
 
     def _obey(self) -> None:
         while self._signals:
@@ -305,8 +317,8 @@ class Worker:
                 is_held = drains.is_held(batch, drain)
                 clients.call(settings, ["scontrol", "requeuehold" if is_held else "requeue", self._id])
                 self._order.note(f"requeued.{self._index}")
-                if drains.is_known(batch):  # Slurm takes this only from a task that waits.
-                    nodes = drains.excluded(batch.request, drain)
+                if drains.is_known(batch) or self._shunned:  # Slurm takes this only from a task that waits.
+                    nodes = drains.excluded(batch.request, {**drain, "nodes": [*drain["nodes"], *self._shunned]})
                     editing.scontrol(settings, ["update", f"JobId={self._id}", f"ExcNodeList={nodes}"])
                 is_steered_anew(batch)
                 if is_held and not drains.is_held(batch):  # The `resume` found it running.

@@ -4,7 +4,7 @@ request.json    what to run               deal.json    which folder has which jo
 members/        each host's settings      records/     see ledger.py
 jobs/N/         a job's logs and files    prepared/, spare/    see workdir.py
 history/        see search/history.py     guests/      see ranks/
-facts/          see postmortem.py and stacks.py
+facts/          see postmortem.py, stacks.py and usage.py     alerts/    see job/alerts.py
 code.json       a later version of the host code, which has extended or changed it, and so dispatches it
 snapshots/      an empty file for each further snapshot that a retry has brought
 steering/       see steering.py           contacts.json, link.HOST.json, changes/    see peers/
@@ -319,6 +319,14 @@ class Batch:
             if may_take(member, row) and (not homes or member["name"] in homes[row["job"] - 1]):
                 yield row
 
+    def is_shunned(self, member: Member, row: Row) -> bool:
+        """Whether the job waits for another host than this one. The laptop sees to that for a gang."""
+        deal = self.deal
+        if not deal or shunned(row) != member["name"] or deal["is_gang"] or "homes" in deal:
+            return False
+        allowed = row.get("changes", {}).get("hosts") or deal["members"]
+        return any(name != member["name"] and not self.is_dropped(name) for name in allowed)
+
     def has_work_for(self, member: Member) -> bool:
         """Whether its dispatcher has any. Only the laptop can start a gang."""
         if self.deal and self.deal["is_gang"]:
@@ -335,6 +343,12 @@ class Batch:
             self.refresh()
             if not self.ledger.is_over():
                 self.activate()
+
+
+def shunned(row: Row) -> Optional[str]:
+    """The host or node that the job keeps off for now."""
+    host, until = row["past"].get("shuns", (None, 0)) if "past" in row else (None, 0)
+    return host if time.time() < until else None
 
 
 def may_take(member: Member, row: Row) -> bool:

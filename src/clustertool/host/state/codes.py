@@ -42,6 +42,15 @@ OF_THE_HOST: "tuple[Cause, ...]" = (
     "logout-cleanup", "hangup", "preempted", "no-internet", "hub-rate-limit",
 )
 # fmt: on
+# Of those, the ones that say nothing against trying the same host again.
+PASSING: "tuple[Cause, ...]" = (
+    "port-in-use",
+    "rendezvous-timeout",
+    "stale-file-handle",
+    "hangup",
+    "preempted",
+    "hub-rate-limit",
+)  # fmt: skip
 
 # The first release stored words alone.
 _FIRST_WORDS: "list[tuple[str, Ending]]" = [

@@ -79,7 +79,7 @@ def set_time(request: Request, seconds: float) -> None:
 
 def has_diverged(metrics: Values, name: Optional[str]) -> bool:
     """Whether the metric, or any loss, is NaN or infinite."""
-    for key in (key for key in metrics if key == name or _is_loss(key)):
+    for key in (key for key in metrics if key == name or is_loss(key)):
         try:
             if not math.isfinite(float(metrics[key])):
                 return True
@@ -89,7 +89,7 @@ def has_diverged(metrics: Values, name: Optional[str]) -> bool:
 
 
 @functools.lru_cache(4096)
-def _is_loss(name: str) -> bool:
+def is_loss(name: str) -> bool:
     """Programs begin with a best loss of infinity."""
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
     is_no_loss = words & {"best", "min", "max", "minimum", "lowest", "scale", "scaler", "weight", "std"}

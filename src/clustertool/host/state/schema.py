@@ -262,6 +262,19 @@ class Notify(TypedDict, total=False):
     email: str
 
 
+class Guard(TypedDict):
+    """What the supervisor watches for, and which causes `retries` apply to: with none, all."""
+
+    stall: Optional[float]
+    fails_on_stall: bool
+    stops_on_nan: bool
+    retry_on: List[Cause]
+
+
+def no_guard(_record: Any = None) -> Guard:
+    return Guard(stall=None, fails_on_stall=False, stops_on_nan=False, retry_on=[])
+
+
 def _parents(record: Any) -> List[After]:
     return [record["after"]] if record.get("after") else []
 
@@ -312,6 +325,7 @@ class Request(Summary):
     notify: Annotated[Optional[Notify], None]
     time_limit: Optional[float]
     retries: int
+    guard: Annotated[Guard, no_guard]
     env: Dict[str, str]
     defaults: Dict[str, str]  # Variables that yield to the host's own.
     tools: Dict[str, Tool]
@@ -384,8 +398,11 @@ class _Requeued(TypedDict):
 
 
 class Past(_Requeued, total=False):
-    """What a scheduler's requeues have left behind: since which attempt, why, and how it ends if it is not back."""
+    """What earlier attempts have left behind."""
 
+    is_alone: bool  # It ran out of memory on a shared GPU, and shares none from then on.
+    shuns: Tuple[str, float]  # The host or node that it last failed through, and until when it waits for another.
+    # Of a scheduler's requeues: since which attempt, why, and how it ends if it is not back.
     since: int
     why: Optional[str]
     timeouts: int
@@ -631,6 +648,16 @@ class Peering(TypedDict):
     hub: Optional[str]
 
 
+class Alerts(TypedDict):
+    """What seems wrong with a running job. Times are since when; in a `View`, for how long."""
+
+    is_stalled: bool
+    silent: Optional[float]
+    stragglers: List[int]
+    idle: Optional[float]
+    idle_gpus: List[int]
+
+
 class Pace(TypedDict):
     """How a sweep goes on one host. Times are lengths in seconds, so that no two clocks need agree."""
 
@@ -665,7 +692,9 @@ class View(TypedDict, total=False):
     unsent: List[str]  # What is wrong with its notifications, if any have yet to go out.
     paces: Dict[str, Pace]  # By host.
     places: Dict[str, Dict[str, int]]  # In the queue, by host and job. Without `rows`, only the next job's.
+    alerts: Dict[str, Alerts]  # By job.
     movable: int
+    unwanted: int  # Of those, the ones that wait for another host.
     room: int
     reasons: Dict[str, Optional[str]]  # Why its jobs wait, by host. None while nothing is known to hold them up.
     own_reasons: Dict[str, Optional[str]]  # By job, where a scheduler gives another.

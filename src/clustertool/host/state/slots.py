@@ -35,7 +35,7 @@ def next_job(batch: Batch, member: Member, failures: int = 0) -> Optional[Row]:
                 return {**row, "has_slot": True}
         if not free(batch):
             return None
-    row = next(batch.queue(member), None)
+    row = next((row for row in batch.queue(member) if not batch.is_shunned(member, row)), None)
     if row and failures and row["job"] in batch.ledger.fresh:
         fresh = sorted(batch.ledger.fresh)
         place = 1 - (failures - 1) * _GOLDEN % 1  # The last, and then ever new places.

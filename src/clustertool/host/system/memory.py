@@ -1,8 +1,9 @@
-"""The kernel's count of OOM kills in this process's cgroup, which any user may read."""
+"""What the kernel tells of memory: OOM kills and limits in this process's cgroup, and what processes use."""
 
 import contextlib
 import os
 import re
+from typing import Iterable
 
 from .shapes import Optional, TypedDict
 
@@ -39,6 +40,15 @@ def figures() -> Figures:
         folder = os.path.dirname(folder)
     tightest = min((pair for pair in found if pair[0] < _NO_LIMIT), key=lambda pair: pair[0], default=(None, None))
     return Figures(**counters(), memory_limit=tightest[0], memory_peak=tightest[1])
+
+
+def used_mib(pids: Iterable[int]) -> int:
+    """Pages that they share count once. It is at least the peak of any one of them."""
+    together = peak = 0
+    for pid in pids:
+        together += sum(map(int, re.findall(r"(?m)^Pss: +(\d+)", _read(f"/proc/{pid}/smaps_rollup"))))
+        peak = max([peak, *map(int, re.findall(r"VmHWM:\s+(\d+)", _read(f"/proc/{pid}/status")))])
+    return max(together, peak) >> 10
 
 
 def is_a_steps() -> bool:

@@ -6,7 +6,7 @@ import pwd
 from typing import Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 DISPATCHER, GUARD, SUPERVISOR, WORKER = "ct-dispatcher", "ct-guard", "ct-supervisor", "ct-worker"
-RANKER, COURIER, NOTIFIER = "ct-ranks", "ct-courier", "ct-notifier"
+RANKER, COURIER, NOTIFIER, METER = "ct-ranks", "ct-courier", "ct-notifier", "ct-meter"
 TOKEN_VARIABLE = "CT_RUN_TOKEN"
 
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
@@ -55,7 +55,7 @@ def descendants(roots: Iterable[int], table: List[Process]) -> Set[int]:
     children: Dict[int, List[int]] = {}
     for process in table:
         # A job may itself submit work to this host. That work is not part of it.
-        if process.name not in (DISPATCHER, GUARD, SUPERVISOR, NOTIFIER):
+        if process.name not in (DISPATCHER, GUARD, SUPERVISOR, NOTIFIER, METER):
             children.setdefault(process.parent, []).append(process.pid)
     found: Set[int] = set()
     pending = list(roots)

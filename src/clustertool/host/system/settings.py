@@ -28,3 +28,4 @@ class Settings(TypedDict):
     max_gpus: Annotated[Optional[int], None]
     container: Annotated[Optional[Container], None]
     drained: NotRequired[List[int]]  # The host adds these GPUs. That is not stored.
+    sampling: NotRequired[Literal["load", "apps"]]  # Nor is this: what a look at running jobs' GPUs is for.

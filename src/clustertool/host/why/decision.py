@@ -50,7 +50,7 @@ class _Case:
         self.stops = [one.stop for one in self.standings if one.stop]
         self.errors = [error for one in self.standings for error in one.errors]
         hints = [hint for one in self.standings for hint in one.hints]
-        hints += [error for error in self.errors if error.cause == "script-error"]
+        self.hints = hints = hints + [error for error in self.errors if error.cause == "script-error"]
         for error in self.errors[:200]:
             self._explain(error, hints)
         self.victims = [error for error in self.errors if error.cause in VICTIMS]
@@ -137,7 +137,18 @@ class _Case:
         )
 
     def last_words(self) -> Optional[Decision]:
-        return self._from_last_words(True) or (self._about(self.deaths[0]) if self.deaths else None)
+        death = self._about(self.deaths[0]) if self.deaths else None
+        return self._from_last_words(True) or self._diverged(death) or death
+
+    def _diverged(self, death: Optional[Decision]) -> Optional[Decision]:
+        """It exited, or its log ends, with no other word than a loss of NaN."""
+        least = 3 if death is None else 1 if (death.code or 0) > 0 else 4
+        nans = next((log.nans for log in self.logs if len(log.nans) >= least), None)
+        return (
+            (death or Decision("unknown"))._replace(cause="nan-loss", places=nans, message=nans[-1].text)
+            if nans
+            else None
+        )
 
     def nothing(self) -> Decision:
         finishes = [log.finish for log in self.logs if log.finish]
@@ -251,6 +262,9 @@ class _Case:
         rank, death = self.rank(found), self._death_of(found)
         if rank is None and death:
             rank = self.rank(death)
+        elif rank is None and found.message and not self.timeouts:  # A logger may have repeated it, with the rank.
+            echoes = (self.rank(hint) for hint in self.hints[-200:] if found.message[:60] in hint.message)
+            rank = next((one for one in echoes if one is not None), None)
         elif rank is None and self.timeouts:
             rank = stragglers.find(self.logs, self.errors, self.deaths, self.roster)  # It hung after its error.
         if found.is_launchers or found.cause == "hangup" or "keyboardinterrupt" in found.rule.fragments:

@@ -8,7 +8,7 @@ from . import rules, speakers
 from .findings import Error, Findings, Place
 from .speakers import Speaker
 
-_CLASS = r"(?:\w{1,60}\.){0,9}(?:\w{1,120}Error|\w{0,80}Exception|KeyboardInterrupt)"
+_CLASS = r"(?:\w{1,60}\.){0,9}(?:\w{1,120}Error|BadZipFile|\w{0,80}Exception|KeyboardInterrupt)"
 _RAISED = re.compile(rf"\s*{_CLASS}(?::|\s*$)")
 _RAISED_LATER = rf"(?<![\w.]){_CLASS}(?:: |$)"
 _ANY_CLASS = r"(?:\w+\.)+\w+(?:: |$)|[A-Z]\w*[a-z][A-Z]\w+(?:: |$)"
@@ -161,12 +161,14 @@ class Errors:
         rule = rules.match(message + code, traceback.trail() if traceback else "")
         if traceback and traceback.rank is not None:
             speaker = Speaker(rank=traceback.rank)
-        error = Error(self._log, place, speaker, rule or rules.OTHER, message)
-        error.is_certain = any(map(place.text.__contains__, _NATIVE)) or bool(rule and rule.is_fatal)
+        is_native = any(map(place.text.__contains__, _NATIVE))
+        error = Error(self._log, place, speaker, rule or (rules.NATIVE if is_native else rules.OTHER), message)
+        error.is_certain = is_native or bool(rule and rule.is_fatal)
         if traceback:
             error.is_hint, error.is_certain = traceback.is_survived, traceback.is_certain or error.is_certain
             error.is_launchers, error.frame = traceback.is_launchers, traceback.frame
             error.package = traceback.package()
+        error.is_hint |= error.cause == "env-setup" and not error.is_certain  # The script goes on without.
         if link and earlier:
             error.is_launchers |= earlier.is_launchers
             if link != "original" and _is_behind(earlier, error, link):
@@ -221,7 +223,7 @@ def _exception(text: str, traceback: Optional[_Traceback]) -> Optional[str]:
     for mark in _NATIVE:
         if mark in text:
             return text.partition(mark)[2].strip()
-    if "Error" in text or "Exception" in text or "Interrupt" in text:
+    if "Error" in text or "Exception" in text or "Interrupt" in text or "BadZip" in text:
         bare = text.lstrip(" |") if traceback else text  # An exception group draws a line before its members.
         if _RAISED.match(bare):
             return bare.strip()

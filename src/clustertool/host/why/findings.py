@@ -67,6 +67,7 @@ class Findings:
         self.has_launcher = False
         self.has_nodes = False
         self.starts: List[Place] = []  # Where a run began anew.
+        self.nans: List[Place] = []  # The last lines that show a loss, if it is NaN in all of them.
         self.progress = 0
         self.finish: Optional[Place] = None
         self.last: Optional[Place] = None

@@ -192,6 +192,7 @@ _LINES: List[Tuple[str, str, Callable[[Launchers, Match[str]], None]]] = [
     ("died with", r"died with <Signals\.\w+: (\d\d?)>", Launchers.wrapper_signalled),
     (
         "non-zero exit",
+        r"^(?!.*Command '\['\S*(?:cc|\+\+|ninja)').*"
         rf"(?:python|torchrun|deepspeed|\.py').* returned non-zero exit status {_CODE}",
         Launchers.wrapper,
     ),

@@ -5,7 +5,7 @@ from typing import Tuple
 from ..state.codes import Cause
 from .rule import rule
 
-_GPU: Tuple[Cause, ...] = (
+OF_THE_GPU: Tuple[Cause, ...] = (
     "cuda-assert",
     "cuda-illegal-access",
     "gpu-hardware",
@@ -17,7 +17,7 @@ _GPU: Tuple[Cause, ...] = (
 )
 _FABRIC: Tuple[Cause, ...] = ("infiniband", "network-interface", "gpu-hardware", "cuda-assert")
 _NCCL: Tuple[Cause, ...] = (
-    *_GPU,
+    *OF_THE_GPU,
     "duplicate-gpu",
     "shm-too-small",
     "infiniband",
@@ -33,7 +33,14 @@ _WORKER: Tuple[Cause, ...] = (
     "logout-cleanup",
     "killed",
 )
-_IN_A_GRAPH: Tuple[Cause, ...] = (*_GPU, "version-mismatch", "build-failed", "corrupt-data", "nan-loss", "dtype-mismatch")
+_IN_A_GRAPH: Tuple[Cause, ...] = (
+    *OF_THE_GPU,
+    "version-mismatch",
+    "build-failed",
+    "corrupt-data",
+    "nan-loss",
+    "dtype-mismatch",
+)
 _DISTRIBUTED = r"gloo|nccl|c10d|store|runtimeerror|dist\w+error|socket\w*:|what\(\)"
 _STATE = r"(^|job ?)state[:=]"  # As seff and scontrol print it, at the end of many sites' logs.
 _NO_SPACE = ("no space left on device", "disk quota exceeded", "not enough free disk space", "not enough disk space")
@@ -51,6 +58,7 @@ CAUSES = (
     rule("submitit preemption", "preempted", "this job is preempted", flags="fatal"),
     rule("slurm node failure", "node-failure", "due to node failure", "error: node failure on", "node_fail",
          needs=r"cancelled|error: node|state[ :=]+node_fail|[ |]node_fail[ |]+\d+:\d", flags="fatal"),
+    rule("ray's lost node", "node-failure", "has been marked dead because", needs="heartbeat|health check"),
     rule("slurm oom", "host-oom", "oom-kill event", "oom_kill event", "exceeded job memory limit",
          "exceeded step memory limit", "exceeded memory limit", unless="detected 0 |at some point", flags="fatal"),
     rule("kernel oom", "host-oom", "out of memory: kill", "oom-kill:constraint", "oomkilled", "term_memlimit",
@@ -73,8 +81,9 @@ CAUSES = (
          "cuda_error_illegal_address", "misaligned address", flags="follows", by=["cuda-assert"]),
     rule("rocm's memory fault", "cuda-illegal-access", "memory access fault by gpu", "hsa_status_error_memory_",
          flags="fatal"),
-    rule("no room for vllm", "gpu-oom", "no available memory for the cache blocks", "larger than the available kv cache",
-         "that can be stored in kv cache", "less than desired gpu memory utilization", flags="raised"),
+    rule("no room for vllm", "gpu-oom", "no available memory for the cache blocks",
+         "larger than the available kv cache", "that can be stored in kv cache",
+         "less than desired gpu memory utilization", flags="raised"),
     rule("tensorflow's memory", "gpu-oom", "resourceexhaustederror", "dst tensor is not initialized",
          "resource_exhausted", needs="allocat|dst tensor|oom|memory|graph execution", flags="raised",
          unless="quota|no space|open files|device:cpu|allocator cpu|message larger"),
@@ -82,7 +91,7 @@ CAUSES = (
          "cudaerrormemoryallocation", "oom when allocating", "hiperroroutofmemory", "error_out_of_resources",
          needs=r"cuda|gpu|hip|hsa_|rocblas|cublas|cudnn|xla|resource.?exhausted|tried to allocate",
          unless="dataloader|shared memory|^srun|cpuallocator"),
-    rule("no room for cublas", "gpu-oom", "cublas_status_not_initialized", flags="follows", by=_GPU),
+    rule("no room for cublas", "gpu-oom", "cublas_status_not_initialized", flags="follows", by=OF_THE_GPU),
     rule("duplicate gpu", "duplicate-gpu", "duplicate gpu detected"),
     rule("gpu busy", "gpu-busy", "busy or unavailable", "cudaerrordevicesunavailable", "exclusive-thread device"),
     rule("driver", "driver-mismatch", "driver on your system is too old", "forward compatibility was attempted",
@@ -120,7 +129,7 @@ CAUSES = (
          "fatal python error: segmentation fault", "caught signal 11", "windows fatal exception: access violation",
          flags="fatal"),
     rule("worker hung up on", "hangup", "is killed by signal: hangup", flags="follows"),
-    rule("worker killed", "killed", "is killed by signal", flags="follows", by=["shm-too-small"]),
+    rule("worker killed", "killed", "is killed by signal", flags="follows", by=["shm-too-small", "cuda-fork"]),
 
     # Collectives
     rule("unused parameters", "ddp-unused-parameters", "expected to have finished reduction",
@@ -170,7 +179,8 @@ EFFECTS = (
          "remote process exited", "broken pipe", "socket closed", "connection was likely closed",
          "rendezvousclosederror", "communicator was aborted", needs=f"{_DISTRIBUTED}|rendezvous",
          unless="http|ssl|s3://|gs://|broken pipe.*dataloader", by=_FABRIC),
-    rule("jax's peer", "peer-died", "another task died", "tasks are unhealthy", "distributed service detected fatal err"),
+    rule("jax's peer", "peer-died", "another task died", "tasks are unhealthy",
+         "distributed service detected fatal err"),
 
     # Errors that name no cause of their own
     rule("worker gone", "unknown", "exited unexpectedly", needs="dataloader|pin memory", flags="follows", by=_WORKER),
@@ -178,9 +188,9 @@ EFFECTS = (
          "ncclinvalidusage", flags="follows", by=_NCCL),
     rule("cuda error", "unknown", "cuda error", "cudnn error", "cuda unknown error", "cudagetdevicecount",
          "cuda driver error", "cuda driver initialization failed", "cuda runtime error", "hip error",
-         by=[*_GPU, "version-mismatch"]),
+         by=[*OF_THE_GPU, "version-mismatch"]),
     rule("actor gone", "killed", "actor died unexpectedly", "worker died unexpectedly", flags="follows raised",
-         by=[*_WORKER, *_GPU]),
+         by=[*_WORKER, *OF_THE_GPU]),
     rule("engine gone", "unknown", "engine core initialization failed", "enginedeaderror", "engine process failed",
          "workerproc initialization failed", "background loop has errored", flags="follows raised", by=_IN_A_GRAPH),
     rule("graph failed", "user-exception", "graph execution error", "dnn library", "failed to get convolution algo",

@@ -8,9 +8,12 @@ from .rule import Rule as Rule
 
 RULES = (*machine_rules.CAUSES, *set_up_rules.FIRST, *model_rules.CAUSES, *set_up_rules.LAST, *machine_rules.EFFECTS)
 OTHER = Rule("any other exception", "user-exception", ())
+# Native code often gives up while a process that has failed already is ending.
+NATIVE = Rule("any other of C++", "user-exception", (), may_follow=True, explained_by=machine_rules.OF_THE_GPU)
 
 _BY_FRAGMENT = [(fragment, rule) for rule in RULES for fragment in rule.fragments]
-_FRAGMENTS = [fragment for fragment, rule in _BY_FRAGMENT if not rule.is_raised]
+# A short fragment of an exception's message, such as "version", says nothing of any other line.
+_FRAGMENTS = ["error:", *(text for text, rule in _BY_FRAGMENT if not rule.is_raised or len(text) > 17)]
 
 
 def match(message: str, trail: str = "") -> Optional[Rule]:
@@ -24,4 +27,4 @@ def match(message: str, trail: str = "") -> Optional[Rule]:
 
 def match_line(text: str) -> Optional[Rule]:
     """Of a line that is no exception. Most fit nothing, which is quickly seen."""
-    return match(text) if "Error" in text or any(map(text.lower().__contains__, _FRAGMENTS)) else None
+    return match(text) if any(map(text.lower().__contains__, _FRAGMENTS)) else None

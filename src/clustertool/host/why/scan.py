@@ -1,5 +1,6 @@
 """Read one log, once, into its findings."""
 
+import re
 from typing import Optional
 
 from . import sieve, speakers
@@ -10,6 +11,7 @@ from .launchers import Launchers
 from .reading import Log
 
 _MOST = 6000
+_LOSS = r"(?i)(?<!best.)(?<!min.)loss['\"]?[ :=]{1,4}(?:tensor\(|['\"])?(?:(nan|-?inf)\b|-?\d)"
 
 
 def scan(findings: Findings, path: str, last_bytes: Optional[int]) -> None:
@@ -32,6 +34,9 @@ def scan(findings: Findings, path: str, last_bytes: Optional[int]) -> None:
             else:
                 errors.read(place, speaker, text, is_uncaught, launchers.quotes(place, speaker))
                 finish.read(place, text)
+                loss = re.search(_LOSS, text[:1000]) if "oss" in text else None
+                if loss:
+                    findings.nans = [*findings.nans[-2:], place] if loss[1] else []
         # Memory must not grow with the log. The first failures and the last are those that matter.
         for found in (findings.errors, findings.deaths):
             if len(found) > _MOST:

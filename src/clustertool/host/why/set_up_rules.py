@@ -5,7 +5,7 @@ from typing import Tuple
 from ..state.codes import Cause
 from .rule import rule
 
-_SHELL = r"^(\S+: (eval: )?line \d+|-?\S*sh|\S+: \d+): "
+_SHELL = r"^(\S+: (eval: )?line \d+|-?\S*sh|\S+: \d+(: \S+\.sh)?): "
 _PREPARED: Tuple[Cause, ...] = ("env-setup", "script-error")
 _HUB = r"huggingface|hf\.co|hf-mirror|hfhub|hf_hub|hugging face"
 _WEB = r"https?\b|httpx|httpcore|urlopen|urllib|requests\.|aiohttp|max retries|connectionpool|botocore|curl|wget"
@@ -36,6 +36,7 @@ FIRST = (
     rule("module load", "env-setup", "lmod has detected the following error", "unable to locate a modulefile",
          "module(s) are unknown", "module cannot be loaded due to", "cannot be loaded as requested",
          "conflicts with the currently loaded module"),
+    rule("the config's modules", "env-setup", "ct: `module load", flags="fatal"),
     rule("activation", "env-setup", "not found", "no such file or directory",
          needs=_SHELL + r"(\.: )?(\S*/)?(conda|mamba|micromamba|module|ml|activate|conda\.sh|workon|spack): "),
     rule("broken python", "env-setup", "no module named 'encodings'", "init_fs_encoding", "init_import_site",
@@ -44,17 +45,18 @@ FIRST = (
     # Builds
     rule("compiler", "build-failed", "nvcc fatal", "ninja: build stopped", "fatal error: ", "cannot find -l",
          "unsupported gnu version", "libdevice not found", "ptxas fatal", "nvrtc: error", "cc1plus",
-         needs=r"nvcc|ninja|fatal error: \S+\.(h|hpp|cuh)\b|cannot find -l|gnu version|libdevice|ptxas|nvrtc|error"),
+         needs=r"nvcc|ninja|fatal error: \S+\.(h|hpp|cuh)\b|cannot find -l|gnu version|libdevice|ptxas|nvrtc|cc1"),
     rule("build", "build-failed", "error building extension", "error compiling objects", "cudamismatchexception",
          "ninja is required", "cuda_home", "failed to find c compiler", "cppcompileerror", "c++ compile error",
          "invalidcxxcompiler", "no working c++ compiler", "the detected cuda version", "unable to jit load",
          "failed building wheel", "failed to build installable", "jit compilation failed", "ninja build failed",
          "does not match the version torch was compiled with", "ptxas", "compileexception", "nvrtc_error",
          "could not find nvcc", "cuda_path", "could not build wheels", "nvcc was not found",
-         unless="warning|cuda_(home|path)=", flags="raised"),
+         unless="warning|cuda_(home|path)=", flags="raised", by=["build-failed"]),
     rule("compiler's exit", "build-failed", "non-zero exit", "no such file or directory", "permission denied",
          "failed with exit", flags="raised",
-         needs=r"(command '?\[?|directory: |denied: )'(\S*[/-])?(gcc|g\+\+|c\+\+|cc|clang|nvcc|hipcc|ninja|which)'"),
+         needs=r"(command '?\[?|directory: |denied: )'(\S*[/-])?(gcc|g\+\+|c\+\+|cc|clang|nvcc|hipcc|ninja|which)'",
+         by=["build-failed"]),
     rule("unbuilt extension", "build-failed", "cannot open shared object file", "no module named",
          needs=r"torch_extensions/", flags="follows raised"),
 
@@ -72,13 +74,13 @@ FIRST = (
          needs=r"keyerror: '(local_rank|rank|world_size|master_(addr|port)|slurm_\w+|ompi_\w+|local_world_size)'"),
     rule("world size", "launch-mismatch", "world size", "world_size", flags="raised",
          needs=r"world.size.{0,40}(divisible|must (be equal|match)|(is )?not equal|does not match)"),
-    rule("no main guard", "launch-mismatch", "has finished its bootstrapping phase", "an attempt has been made to start",
-         flags="raised"),
+    rule("no main guard", "launch-mismatch", "has finished its bootstrapping phase",
+         "an attempt has been made to start", flags="raised"),
     rule("fork", "cuda-fork", "re-initialize cuda in forked", "re-initialize xpu in forked", "fork-based multiproc",
          "can't create new processes if cuda is already init", "cuda has been initialized before the `notebook_l",
          "must use the 'spawn' start method", flags="raised"),
-    rule("forked worker", "cuda-fork", "cuda error: initialization error", "cudaerrorinitializationerror",
-         "cuda_error_not_initialized", within=r"_utils/(worker|fetch)\.py|multiprocessing/(process|pool)\.py"),
+    rule("forked worker", "cuda-fork", "cuda error: initialization error", "cuda error (3): initialization error",
+         by=["driver-mismatch", "gpu-hardware"]),
 
     # Accounts and the network
     rule("wandb", "wandb-auth", "api_key not configured", "no api key configured", "api key must be",
@@ -95,6 +97,7 @@ FIRST = (
          flags="raised"),
     rule("hub refuses", "hub-auth", "gated repo", "gatedrepoerror", "gated dataset", "localtokennotfounderror",
          "is not a valid model identifier", "repositorynotfounderror", "invalid user token", "token is required",
+         "token must be specified", "you must be authenticated", "must login to the hugging face",
          "is restricted. you must", "is restricted and you are not", "awaiting a review from the repo", flags="raised"),
     rule("hub's status", "hub-auth", "401", "403", "unauthorized", "invalid credentials", flags="raised",
          needs=rf"^(?=.*({_HUB})).*(\b40[13]\b|unauthorized|invalid credentials)", unless="proxy|tunnel"),
@@ -115,7 +118,7 @@ FIRST = (
     # Versions
     rule("binary interface", "version-mismatch", "may indicate binary incompatibility", "compiled using numpy 1",
          "numpy.core.multiarray failed to import", "_array_api not found", "compiled against api version",
-         "compiled against abi version", "torchvision::nms does not exist", "couldn't load custom c++ ops",
+         "compiled against abi version", "operator torchvision::", "couldn't load custom c++ ops",
          "compiled with different cuda", "descriptors cannot", "numpy is not available", "protobuf gencode",
          "no module named 'numpy._core", "was removed in the numpy", "numpy._core.multiarray failed", flags="raised"),
     rule("torch's symbols", "version-mismatch", "undefined symbol", flags="raised",
@@ -123,8 +126,10 @@ FIRST = (
     rule("cudnn's version", "version-mismatch", "loaded runtime cudnn library", "cudnn version incompatibility",
          "cudnn_status_sublibrary_version_mismatch", "cudnn_status_version_mismatch"),
     rule("stated version", "version-mismatch", "version", "requires", "is required", "upgrad", "compatible",
-         flags="raised", unless="checkpoint|shape|dtype|is at version|expected version|driver|not found|isn't installed",
-         needs=r"[a-z\]]\s?[<>=]=\s?\d+\.\d.*(but|found|you have|installed|current)|but (found|you have) \S+?[= ]v?\d+\.\d"
+         flags="raised",
+         unless="checkpoint|shape|dtype|is at version|expected version|driver|not found|isn't installed",
+         needs=r"[a-z\]]\s?[<>=]=\s?\d+\.\d.*(but|found|you have|installed|current)"
+         r"|but (found|you have) \S+?[= ]v?\d+\.\d"
          r"|(requires?|needs?) .{0,40}(version|>=|newer|at least v?\d+\.\d)|(in|not )compatible.{0,40}version"
          r"|version.{0,60}(in|not )compatible|(upgrade|update|downgrade) (to |your |the )?\S+ (to|version|with|by|>)"
          r"|versionconflict|version mismatch|is used but incompatible|(minimum|latest|newer) version of"),
@@ -145,12 +150,12 @@ FIRST = (
     rule("keyword between packages", "version-mismatch", "got an unexpected keyword argument", within=_IN_PACKAGE,
          unless=r"forward\(\)|__call__|compute_loss|<lambda>"),
     rule("library's keyword", "version-mismatch", "got an unexpected keyword argument", flags="raised",
-         needs=r"(trainer|trainingarguments|sftconfig|accelerator|loraconfig|reducelronplateau)\.\w+\(\) got|compute_loss"
-         r".*num_items_in_batch"),
+         needs=r"(trainer|trainingarguments|sftconfig|accelerator|loraconfig|reducelronplateau)\.\w+\(\) got"
+         r"|compute_loss.*num_items_in_batch"),
     rule("newer python", "version-mismatch", "'type' object is not subscriptable", "for |: 'type' and", flags="raised"),
     rule("part of a package", "version-mismatch", "no module named", flags="raised",
-         needs=r"named '(torch|torchvision|transformers|keras|tensorflow|jax|diffusers|pytorch_lightning|huggingface_hub)"
-         r"\.(?!_c')"),
+         needs=r"named '(torch|torchvision|transformers|keras|tensorflow|jax|diffusers|pytorch_lightning"
+         r"|huggingface_hub)\.(?!_c')"),
 )
 
 LAST = (
@@ -182,9 +187,10 @@ LAST = (
          "could not consume arg", "error parsing override", "unrecognized options:",
          "no value for the required argument", "error: missing required flags", flags="fatal", unless="warn|pip",
          by=["script-error"]),
-    rule("hydra's grammar", "bad-arguments", "no viable alternative at input", "mismatched input '", "extraneous input '",
-         "token recognition error at", "missing equal at '", "lexernoviablealtexception", "could not append to config",
-         "could not delete from config", "ambiguous value for argument", unless="sql|^line \\d", flags="fatal"),
+    rule("hydra's grammar", "bad-arguments", "no viable alternative at input", "mismatched input '",
+         "extraneous input '", "token recognition error at", "missing equal at '", "lexernoviablealtexception",
+         "could not append to config", "could not delete from config", "ambiguous value for argument",
+         unless="sql|^line \\d", flags="fatal"),
     rule("unused arguments", "bad-arguments", "not used by the hfargumentparser", "overrideparseexception",
          "configcompositionexception"),
     rule("script", "missing-file", "can't open file", needs="no such file", flags="fatal", by=["script-error"]),

@@ -60,14 +60,16 @@ class Standing:
             and (
                 re.search(r"(?i)error|fail", hint.message) or not re.search(r"['\"][,\]}]", hint.message)
             )  # A setting.
-            and not re.search(r"(?i)(?<!nccl )warn|\[W|\bW\d{4} |\binfo\b", hint.place.text)
+            and not re.search(r"(?i)(?<!nccl )warn|\[W|\bW\d{4} |(?<!')\binfo\b", hint.place.text)
             and (hint.cause not in OPTIONAL or end.order - hint.place.order <= (12 if has_failed else 0))
         ]
 
 
 def _is_sure(error: Error) -> bool:
     # A helper that the job started may fail in these ways, and the job go on.
-    return error.is_certain and not (error.rule.is_fatal and error.cause in (*OPTIONAL, "bad-arguments", "script-error"))
+    return error.is_certain and not (
+        error.rule.is_fatal and error.cause in (*OPTIONAL, "bad-arguments", "script-error")
+    )
 
 
 def _is_outlived(log: Findings, place: Place) -> bool:

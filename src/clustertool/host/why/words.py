@@ -131,7 +131,10 @@ WORDS: Dict[Cause, Tuple[str, str]] = {
         "A job's shell reads no ~/.bashrc. Check the environment's name and path on that host, and activate it in the "
         "script.",
     ),
-    "script-error": ("the shell could not run the script: {}", "Mend that line. bash -n FILE checks a script's syntax."),
+    "script-error": (
+        "the shell could not run the script: {}",
+        "Mend that line. bash -n FILE checks a script's syntax.",
+    ),
     "build-failed": (
         "code that is compiled at run time failed to build: {}",
         "The first compiler error says why. The job needs gcc, ninja, and an nvcc that suits torch's CUDA and the GPU "
@@ -159,7 +162,8 @@ WORDS: Dict[Cause, Tuple[str, str]] = {
     ),
     "hub-rate-limit": (
         "the model hub's rate limit was reached",
-        "Download once, into a cache that all jobs share, and run them with HF_HUB_OFFLINE=1. HF_TOKEN raises the limit.",
+        "Download once, into a cache that all jobs share, and run them with HF_HUB_OFFLINE=1. HF_TOKEN raises the "
+        "limit.",
     ),
     "permission-denied": (
         "permission was denied {}",
@@ -191,7 +195,7 @@ WORDS: Dict[Cause, Tuple[str, str]] = {
     ),
     "nan-loss": (
         "training diverged: {}",
-        "Lower the learning rate, add warm-up or clip gradients, use bf16 in place of fp16, and check the batch for NaN.",
+        "Lower the learning rate, add warm-up or clip gradients, use bf16 in place of fp16, and look for NaN in data.",
     ),
     "dtype-mismatch": (
         "tensors have the wrong number type: {}",
@@ -240,7 +244,7 @@ KINDS: Dict[Cause, Dict[str, str]] = {
         r"unbound|not set": "Set that variable, or give it a default: ${NAME:-}.",
     },
     "build-failed": {
-        r"Python\.h": "Python's headers are missing. Install python3-dev, or use a Python from uv or conda, which has them.",
+        r"Python\.h": "Python's headers are missing. Install python3-dev, or use a Python from uv or conda.",
         r"-lcuda\b": "The linker cannot find libcuda.so. Add CUDA's lib64/stubs to LIBRARY_PATH.",
         r"libdevice": "Set XLA_FLAGS=--xla_gpu_cuda_data_dir to the CUDA folder that holds nvvm/libdevice.",
     },
@@ -262,10 +266,12 @@ KINDS: Dict[Cause, Dict[str, str]] = {
         r"huggingface|\.cache": "Set HF_HOME and XDG_CACHE_HOME to a folder of your own, and check that HOME is set.",
         r"\.(sh|py): Perm": "Make it executable with chmod +x, or put its interpreter before it.",
     },
-    "corrupt-data": {r"(?i)image|png|jpe?g": "Open every image once to find the damaged ones, and replace or drop them."},
+    "corrupt-data": {
+        r"(?i)image|png|jpe?g": "Open every image once to find the damaged ones, and replace or drop them."
+    },
     "dtype-mismatch": {
         r"unscale FP16": "With fp16 mixed precision, keep the trained weights in float32. Or train in bf16.",
-        r"implemented for": "That operation lacks this dtype on this device. Cast its input, or check that it is on the GPU.",
+        r"implemented for": "That operation lacks this dtype on this device. Cast its input, or move it to the GPU.",
     },
     "gpu-oom": {
         r"(?i)cache|gpu.memory.utilization": "Lower vLLM's max_model_len, fit gpu_memory_utilization to what is free, "

@@ -1,5 +1,6 @@
 """What the parts of a gang say to each other. All of them run the same version of the host code."""
 
+from ...debug.stacks import Stack
 from ...state.schema import Stop
 from ...state.verdict import Death
 from ...system.shapes import Dict, List, Optional, TypedDict
@@ -32,6 +33,9 @@ class Message(TypedDict, total=False):
     rendezvous: Rendezvous
     failed: str  # Why a guest cannot start.
     # Between rankers, in ranker.py.
+    has_moved: bool  # A guest's ranks have made progress.
+    wants_stacks: bool
+    stacks: List[Stack]
     end: bool
     done: bool
     finished: List[int]  # Ranks that exited with 0.

@@ -5,18 +5,20 @@ first failure, its host's facts and the ends of its logs, so that the leader alo
 """
 
 import contextlib
+import json
 import os
 import select
 import signal
 import time
-from typing import Callable, Dict, List
+from typing import Callable, Dict, List, Optional
 
 from ...debug import stacks
+from ...probe.ct_probe import STACK_SIGNAL
 from ...state import trial, verdict
 from ...system import beacons, processes
 from ...why.facts import Absent
-from .. import postmortem, unfinished
-from ..attempt import Attempt, beacon_name, stacks_path
+from .. import postmortem, progress, unfinished
+from ..attempt import Attempt, beacon_name, stacks_of, stacks_path
 from ..family import survivors
 from .messages import Message
 from .network import Link
@@ -34,7 +36,8 @@ class Ranker:
         self._last_messages: Dict[int, Message] = {}  # By part, in the order in which they came.
         self._finished: List[int] = []  # Ranks, on any host, that exited with 0.
         self._failed: List[int] = []  # Pids.
-        self._is_told_to_end = False
+        self._is_told_to_end = self._wants_stacks = False
+        self._progress, self._told_at = progress.Progress(attempt), time.monotonic()
 
     def run(self, start: Callable[[int], int]) -> int:
         """`start` returns a rank's pid. Returns the exit code."""
@@ -44,13 +47,16 @@ class Ranker:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         if self._attempt.is_guest:
             signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_is_told_to_end", True))
+        signal.signal(STACK_SIGNAL, lambda *_: setattr(self, "_wants_stacks", True))
+        pause = min((self._attempt.batch.request["guard"]["stall"] or 60) / 8, 10) if self._attempt.is_guest else None
         self._ranks = {start(rank): rank for rank in self._attempt.ranks}
         while not self._last_messages and not self._is_told_to_end:
             self._reap()
             self._listen(0)
             if self._last_messages or not (self._ranks or (self._links and not self._attempt.is_guest)):
                 break
-            select.select([waker, *(link.fileno() for link in self._links.values())], [], [])
+            self._keep_in_touch(pause)
+            select.select([waker, *(link.fileno() for link in self._links.values())], [], [], pause)
             with contextlib.suppress(BlockingIOError):
                 os.read(waker, 4096)
         code = self._leave() if self._attempt.is_guest else self._conclude()
@@ -59,6 +65,31 @@ class Ranker:
                 time.sleep(_GRACE * (number == signal.SIGKILL))
                 processes.send(survivors(self._attempt.part["token"], None) - {os.getpid()}, number)
         return code
+
+    def _keep_in_touch(self, pause: Optional[float]) -> None:
+        """The leader's supervisor judges the whole job's progress, and signals us when it wants all stacks."""
+        for link in self._links.values() if self._wants_stacks else ():
+            link.send({"wants_stacks": True})
+        self._wants_stacks = False
+        if pause and time.monotonic() >= self._told_at + pause:
+            self._told_at = time.monotonic()
+            if self._progress.has_spoken():
+                self._links[0].send({"has_moved": True})
+
+    def _take_news(self, link: Link, message: Message) -> bool:
+        """False for a part's last message."""
+        attempt, stall = self._attempt, self._attempt.batch.request["guard"]["stall"] or 0
+        if "wants_stacks" in message:
+            if self._progress.has_spoken() or self._progress.seconds_since_other_signs() < stall:
+                link.send({"has_moved": True})
+            link.send({"stacks": stacks_of(attempt.batch, attempt.job, [attempt.part])})
+        elif "stacks" in message or "has_moved" in message:
+            kind, text = ("stacks", json.dumps(message["stacks"])) if "stacks" in message else ("moved", "")
+            with contextlib.suppress(OSError), open(progress.guests_path(attempt, kind), "a") as file:
+                print(text, file=file)
+        else:
+            return False
+        return True
 
     def _reap(self) -> None:
         ends = [(self._ranks[pid], *os.waitpid(pid, os.WNOHANG)) for pid in self._ranks]
@@ -96,6 +127,8 @@ class Ranker:
         deadline = time.monotonic() + seconds
         for part, link in list(self._links.items()):
             message = link.receive(max(0.0, deadline - time.monotonic()))
+            while message and self._take_news(link, message):
+                message = link.receive(max(0.0, deadline - time.monotonic()))
             if message:
                 self._finished += message.get("finished", [])
                 self._last_messages.update({} if message.get("done") else {part: message})
