@@ -67,8 +67,7 @@ def test_after_gpu_oom_the_retry_gets_its_gpu_alone(site):
     assert site.most_on_one_gpu() == 1 and site.job(f"{sweep}.1")["attempt"] == 2
 
 
-def test_on_slurm_a_faulty_node_is_left_for_its_twin_and_kept_off_until_a_retry(user):
-    user.lab.admin("scontrol update NodeName=small Gres=gpu:titanxp:4")
+def test_on_slurm_a_faulty_node_is_left_for_another_and_kept_off_until_a_retry(user):
     job_id = user.submit("-s", "--retries", "1", "--retry-on", "host", fails_once(ECC))
     user.ct("wait", job_id)
     first, second = (event.host for event in user.events("start"))
@@ -79,3 +78,8 @@ def test_on_slurm_a_faulty_node_is_left_for_its_twin_and_kept_off_until_a_retry(
     user.ct("retry", job_id, code=None)
     user.hold("-s")
     assert until(lambda: user.queue("x%x") == ["x"])
+
+
+def test_on_slurm_the_only_node_that_would_do_is_tried_again(user):
+    user.ct("submit", "-s", "--wait", "-gt", "a100", "--retries", "1", fails_once(ECC))
+    assert [event.host for event in user.events("start")] == ["big", "big"]

@@ -102,7 +102,7 @@ def test_a_silence_is_unusual_by_the_jobs_own_habits():
 @pytest.mark.everywhere
 def test_nan_frees_the_gpu_for_the_next_trial_and_a_single_one_stops_nothing(site):
     site.write("fit.sh", 'for loss in $1; do echo "step=$((++n)) loss=$loss"; done; sleep $2', 0o755)
-    lines = ["sh() { bash fit.sh \"$@\"; }; sh '1 nan nan inf' 600", "bash fit.sh '1 nan 2 nan nan 1' 4"]
+    lines = ["bash fit.sh '1 nan nan inf' 600", "bash fit.sh '1 nan 2 nan nan 1' 4"]
     site.write("lines.txt", "\n".join([*lines, "bash fit.sh 'nan nan nan' 0"]))
     sweep = site.ct("sweep", "--commands", "lines.txt", "--stop-on-nan").stdout.strip()
     site.ct("wait", sweep, code=1)

@@ -1,5 +1,6 @@
 """What `ct usage` measures, against GPUs that are stand-ins and processes that are real."""
 
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from bench import until
 from clustertool.queue import usage
 
+when = datetime.fromisoformat
 # 200 MB, which three forked workers share.
 WORK = """import os, time
 data = b"x" * 200_000_000
@@ -51,7 +53,7 @@ def test_jobs_that_share_a_gpu_count_their_own_memory_and_their_share_of_the_hou
     site.release()
     site.ct("wait", sweep)
     found = site.json("usage", sweep)
-    seconds = [site.json("results", sweep)["trials"][at]["seconds"] for at in (0, 1)]
+    seconds = [(when(job["ended_at"]) - when(job["started_at"])).total_seconds() for job in site.jobs(sweep)]
     assert found["total"]["gpu_hours"] * 3600 == pytest.approx(sum(seconds) / 2, abs=0.2)
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-# Each prints its rank and a sum over all ranks. One process tries them in turn, to spare imports.
+# Each prints its rank and a sum over all ranks.
 PROGRAMS = {
     "lit.py": """import os, torch, lightning
 gpus = len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))
@@ -21,10 +21,13 @@ quiet = dict(logger=False, enable_checkpointing=False, enable_progress_bar=False
 trainer = lightning.Trainer(accelerator="cpu", devices=gpus, num_nodes=int(os.environ["NNODES"]), max_steps=1, **quiet)
 trainer.fit(Net(), torch.utils.data.DataLoader(torch.ones(4, 1)))
 """,
-    "others.py": """import jax, torch, accelerate, deepspeed
+    "gather.py": """import jax
 from jax.experimental import multihost_utils
 jax.distributed.initialize()
 print("sum", jax.process_index(), multihost_utils.process_allgather(jax.numpy.ones((), int)).sum(), flush=True)
+""",
+    "others.py": """import torch, accelerate, deepspeed
+deepspeed.comm.torch.build_shm_op = lambda: None  # Only on the CPU, it would compile C++ for a minute.
 deepspeed.init_distributed("gloo")
 total = torch.tensor(1)
 deepspeed.comm.all_reduce(total)
@@ -64,5 +67,5 @@ def test_lightning_starts_its_own_ranks_or_takes_cts(sums):
 
 
 def test_jax_deepspeed_and_accelerate_take_cts_ranks(sums):
-    assert sums(2, "-mgpu", "2", "--nodes", "2", "python", "others.py") == ["0 2"] * 3 + ["1 2"] * 3
+    assert sums(2, "-mgpu", "2", "--nodes", "2", "python gather.py && python others.py") == ["0 2"] * 3 + ["1 2"] * 3
     assert sums(1, "-g", "2", "python", "alone.py") == ["0 1"] * 2

@@ -14,16 +14,16 @@ from clustertool.slurm import user_script
 TRAIN = """#!/bin/bash
 #SBATCH -J "first try" --gres=gpu:2   # a comment
 #SBATCH -c3 --mem-per-cpu 100M
-#SBATCH --tim=1:30:00
+#SBATCH --time=1:30:00
 ##SBATCH -p none
-#SBATCH -o out/%x.%j.log
+#SBATCH -o logs/%x.%j.log
 
 echo started
 #SBATCH --mem=900G
 cd "$SLURM_SUBMIT_DIR"
 echo "$SLURM_JOB_NAME $SLURM_CPUS_PER_TASK $CUDA_VISIBLE_DEVICES $1 $(cat data.txt)"
 echo loss=0.25
-""".replace("--tim=", "--time=")
+"""
 NODES = """#!/bin/bash
 #SBATCH -N2 --ntasks-per-node=2 --gpus-per-node=1 --mem=300M -t 9
 srun bash -c 'echo "$SLURM_PROCID/$SLURM_NTASKS $SLURMD_NODENAME ${RANK:-} ${MASTER_ADDR:-}"' | sort
@@ -40,8 +40,10 @@ def test_a_script_gets_and_prints_what_it_does_under_sbatch(user, text):
     login = user.lab["login"]
     for name, content in {"job.sbatch": text, "data.txt": "frozen"}.items():
         user.write(name, content)
-        login.write(f"plain/{name}", content)
-    expected = login.run("cd plain; mkdir out; sbatch -W job.sbatch 'a b' >&2; cat out/* slurm-* 2>&- || :").stdout
+        (user.scratch / "alice" / name).write_text(content)
+    expected = login.run(
+        "cd /scratch/alice; mkdir logs; sbatch -W job.sbatch 'a b' >&2; cat logs/* slurm-* 2>/dev/null || :"
+    ).stdout
     job_id = user.submit("-s", "--script", "job.sbatch", "a b")
     user.write("data.txt", "changed")
     user.ct("wait", job_id)
@@ -49,7 +51,7 @@ def test_a_script_gets_and_prints_what_it_does_under_sbatch(user, text):
     assert until(lambda: not user.queue()) and resources(user, 2) == resources(user, 1)
     if text is TRAIN:
         user.ct("fetch", job_id)
-        [own] = user.project.glob("ct-runs/**/out/first try.2.log")
+        [own] = user.project.glob("ct-runs/**/logs/first try.2.log")
         assert own.read_text() == expected and user.job(job_id)["metrics"] == {"loss": 0.25}
 
 

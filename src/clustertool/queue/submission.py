@@ -149,7 +149,8 @@ class Submission:
         offers = _offers(candidates)
         is_waiting = not all(one["is_met"] for one in self._request["parents"])
         best = max(offers, key=lambda folder: offers[folder].spare)
-        if self._spec.total == 1 and offers[best].spare and not self._spec.homes and not is_waiting:
+        may_move = self._spec.homes or self._spec.retries or is_waiting
+        if self._spec.total == 1 and offers[best].spare and not may_move:
             return [candidate for candidate in candidates if candidate.session.folder == best]
         return candidates
 

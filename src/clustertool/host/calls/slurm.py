@@ -59,12 +59,7 @@ def preview(context: Context, request: Request) -> Preview:
 
 
 def try_out(context: Context, settings: Settings, flags: List[str]) -> Optional[str]:
-    """Why sbatch would not take these flags. Nothing is queued."""
-    try:
-        clients.call(settings, ["sbatch", "--test-only", *flags], "#!/bin/bash\ntrue\n")
-    except clients.Declined as error:
-        return str(error)
-    return None
+    return clients.try_out(settings, flags)
 
 
 def commit(context: Context, batch_id: str, deal: Deal) -> Committed:

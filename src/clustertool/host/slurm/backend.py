@@ -10,7 +10,7 @@ from ..state import records
 from ..state.records import Refusal
 from ..state.schema import Row, Steer
 from ..system.machine import Machine
-from . import adjusting, drains, editing, endings, entering, opening, orders, reconcile, script
+from . import adjusting, drains, endings, entering, opening, orders, reconcile, script
 
 if TYPE_CHECKING:
     from ..debug.stacks import Stack
@@ -49,7 +49,7 @@ class Backend(Scheduler):
 
     def set_aside(self, node: str, job: str) -> None:
         old = drains.of(self.batch)
-        if node not in old["nodes"] and editing.has_a_twin(self.batch.members()[0]["settings"], node):
+        if node not in old["nodes"] and drains.can_avoid(self.batch, node):
             self._drain({**old, "nodes": sorted([*old["nodes"], node]), "faults": {**old["faults"], node: job}})
 
     def _drain(self, new: drains.Drain) -> None:

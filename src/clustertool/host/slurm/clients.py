@@ -68,3 +68,12 @@ def call(
     if status:
         raise Declined(f"{words[0]}: {said or out.strip()[:200]}")
     return out
+
+
+def try_out(settings: Settings, flags: List[str]) -> Optional[str]:
+    """Why sbatch would not take these flags. Nothing is queued."""
+    try:
+        call(settings, ["sbatch", "--test-only", *flags], "#!/bin/bash\ntrue\n")
+    except Declined as error:
+        return str(error)
+    return None

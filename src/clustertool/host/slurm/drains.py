@@ -1,5 +1,6 @@
 """What `ct drain` has closed of a cluster, and so which nodes a batch keeps off."""
 
+import math
 import os
 import re
 from typing import Optional
@@ -9,7 +10,7 @@ from ..state.batch import Batch, file_name
 from ..state.folder import StateFolder
 from ..state.schema import Request
 from ..system.shapes import Annotated, Dict, List, TypedDict
-from . import script
+from . import clients, script
 
 
 class Drain(TypedDict):
@@ -46,6 +47,14 @@ def excluded(request: Request, drain: Drain) -> str:
     """With those that it was submitted to keep off."""
     own = re.findall(r"(?:^| )(?:--exclude[= ]|-x ?)(\S+)", " ".join(script.options(request)["flags"]))[-1:]
     return ",".join([*own, *drain["nodes"]])
+
+
+def can_avoid(batch: Batch, node: str) -> bool:
+    """Whether sbatch would take its jobs without that node."""
+    options, drain = script.options(batch.request), of(batch)
+    kept_off = excluded(batch.request, {**drain, "nodes": [*drain["nodes"], node]})
+    words = [*options["flags"], f"--time={math.ceil(options['seconds'] / 60)}", f"--exclude={kept_off}"]
+    return not clients.try_out(batch.members()[0]["settings"], words)
 
 
 def flags(folder: StateFolder, request: Request, is_paused: bool = False) -> List[str]:

@@ -1,7 +1,6 @@
 """Change tasks that Slurm has already, with scontrol: all of the changes, or none."""
 
 import contextlib
-import os
 import re
 from typing import Dict, Iterator, List, Sequence
 
@@ -91,10 +90,3 @@ def named(entries: Sequence[Entry]) -> str:
     """Tasks of one order, as scontrol takes them. Empty for none."""
     array, is_array, _ = entries[0].id.partition("_") if entries else ("", "", "")
     return f"{array}_[{formats.ranges([int(one.id.partition('_')[2]) for one in entries])}]" if is_array else array
-
-
-def has_a_twin(settings: Settings, node: str) -> bool:
-    """For a running job: whether its partition has a node with the same GPUs beside those that the job needs."""
-    words = ["sinfo", "-h", "-N", "-p", os.environ.get("SLURM_JOB_PARTITION", ""), "-o", "%N|%G"]
-    gpus = dict(line.partition("|")[::2] for line in clients.call(settings, words).splitlines())
-    return list(gpus.values()).count(gpus.get(node, "")) > int(os.environ.get("SLURM_JOB_NUM_NODES", 1))

@@ -258,7 +258,7 @@ class Worker:
     def _shun(self, node: Optional[str]) -> None:
         """The next attempt gets another allocation, if there is a node for it."""
         with contextlib.suppress(Refusal):
-            if node and editing.has_a_twin(self._member["settings"], node):
+            if node and drains.can_avoid(self._batch, node):
                 self._is_closing, self._shunned = True, [node]
 
     def _obey(self) -> None:

@@ -65,7 +65,8 @@ CAUSES = (
          needs=rf"^(?=.*{_NAN}).*(loss|grad|returned nan|tensor had|probability tensor|invalid value|diverged|logits"
          r"|(found|detected|encountered|contains?) (a )?nan|nans? (detected|found|encountered|in ))",
          unless=r"no inf checks|keyerror|attributeerror|nameerror|typeerror|skip|^[^:]*\d\.\d"),
-    rule("device", "device-mismatch", "to be on the same device", "found at least two devices", "different devices", "located on different gpus",
+    rule("device", "device-mismatch", "to be on the same device", "found at least two devices", "different devices",
+         "located on different gpus",
          "on the same device as", "must be on the same device", "device type tensor to numpy", "of backend cpu but",
          "of backend cuda but", "expected object of device type", "module must have its parameters and buffers on",
          "but got cpu", "device type for generator but found", "cannot copy out of meta tensor",
