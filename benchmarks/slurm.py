@@ -1,8 +1,11 @@
-"""Measure ct on the Slurm test cluster, as root: `python benchmarks/slurm.py [submit] [pack] [poll]`.
+"""Measure ct on the Slurm test cluster, as root: `python benchmarks/slurm.py [submit] [pack] [poll] [scripts]`.
 
-`submit` needs `pip install submitit`. docs/performance.md explains the method.
+`submit` needs `pip install submitit`, and `scripts` a folder of sbatch scripts in $SCRIPTS.
+ docs/performance.md explains the method.
 """
 
+import os
+import re
 import statistics
 import sys
 import tempfile
@@ -79,8 +82,40 @@ def poll(lab):
         print(f"wait on 3,000 trials for 100 s: {len(times)} squeue, {lab.calls('sacct')} sacct; pauses {pauses} s")
 
 
+def scripts(lab):
+    """Each script runs under sbatch and under ct, on a fresh cluster each time."""
+    for path in sorted(Path(os.environ["SCRIPTS"]).iterdir()) if "SCRIPTS" in os.environ else []:
+        plain, ours = (_run_script(lab, path, uses_ct) for uses_ct in (False, True))
+        for what, expected, found in zip(("resources", "output"), plain, ours, strict=True):
+            print(f"{path.name}: {what}: " + ("the same" if expected == found != [] else f"{found} != {expected}"))
+    with researcher(lab, slurm_flags="--hold") as alice:
+        for flags in ([], ["-sp", "low", "-t", "9h"]):
+            before = len(lab.call_log())
+            alice.submit("-s", *flags, "true")
+            print(f"submit {' '.join(flags)}: {' '.join(call.name for call in lab.call_log()[before:])}")
+
+
+def _run_script(lab, path, uses_ct):
+    with researcher(lab) as alice:
+        alice.write(path.name, path.read_text())
+        (lab.scratch / "alice" / path.name).write_text(path.read_text())
+        if uses_ct:
+            job_id = alice.submit("-s", "--script", path.name, "0.5")
+        else:
+            lab["login"].run(f"cd /scratch/alice; mkdir logs; sbatch {path.name} 0.5")
+        fields = "NumNodes|NumCPUs|NumTasks|CPUs/Task|TRES|TimeLimit|Partition|TresPerNode|MinMemory\\w+"
+        until(lambda: "R" in lab.admin("squeue -h -t all -o %t").stdout or not lab.admin("squeue -h").stdout)
+        until(lambda: not lab.admin("scontrol update job 1 StartTime=now; squeue -h", False).stdout, 600)
+        resources = sorted(re.findall(rf"\b(?:{fields})=\S+", lab.admin("scontrol show job").stdout))
+        if uses_ct:
+            output = "".join(alice.ct("logs", job["id"]).stdout for job in alice.jobs(job_id))
+        else:
+            output = lab["login"].run("cd /scratch/alice; cat *.out *.log logs/* 2>/dev/null || :").stdout
+        return resources, sorted(line for line in output.splitlines() if not line.startswith("slurmstepd"))
+
+
 if __name__ == "__main__":
-    chosen = choose(submit, pack, poll)
+    chosen = choose(submit, pack, poll, scripts)
     if reason := why_no_slurm():
         sys.exit(reason)
     with SlurmLab() as lab:

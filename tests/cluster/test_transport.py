@@ -146,6 +146,20 @@ def test_passwords_are_asked_for_one_host_at_a_time_and_once(alice):
     alice.ct("gpus")
 
 
+def test_a_banner_is_shown_before_the_prompt(alice):
+    alice.configure(hosts=["gpu1"], host_config={"all": {"user": "locked"}})
+    (alice.scratch / "banner").write_text("Open your token app first.\n")
+    terminal = alice.at_terminal("gpus")
+    terminal.answer("password:", alice.lab.password + "\n")
+    assert "Open your token app first." in terminal.finish().partition("password:")[0]
+
+
+@pytest.mark.parametrize(("own", "used"), [("8h", 28800), ("yes", 0), ("30", 600)])
+def test_a_longer_control_persist_of_the_users_is_kept(alice, own, used):
+    alice.lab.add_ssh_config(f"Host gpu1\n    ControlPersist {own}\n")
+    assert f"-oControlPersist={used} " in alice.ct("gpus", "-d", "-m", "gpu1").stderr
+
+
 def test_the_host_code_runs_on_python_3_6(alice):
     if not PYTHON36:
         pytest.skip("CT_TEST_PYTHON36 does not name a Python 3.6")

@@ -22,6 +22,7 @@ Subsystem sftp internal-sftp
 Match User locked
     PasswordAuthentication yes
     PubkeyAuthentication no
+    Banner /scratch/banner
 
 Match User newcomer
     PasswordAuthentication yes

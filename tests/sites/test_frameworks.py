@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+SQUATTER = "exec python3 -c 'import socket, time; s = socket.create_server((\"\", 29500)); time.sleep(600)'"
 # Each prints its rank and a sum over all ranks.
 PROGRAMS = {
     "lit.py": """import os, torch, lightning
@@ -13,7 +14,7 @@ class Net(lightning.LightningModule):
         super().__init__()
         self.layer = torch.nn.Linear(1, 1)
     def training_step(self, batch, _):
-        print(f"\\nsum {self.global_rank} {self.all_gather(torch.tensor(1)).sum().item()}", flush=True)
+        print(f"\\nsum {self.global_rank} {self.all_gather(torch.tensor(1)).sum().item()}\\n", end="")
         return self.layer(batch).sum()
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
@@ -26,14 +27,14 @@ from jax.experimental import multihost_utils
 jax.distributed.initialize()
 print("sum", jax.process_index(), multihost_utils.process_allgather(jax.numpy.ones((), int)).sum(), flush=True)
 """,
-    "others.py": """import torch, accelerate, deepspeed
-deepspeed.comm.torch.build_shm_op = lambda: None  # Only on the CPU, it would compile C++ for a minute.
+    "others.py": """import sys, torch, accelerate, deepspeed
+sys.modules["deepspeed.comm.torch"].build_shm_op = lambda: None  # On the CPU, it would compile C++ for a minute.
 deepspeed.init_distributed("gloo")
 total = torch.tensor(1)
 deepspeed.comm.all_reduce(total)
-print("sum", deepspeed.comm.get_rank(), total.item(), flush=True)
+sys.stdout.write(f"\\nsum {deepspeed.comm.get_rank()} {total.item()}\\n")
 accelerator = accelerate.Accelerator(cpu=True)
-print("sum", accelerator.process_index, accelerator.reduce(torch.tensor(1)).item(), flush=True)
+sys.stdout.write(f"\\nsum {accelerator.process_index} {accelerator.reduce(torch.tensor(1)).item()}\\n")
 torch.distributed.destroy_process_group()
 """,
     "alone.py": """import jax, accelerate
@@ -55,7 +56,7 @@ def sums(request):
         job_id = user.submit(*["-s", "-mem", "2"] * (request.param == "user"), *words)
         done = user.ct("wait", job_id, code=None)
         logs = "".join(user.ct("logs", job_id, "--rank", rank).stdout for rank in range(ranks))
-        assert done.returncode == 0, logs
+        assert done.returncode == 0, logs + user.ct("why", job_id).stdout
         return sorted(re.findall(r"(?m)^sum (\d+ \d+)$", logs))
 
     return run
@@ -69,3 +70,10 @@ def test_lightning_starts_its_own_ranks_or_takes_cts(sums):
 def test_jax_deepspeed_and_accelerate_take_cts_ranks(sums):
     assert sums(2, "-mgpu", "2", "--nodes", "2", "python gather.py && python others.py") == ["0 2"] * 3 + ["1 2"] * 3
     assert sums(1, "-g", "2", "python", "alone.py") == ["0 1"] * 2
+
+
+@pytest.mark.parametrize("sums", ["alice"], indirect=True)
+def test_their_own_launchers_take_the_jobs_port_and_not_29500(sums, alice):
+    alice.lab["gpu1"].spawn(SQUATTER, user="bob")
+    for launcher in ("deepspeed --num_gpus 2", "accelerate launch --multi_gpu --num_processes 2"):
+        assert sums(1, "-m", "gpu1", "-g", "2", f"{launcher} others.py") == ["0 2"] * 2 + ["1 2"] * 2

@@ -15,6 +15,7 @@ _HOOKS = {
     "torch.distributed.distributed_c10d": ("torch_groups", "follow"),
     "torch.distributed.launcher.api": ("torch_groups", "follow_launcher"),
     "torch.multiprocessing.spawn": ("torch_spawn", "follow"),
+    "deepspeed.constants": ("torch_groups", "follow_deepspeed"),
     "jax._src.distributed": ("jax_ranks", "follow"),
 }
 STACK_SIGNAL, ORDER_SIGNAL = 39, 40  # SIGRTMIN + 5 and 6, which nothing else is known to use.

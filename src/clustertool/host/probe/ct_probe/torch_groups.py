@@ -53,6 +53,11 @@ def follow_launcher(module: Any) -> None:
     module.launch_agent = launched
 
 
+def follow_deepspeed(module: Any) -> None:
+    """Its launcher reads no MASTER_PORT."""
+    module.TORCH_DISTRIBUTED_DEFAULT_PORT = int(os.environ["MASTER_PORT"])
+
+
 def _leave(arguments: Dict[str, Any]) -> None:
     if arguments.get("group") is None:
         atexit.unregister(_leave)
