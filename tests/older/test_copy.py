@@ -148,7 +148,7 @@ def test_an_interrupted_copy_can_be_run_again(alice, there):
         os.killpg(process.pid, signal.SIGKILL)
     until(lambda: not [one for one in alice.lab["gpu1"].processes() if "cthost" in one.cmdline])
     assert (there / "big").read_text() == "old"
-    (alice.project / "big").unlink()
+    alice.write("big", "newer")
     alice.ct("copy")
     assert contents(there) == contents(alice.project)
 

@@ -25,8 +25,9 @@ def on_host(site, job_id, name):
 
 def received(path, meddle):
     """What a receiver ends up with, if `meddle` acts after each message."""
-    data, ending = b"", None
-    for pieces, payload in transfer.messages([str(path)], None, transfer.Pace(), {}):
+    data, ending, pace = b"", None, transfer.Pace()
+    pace.most = transfer.CHUNK
+    for pieces, payload in transfer.messages([str(path)], None, pace, {}):
         for piece in pieces:
             data = (b"" if piece.get("first") else data) + payload[: piece["length"]]
             payload, ending = payload[piece["length"] :], piece

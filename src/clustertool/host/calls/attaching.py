@@ -10,7 +10,7 @@ import time
 from typing import Callable
 
 from ..debug import console, cuda_gdb, orders, stacks
-from ..job import scheduler
+from ..job import progress, scheduler
 from ..job.attempt import beacon_name, guests, stacks_path
 from ..job.family import survivors
 from ..probe.ct_probe import ORDER_SIGNAL, sockets
@@ -98,7 +98,7 @@ def attach(context: Context, batch_id: str, job: int, pid: int, order: Debug) ->
     if not connect():
         order = orders.complete(order, context.folder, _work(batch, job))
         _send_order(stacks_path(batch, job, part), pid, order, connect)
-    _splice_afterwards(context, connection)
+    _splice_afterwards(context, connection, beacons.hold(f"{progress.debugger_beacons(part)}{os.getpid()}"))
 
 
 def connect(context: Context, batch_id: str, job: int, port: int) -> None:
@@ -213,13 +213,16 @@ def _send_order(path: str, pid: int, order: Debug, is_done: Callable[[], bool], 
         time.sleep(0.02)
 
 
-def _splice_afterwards(context: Context, connection: Optional[socket.socket]) -> None:
+def _splice_afterwards(
+    context: Context, connection: Optional[socket.socket], beacon: Optional[socket.socket] = None
+) -> None:
+    """The beacon is held meanwhile."""
     if connection is None:
         raise Refusal("that rank has ended")
     other = {0: connection.fileno(), connection.fileno(): 1}
 
     def splice() -> None:
-        with contextlib.suppress(OSError), connection:
+        with contextlib.suppress(OSError), connection, beacon or connection:
             while True:
                 for source in select.select(list(other), [], [])[0]:
                     data = os.read(source, 1 << 16)

@@ -6,6 +6,7 @@ import os
 import time
 from typing import List
 
+from ..state.schema import Part
 from ..system import beacons, processes
 from .attempt import Attempt, stacks_path
 from .family import survivors
@@ -45,8 +46,7 @@ class Progress:
         before, self._sizes = self._sizes, list(map(_size, self._paths))
         if before != self._sizes or self._attempt.batch.request["debug"]:
             return True
-        doors = beacons.listed(f"door/{self._attempt.part['token']}/")
-        return len(doors) > len(set(doors))  # A connection has its listener's name.
+        return bool(beacons.listed(debugger_beacons(self._attempt.part)))
 
     def seconds_since_other_signs(self) -> float:
         """Of a file's last change in its folders, or 0 while a native debugger has stopped a process."""
@@ -54,6 +54,11 @@ class Progress:
         if any(one and one.state == "t" for one in found):
             return 0.0
         return max(0.0, time.time() - _last_written([f"{self._attempt.home}/{name}" for name in ("output", "work")]))
+
+
+def debugger_beacons(part: Part) -> str:
+    """How the names start that the sessions of attached debuggers hold."""
+    return f"debugger/{part['token']}/"
 
 
 def guests_path(attempt: Attempt, kind: str) -> str:
