@@ -83,3 +83,15 @@ def test_on_slurm_a_faulty_node_is_left_for_another_and_kept_off_until_a_retry(u
 def test_on_slurm_the_only_node_that_would_do_is_tried_again(user):
     user.ct("submit", "-s", "--wait", "-gt", "a100", "--retries", "1", fails_once(ECC))
     assert [event.host for event in user.events("start")] == ["big", "big"]
+
+
+def test_a_job_that_ran_out_of_memory_is_alone_on_another_host_too(alice):
+    alice.configure(hosts=["gpu1", "gpu2"])
+    alice.lab["gpu2"].gpus.reset(1)
+    job_id = alice.ct("submit", "--wait", "-m", "gpu1", "-pg", "2", fails_once(OOM), code=1).stdout.split()[0]
+    alice.hold("-m", "gpu2", "-pg", "2")
+    alice.started(2)
+    alice.ct("retry", job_id, "-m", "gpu2")
+    alice.reason(job_id, "waiting for a free GPU")
+    alice.release()
+    alice.ct("wait", job_id)

@@ -2,11 +2,14 @@
 
 import json
 import math
+import os
+import signal
+import time
 
 import pytest
 
 from bench import until, use_torch
-from clustertool.host.job.metrics import Divergence
+from clustertool.host.job.divergence import Divergence
 from clustertool.host.job.progress import Silence
 from clustertool.host.metrics.places import Files
 
@@ -91,8 +94,8 @@ def test_a_long_silence_and_an_idle_gpu_show_in_ps(local):
 def test_a_silence_is_unusual_by_the_jobs_own_habits():
     def limit(*times):
         silence = Silence(0)
-        for time in times:
-            silence.end(time)
+        for moment in times:
+            silence.end(moment)
         return silence.unusual_after()
 
     assert limit(5, 10) == math.inf and limit(5000, 5005, 5010, 5015, 5020) == 300
@@ -118,16 +121,59 @@ def test_nan_frees_the_gpu_for_the_next_trial_and_a_single_one_stops_nothing(sit
         ("loss=nan\n" * 3, None, "loss"),
         ("".join(f"epoch {n} val_loss: inf acc: 0.1\n" for n in range(3)), None, "val_loss"),
         ("".join(f"epoch 1 batch={n} loss=nan\n" for n in range(3)), None, "loss"),
+        ("".join(f"Train Epoch: 1 [{n}/60000] Loss: nan\n" for n in range(3)), None, "Train Loss"),
+        ("step=1 loss=0.5\n" * 200_000 + "loss=nan\n" * 3, None, "loss"),
+        ("".join(f"\rEpoch {n}: 5%|# | 5/100 [00:01<00:09, 9.00it/s, val_loss=nan]" for n in range(9)), None, None),
+        ("{'loss': '0', 'grad_norm': 'nan', 'epoch': '1'}\n" * 3, None, "loss"),
+        ("{'loss': '1.5', 'grad_norm': 'nan', 'epoch': '1'}\n" * 3, None, None),
+        (
+            "".join(f"Epoch {n}: 100%|#| 9/9 [00:01<00:00, 9.00it/s, train_loss=nan.0]\n" for n in range(3)),
+            None,
+            "train_loss",
+        ),
         ("bleu=nan\n" * 3, "bleu", "bleu"),
         ("bleu=nan\n" * 3, None, None),
         ("step=7 loss=nan\n" * 8, None, None),  # Eight ranks.
         ("best_loss=inf grad_norm=nan loss_scale=inf\n" * 3, None, None),
         ("".join(f"\r{n}%|#  | {n}/100 [00:01<00:09, 9.00it/s, loss=nan]" for n in range(9)), None, None),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_what_counts_as_three_reports_in_a_row(log, metric, name, tmp_path):
     (tmp_path / "log").write_text(log)
     assert Divergence(Files(str(tmp_path / "none"), str(tmp_path / "log")), metric).look(False) == name
+
+
+def test_a_loss_that_the_trainer_shows_as_0_has_diverged_and_a_program_that_never_ran_gets_a_warning(local):
+    assert "diverged" in local.ct("submit", "--wait", "echo \"{'loss': '0', 'grad_norm': 'nan'}\"").stderr
+    done = local.ct("submit", "--wait", "python3 trian.py; echo done")
+    assert "did not run" in done.stderr and "trian.py" in local.ct("why", done.stdout.split()[0]).stdout
+
+
+def test_one_nan_that_four_ranks_print_is_one(tmp_path):
+    watch = Divergence(Files(str(tmp_path / "none"), str(tmp_path / "log")), None)
+    for lines, name in [(8, None), (9, "loss")]:
+        (tmp_path / "log").write_text("loss: nan\n" * lines)
+        assert watch.look(False, in_log=4) == name
+
+
+def test_files_in_place_are_progress_a_date_in_the_future_is_none_and_a_suspension_is_no_stall(local):
+    guard = ["-g", "0", "--stall", "3s", "--on-stall", "fail"]
+    in_place = local.submit(*guard[2:], "--in-place", "for i in $(seq 16); do echo > a; sleep 0.5; done")
+    dated = local.submit(*guard, "touch -d tomorrow a; sleep 600")
+    before = set(until(lambda: len(found := local.daemons("ct-supervisor")) == 2 and found))
+    paused = local.submit(*guard[2:], "./job.sh; for i in $(seq 8); do sleep 1; echo; done")
+    local.started()
+    [supervisor] = set(local.daemons("ct-supervisor")) - before
+    until(lambda: local.ct("logs", paused).stdout.count("\n") >= 5)
+    [start] = local.state.glob(f"batches/{paused}/records/*.start.0")
+    pids = [json.loads(start.read_text())["pid"], supervisor]
+    for number in (signal.SIGSTOP, signal.SIGCONT):
+        for pid in pids[::-1]:
+            os.kill(pid, number)
+        time.sleep(5 * (number == signal.SIGSTOP))
+    local.ct("wait", in_place, dated, paused, code=1)
+    assert [local.job(one)["cause"] for one in (in_place, dated, paused)] == [None, "stalled", None]
 
 
 @pytest.mark.parametrize(

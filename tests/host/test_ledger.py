@@ -42,7 +42,7 @@ def test_each_attempt_starts_once_within_the_limit_and_none_is_lost(tmp_path, mo
     for _ in range(20_000):
         place, action = chance.randrange(3), chance.choice(["read", "start", "start", "die", "end", "end", "cancel"])
         host = hosts[place]
-        row = slots.next_job(host, {})
+        row = slots.next_job(host, {"name": "host"})
         if action == "read" and refreshed(host).ledger.is_over():
             break
         if action == "start":

@@ -334,6 +334,9 @@ no rank variable
 world size
     AssertionError: world size (6) is not divisible by tensor parallel size (4)
     AssertionError: batch size (6) is not divisible by 4
+srun's step
+    srun: error: Unable to create step for job 8: More processors requested than permitted
+    srun: error: Unable to create step for job 8: Job/step already completing or completed
 no main guard
     !An attempt has been made to start a new process before the current one is ready
     !an attempt to read has failed
@@ -385,6 +388,9 @@ stated version
 unknown architecture
     ValueError: The checkpoint has model type `new` but Transformers does not recognize this architecture.
     ValueError: unknown architecture resnet51
+removed
+    ValueError: `training_epoch_end` has been removed in v2.0.0.
+    ValueError: sample 12 has been removed from the index
 name in a package
     ImportError: cannot import name 'Cache' from 'nets' (/v/site-packages/nets/__init__.py)
     ImportError: cannot import name 'Cache' from 'nets' (/home/ada/nets/__init__.py)
@@ -487,6 +493,26 @@ def test_every_rule_has_a_case_and_every_cause_has_words():
     assert sorted(CASES) == sorted(rule.name for rule in rules.RULES)
     assert set(WORDS) == set(CAUSES.split())
     assert set(WORDS) - {rule.cause for rule in rules.RULES} == {"none", "stalled"}  # See test_why_decisions.py.
+
+
+ORDINARY = [
+    "TypeError: evaluate() got an unexpected keyword argument 'a' @ /site-packages/torch/a.py decorate_context",
+    "TypeError: Net.__init__() got an unexpected keyword argument 'a' @ /site-packages/hydra/a.py _call_target",
+    "AttributeError: module 'torch' has no attribute 'tensro'. Did you mean: 'tensor'?",
+    "ValueError: BatchNorm requires batch_size >= 2",
+    "KeyError: '/c/huggingface/images/401.jpg'",
+    "KeyError: '/c/huggingface/images/429.jpg'",
+    "KeyError: 'cuda_home'",
+    "ValueError: please launch with --config",
+    "ValueError: max_grad_norm must be a number or inf",
+    "requests.exceptions.RetryError: Max retries exceeded with url: /a (Caused by ResponseError('too many 500'))",
+]
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_an_ordinary_bug_gets_no_other_cause(text):
+    message, _, frame = text.partition(" @ ")
+    assert rules.match(message, frame.lower()) is None
 
 
 @pytest.mark.parametrize("rule", rules.RULES, ids=[rule.name for rule in rules.RULES])

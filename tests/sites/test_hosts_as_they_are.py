@@ -36,6 +36,17 @@ def test_doctor_names_waiting_work_whose_code_was_purged(user):
     assert f"{job_id} has lost files of its frozen code" in user.ct("doctor", "-s", code=1).stdout
 
 
+@pytest.mark.parametrize("purged", ["*", "*.claim"])
+def test_a_job_whose_records_were_purged_does_not_run_again(local, purged):
+    job_id = local.ct("submit", "--wait", "./job.sh").stdout.split()[0]
+    until(lambda: not local.daemons("ct-dispatcher") and not local.daemons("ct-guard"))
+    for path in list(local.state.glob(f"batches/*/records/{purged}")):
+        path.unlink()
+    assert "as after a scratch purge" in local.ct("ps", job_id, code=None).stderr
+    local.run("true")
+    assert len(local.events("start")) == 1
+
+
 def test_a_copy_of_an_old_file_is_not_due_for_a_purge(alice):
     os.utime(alice.write("old.txt", "x"), (1e9, 1e9))
     alice.ct("copy", "-m", "gpu1")

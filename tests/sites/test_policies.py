@@ -53,7 +53,7 @@ def test_all_nodes_run_in_one_step_that_takes_the_users_flags(user):
     job_id = user.submit("-s", "--nodes", "2", "--srun=--export=ALL,FROM_SRUN=yes", say)
     user.ct("wait", job_id)
     assert [user.ct("logs", job_id, "--rank", rank).stdout for rank in "01"] == ["0 2 yes\n"] * 2
-    assert "srun failed" in user.ct("submit", "-s", "--wait", "--srun=--no-such", "true", code=1).stderr
+    assert "--no-such" in user.ct("submit", "-s", "--wait", "--srun=--no-such", "true", code=1).stderr
 
 
 def test_a_job_on_two_nodes_that_is_preempted_with_a_grace_time_comes_back(user):

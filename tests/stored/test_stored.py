@@ -51,11 +51,12 @@ def heir(alice, release):
     return alice
 
 
-def test_an_ssh_hosts_folder_gives_the_same_answers_and_its_queue_goes_on(heir):
+def test_an_ssh_hosts_folder_gives_the_same_answers_and_its_queue_goes_on(heir, release):
     assert_same_answers(heir, heir.answers)
     diff = heir.json("diff", "grid.1", "grid.2")
-    assert (diff["parameters"][0]["b"], diff["code"], diff["packages"]) == (2, [], None)
-    assert "An older ct ran it" in diff["unknown"][0]["reason"]
+    assert (diff["parameters"][0]["b"], diff["code"]) == (2, [])
+    if release.name == "format1":
+        assert diff["packages"] is None and "An older ct ran it" in diff["unknown"][0]["reason"]
     assert heir.json("checkout", "broken", "../copy")["attempt"] == 2 and (heir.home / "copy/grid.yaml").exists()
     heir.ct("wait", "waiting")
     assert heir.json("results", "waiting")["trials"][0]["params"] == {"x": 1} and heir.job("running")["state"] == "lost"
@@ -82,6 +83,7 @@ def test_stored_work_can_be_extended_repeated_and_mended(heir):
     assert (heir.state / "errors.log").read_text() == ""
 
 
+@pytest.mark.parametrize("release", RELEASES[:1], ids=["format1"])
 def test_results_reads_a_metric_that_the_release_did_not_keep(heir):
     sweep = heir.json("results", "random")["sweep"]
     for number, log in enumerate(sorted((heir.state / "batches" / sweep).rglob("*.rank-0.log"))):

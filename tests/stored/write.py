@@ -30,7 +30,7 @@ def what_ends(user, *flags):
     user.ct("sweep", user.write("random.yaml", SWEEP % ("random", "{min: 0.0, max: 1.0}")).name, "--wait", *flags)
     user.run("-n", "broken", "--retries", "1", *flags, "python3 -c 'import absent'", code=1)
     user.run("-n", "ranks", "-mgpu", "2", *flags, "echo rank $RANK")
-    user.hold("-n", "stopped", *flags)
+    user.hold("-n", "stopped", "--stall", "1h", "--stop-on-nan", "--priority", "2", *flags)
     user.started()
     user.ct("stop", "stopped")
     user.ct("sweep", "-n", "grown", "--description", "mended", "--grid", "x=1e-1", *flags, "python3", "new.py")
@@ -44,7 +44,7 @@ def what_ends(user, *flags):
 def answers(user):
     names = ["grid", "random", "broken", "ranks", "stopped", "grown"]
     asked = [["ps", *names], ["results", "grid"], ["results", "random"], ["why", "broken"]]
-    asked += [["results", "grown"], ["curves", "grown.2"], ["diff", "grown.1", "grid.1"]]
+    asked += [["results", "grown"], ["curves", "grown.2"], ["usage", "grid"], ["diff", "grown.1", "grid.1"]]
     logs = [["logs", "grid"], ["logs", "broken"], ["logs", "ranks", "--rank", "1"]]
     return [[words, user.json(*words)] for words in asked] + [[words, user.ct(*words).stdout] for words in logs]
 

@@ -52,6 +52,13 @@ def test_an_agent_fails_with_its_trial_and_a_retry_takes_no_new_one(team):
     assert team.ct("logs", f"{job_id}.1").stdout == f"{run_id} ['train.py', '--x={run['config']['x']}']\n"
 
 
+def test_a_bare_id_is_found_without_listing_the_projects_sweeps(team):
+    config = {"program": "train.py", "method": "grid", "parameters": {"x": {"values": [1]}}}
+    sweep = team.server.add_sweep(config, "digits", "team")
+    asked = team.ct("wandb", "agent", sweep, "-d", "--dry-run").stderr
+    assert "W&B: sweep " in asked and "W&B: sweeps " not in asked
+
+
 def test_endless_agents_take_the_free_gpus_and_stop_ends_their_trials(team):
     team.write("s.yaml", "command: [./job.sh]\nmethod: random\nparameters: {x: {min: 1, max: 1.5}}")
     team.lab["gpu1"].gpus.use(0, team.lab["gpu1"].spawn("exec sleep 600", user="bob"))

@@ -60,12 +60,15 @@ class Trial:
                     self._jobs.clean(job_id, force=True)
 
     def _steps(self, session: Session) -> Iterator[Finding]:
+        if self._jobs.list_jobs([]).drains.get(session.host.name, {"is_whole": False})["is_whole"]:
+            yield Finding("trial", NOTE, "not tried, since the host is drained")
+            return
         nodes = [one["gpus"] for one in self._jobs.gpus_of(session)]
         free = max((sum(gpu["state"] == "free" for gpu in gpus) for gpus in nodes), default=0)
         if any(nodes) and not free and not self._fleet.uses_slurm:
             yield Finding("trial", NOTE, "no GPU is free, so the jobs run on the CPU")
         gpus = min(free, 1)
-        job_id = self._queue(Spec({"argv": ["python3", "-c", _PRODUCT]}, gpus=gpus))
+        job_id = self._queue(Spec({"argv": ["python", "-c", _PRODUCT]}, gpus=gpus))
         said = self._await_mark(job_id)
         if said is None:
             yield self._trouble("job", job_id)
@@ -97,7 +100,7 @@ class Trial:
 
     def _all_reduce(self, backend: str) -> Finding:
         job_id = self._queue(
-            Spec({"argv": ["python3", "-c", _ALL_REDUCE, backend]}, gpus=int(backend == "nccl"), ranks=2)
+            Spec({"argv": ["python", "-c", _ALL_REDUCE, backend]}, gpus=int(backend == "nccl"), ranks=2)
         )
         self._jobs.await_ends([job_id], timeout=_TO_START + _TO_RUN)
         if self._job(job_id).state != "succeeded":

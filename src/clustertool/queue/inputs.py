@@ -56,6 +56,7 @@ class Inputs:
             advice = 'Check the name, or set "path" or "commands" in the config'
             if self._is_project_file:
                 verb = "sweep" if program.endswith((".yaml", ".yml")) else "submit python"
+                verb = "submit -s --script" if program.endswith((".sbatch", ".slurm")) else verb
                 advice = f"Write ./{program} to run that file, or perhaps `ct {verb} {program}`"
             return f'{host} has no program called "{program}". {advice}'
         return None

@@ -77,6 +77,7 @@ def _explain(survey: Survey, work: Work, job: Job) -> Why:
     has_failed = job.state in ("failed", "lost")
     if not has_failed and not job.stalled and (job.has_ended or job.attempt == 1):
         hint = f". `ct stacks {job.id}` shows where" if job.state == "running" else f": {job.reason}" * bool(job.reason)
+        hint += "".join(f", but {text}" for text in job.warnings[:1])
         return _bare("none", f"{job.id} {'is' if job.state != 'succeeded' else 'has'} {job.state}{hint}")
     folder, row = work.locate(job.number)
     session = session_per_folder(work, survey.answered()).get(folder)

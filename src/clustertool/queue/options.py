@@ -91,6 +91,7 @@ def apply(spec: Spec, options: Options, is_slurms: bool) -> Spec:
         (spec.stall is not None and spec.stall < 1, "--stall must be a second or more. Leave it out for none"),
         (spec.on_stall == "fail" and not spec.stall, "--on-stall fail needs --stall T, which says what a stall is"),
         (given.get("retry_on") and not spec.retries, "--retry-on says what --retries is for. Add --retries N"),
+        ("stalled" in spec.retry_on and spec.on_stall != "fail", "--retry-on stalled needs --stall T --on-stall fail"),
         (slurm.memory_gb == 0, "-mem must be above 0. Leave it out for the site's default"),
         (spec.name is not None and not spec.name.strip(), "-n needs a name that is not empty"),
         (

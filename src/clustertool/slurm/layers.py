@@ -102,7 +102,8 @@ class Layers:
             raise self._refusal(f'{source}: sbatch would not take "{error}". Write an option as --name=value') from None
         for one in (one for one in found if one.family in (*arguments.HIDING, "array")):
             problem = f"ct cannot follow a job that is submitted with {one.typed[0]}"
-            raise self._refusal(f"{problem}. Take it out of {source}")
+            instead = ". An #SBATCH --array line in a --script works" * (one.family == "array")
+            raise self._refusal(f"{problem}. Take it out of {source}{instead}")
         return found
 
     def _refusal(self, problem: str) -> UsageError:

@@ -113,6 +113,9 @@ class SlurmSubmission(Submission):
             self._fleet.notify(
                 f"to fit the site's limits, the {total:,} jobs take turns in {reply['tasks']:,} allocations"
             )
+        if self._spec.slurm.script and reply["tasks"] and reply["tasks"] < total:
+            advice = "Name their files and folders by %a or SLURM_ARRAY_TASK_ID, or they overwrite each other"
+            self._fleet.notify(f"trials that share an allocation share its %j and SLURM_JOB_ID. {advice}")
 
     def _blame_a_line(self, session: Session, objection: str) -> None:
         """The directive without which sbatch would take the job, or else would refuse it for another reason."""

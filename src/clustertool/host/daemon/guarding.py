@@ -9,8 +9,8 @@ from typing import List, Optional
 from ..debug import stacks
 from ..debug.stacks import Stack
 from ..job import alerts, progress
-from ..job.attempt import Attempt, Outcome, stacks_of
-from ..job.metrics import Divergence
+from ..job.attempt import Attempt, Outcome, stacks_of, stacks_path
+from ..job.divergence import Divergence
 from ..job.usage import FIRST_AFTER, Meter
 from ..metrics import places
 from ..probe.ct_probe import STACK_SIGNAL
@@ -19,7 +19,7 @@ from ..state.schema import Alerts, Start
 from ..system import processes
 from . import telling
 
-_IDLE_FOR = 900.0
+_IDLE_FOR, _LATE = 900.0, 1.0
 _LONGEST_PAUSE, _FOR_GUESTS = 5.0, 5.0
 
 
@@ -30,9 +30,10 @@ class Guarding:
         self._silence = progress.Silence(time.monotonic())
         self._divergence: Optional[Divergence] = None
         if self._guard["stops_on_nan"] and not attempt.is_guest:
-            files = places.attempts(attempt.batch, attempt.job, attempt.turn)[0][0]
-            self._divergence = Divergence(files, attempt.batch.metric_name)
+            for files, _ in places.attempts(attempt.batch, attempt.job, attempt.turn)[:1]:
+                self._divergence = Divergence(files, attempt.batch.metric_name)
         self._stall: Optional[alerts.Stall] = None
+        self._has_looked = False
         self._is_silent, self._said = False, (False, False, [-1])
         self.due = start["uptime"] + FIRST_AFTER
 
@@ -41,6 +42,9 @@ class Guarding:
         now, stall = time.monotonic(), self._guard["stall"]
         if now < self.due:
             return None
+        if self._has_looked and now > self.due + _LATE:  # We were suspended, and as a rule the job with us.
+            self._silence.since += now - self.due
+        self._has_looked = True
         self.due = now + min(max((now - self._start["uptime"]) / 10, 1.0), _LONGEST_PAUSE, (stall or math.inf) / 4)
         try:
             self._meter.look()
@@ -61,7 +65,12 @@ class Guarding:
         return None
 
     def _diverged(self, is_last: bool = False) -> Optional[Outcome]:
-        name = self._divergence.look(is_last) if self._divergence else None
+        if not self._divergence:
+            return None
+        attempt = self._attempt
+        seen = stacks.notes(stacks_path(attempt.batch, attempt.job, attempt.part))["rank"]
+        ranks = max(len(attempt.ranks), len({rank for rank, _ in seen.values()}), len(attempt.part["gpus"]))
+        name = self._divergence.look(is_last, ranks, in_log=1 if attempt.has_ranks else ranks)
         reason = f"{name} was NaN or infinite in three reports in a row"
         return Outcome("failed", reason, "nan-loss") if name else None
 

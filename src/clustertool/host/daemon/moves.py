@@ -6,7 +6,7 @@ laptop or a courier can repeat the last two steps, so a move that is cut short n
 
 import os
 import time
-from typing import Callable, List, Tuple
+from typing import Callable, List, Optional, Tuple
 
 from ..state import records, slots
 from ..state.batch import Batch, shunned
@@ -28,18 +28,23 @@ def send(batch: Batch, to: str, jobs: int, slot_count: int, suits: Callable[[Row
 
 def claim(batch: Batch, row: Row, to: str) -> bool:
     """False if the job has started meanwhile, or gone elsewhere."""
-    move = MoveClaim(kind="move", to=to, at=time.time(), attempt=row["attempt"], retries=row["retries"])
-    if "changes" in row:
-        move["changes"] = row["changes"]
+    move = MoveClaim(**ticket(row), kind="move", to=to, at=time.time())
     return batch.ledger.publish(f"{row['job']}.{row['turn']}.claim", move)
 
 
 def ticket(row: Row) -> Ticket:
-    found = Ticket(attempt=row["attempt"], retries=row["retries"])
+    found, past = Ticket(attempt=row["attempt"], retries=row["retries"]), row.get("past") or Past(ending=None)
     if "changes" in row:
         found["changes"] = row["changes"]
-    if row.get("cause") == "gpu-oom" or ("past" in row and row["past"].get("is_alone")):
-        found["past"] = Past(ending=None, is_alone=True)
+    is_alone = row.get("cause") == "gpu-oom" or past.get("is_alone", False)
+    return with_lessons(found, is_alone, past.get("shuns") if row["state"] != "failed" else None)
+
+
+def with_lessons(found: Ticket, is_alone: bool, shuns: Optional[Tuple[str, float]]) -> Ticket:
+    """As much of its past as follows a job to another folder."""
+    if is_alone or shuns:
+        found["past"] = Past(ending=None, is_alone=is_alone)
+        found["past"].update({"shuns": shuns} if shuns else {})
     return found
 
 
@@ -77,13 +82,12 @@ def undelivered(batch: Batch) -> List[Handover]:
 
 def movable(batch: Batch) -> Tuple[int, List[Row]]:
     """How many fresh jobs may move, and which other waiting ones."""
-    is_tied = any(one["is_followed"] for one in batch.request["parents"]) or (batch.deal and "homes" in batch.deal)
-    if is_tied or os.path.exists(batch.path("pinned.json")):
+    if batch.is_tied():
         return 0, []
     rows = [row for row in batch.ledger.open_rows("queued") if "hosts" not in row.get("changes", {})]
-    # A job that has run here stays with its checkpoints, and one that has failed elsewhere does not go back.
+    # A job that has run here stays with its checkpoints, and one that has just failed elsewhere does not go back.
     if rows and not all(admission.hold(batch, member["name"]) for member in batch.members()):
-        new = [row for row in rows if row["attempt"] == 1 and not os.path.isdir(batch.job_path(row["job"]))]
+        new = [row for row in rows if not shunned(row) and not os.path.isdir(batch.job_path(row["job"]))]
         rows = [row for row in rows if is_unwanted(batch, row)] + new
     return len(batch.ledger.fresh), rows
 

@@ -20,20 +20,18 @@ from ..metrics.reports import Key, Last, Progress, Report, Source, Summarised
 from ..metrics.table import Table
 from ..metrics.tracks import Track, Tracks, thin
 from ..search.history import finite
-from ..state import plan
 from ..state.schema import Values
 from ..system.shapes import Dict, List, Optional, Tuple
 
-_OWN, _RUN, _TABLES, _EVENTS, _LOG = _KINDS = range(5)
-_LIVE_ENTRIES = 10_000
-_BAR_SECONDS = 60
+OWN, _RUN, TABLES, EVENTS, LOG = _KINDS = range(5)
+LIVE_ENTRIES = 10_000
 _TOO_MANY_FILES = f"ct looked for event files and {places.TABLE} among its first {places.MOST_ENTRIES:,} files only"
 
 
 def last(files: Files, wanted: Optional[str], limit: Optional[int] = None) -> Last:
     """In haste, for a job's outcome. `wanted` is the sweep's metric. `limit` is how much to read of each file's end."""
-    sources = _Sources(files, wanted)
-    sources.search(_LIVE_ENTRIES if limit else places.MOST_ENTRIES)
+    sources = Sources(files, wanted)
+    sources.search(LIVE_ENTRIES if limit else places.MOST_ENTRIES)
     found: Values = {}
     is_full = False
     for kind in _KINDS:
@@ -42,7 +40,7 @@ def last(files: Files, wanted: Optional[str], limit: Optional[int] = None) -> La
         for source in sources.of(kind, found):
             for report in sources.guarded(source, source.latest(limit)):
                 for key, value in dict(report.pairs).items():
-                    if kind != _LOG if key in own else candidates.admit(key):  # The log's come backwards.
+                    if kind != LOG if key in own else candidates.admit(key):  # The log's come backwards.
                         own[key] = value
         for label, key in sources.labels(kind, own, found).items():
             found.setdefault(label, own[key])
@@ -55,7 +53,7 @@ class Reader:
     """All of one attempt's reports. Asked again, it reads only what is new."""
 
     def __init__(self, files: Files, wanted: Optional[str], most_points: int) -> None:
-        self._sources = _Sources(files, wanted)
+        self._sources = Sources(files, wanted)
         self._wanted, self._most = wanted, most_points
         self._known: Dict[int, Tracks] = {}
 
@@ -116,7 +114,7 @@ class Curve:
     """Every finite value of the sweep's metric, for hyperband, from files that grow. It reads only what is new."""
 
     def __init__(self, files: Files, name: str) -> None:
-        self._name, self._sources = name, _Sources(files, name, is_named_only=True)
+        self._name, self._sources = name, Sources(files, name, is_named_only=True)
         self._known: Dict[int, Dict[Key, List[float]]] = {}
         self._search_at = 0.0
         self.is_from_a_file = False
@@ -130,7 +128,7 @@ class Curve:
 
     def values(self, only_whole_lines: bool = False) -> List[float]:
         sources = self._sources
-        if time.monotonic() >= self._search_at or not only_whole_lines or sources.is_rewritten(_TABLES):
+        if time.monotonic() >= self._search_at or not only_whole_lines or sources.is_rewritten(TABLES):
             self.search()
         for kind in _KINDS:
             known = self._known.setdefault(kind, {})
@@ -142,7 +140,7 @@ class Curve:
                 known = self._extend(copy.deepcopy(known), iter(rest))
             key = names.labels(known, self._name).get(self._name)
             if key:
-                self.is_from_a_file = kind in (_TABLES, _EVENTS)
+                self.is_from_a_file = kind in (TABLES, EVENTS)
                 return known[key]
         return []
 
@@ -155,53 +153,7 @@ class Curve:
         return known
 
 
-class Divergence:
-    """Watches for the metric, or a loss, to be NaN or infinite in three reports in a row."""
-
-    def __init__(self, files: Files, wanted: Optional[str]) -> None:
-        self._wanted, self._sources = wanted, _Sources(files, wanted)
-        self._streaks: Dict[Tuple[str, Key], List[object]] = {}  # By file and name, the places of its last reports.
-        self._kinds: Dict[str, int] = {}  # By name, the first kind of source that has it.
-        self._search_at = 0.0
-
-    def look(self, is_last: bool) -> Optional[str]:
-        """Returns the name that has diverged."""
-        sources, began = self._sources, time.monotonic()
-        if is_last or began >= self._search_at:
-            anew = {source.path for kind in sources.search(_LIVE_ENTRIES) for source in sources.of(kind, {})}
-            self._streaks = {key: places for key, places in self._streaks.items() if key[0] not in anew}
-            self._search_at = began + 200 * (time.monotonic() - began)
-        for kind in (_OWN, _TABLES, _EVENTS, _LOG):
-            for source in sources.of(kind, {}):
-                for report in sources.guarded(source, source.new()):
-                    for key, value in () if report.is_summary else report.pairs:
-                        if self._count(kind, source.path, key, value, report) >= 3:
-                            return "".join(key)
-        return None
-
-    def _count(self, kind: int, path: str, key: Key, value: object, report: Report) -> int:
-        name = self._wanted if self._wanted in (key[1], "".join(key)) else "".join(key)
-        if not name or not (name == self._wanted or plan.is_loss(name)):
-            return 0
-        first = self._kinds[name] = min(kind, self._kinds.get(name, kind))
-        if not plan.has_diverged({name: value}, name):
-            self._streaks.pop((path, key), None)
-            return 0
-        # Ranks repeat one step's value, and a progress bar shows its last one until the next comes.
-        if report.is_redrawn and first < kind:
-            return 0
-        batch = [one for (_, label), one in report.pairs if label.lower() in ("batch", "batch_idx", "it")]
-        place: object = (report.epoch, report.step, batch)
-        if report.is_redrawn:
-            place = ("bar", report.epoch if report.epoch is not None else time.monotonic() // _BAR_SECONDS)
-        elif place == (None, None, []):
-            place = object()
-        streak = self._streaks.setdefault((path, key), [])
-        streak += [] if place in streak else [place]
-        return len(streak)
-
-
-class _Sources:
+class Sources:
     """An attempt's, by kind."""
 
     def __init__(self, files: Files, wanted: Optional[str], is_named_only: bool = False) -> None:
@@ -217,8 +169,8 @@ class _Sources:
         tables = [one for one in search.found if os.path.basename(one.path) == places.TABLE]
         now: Dict[int, List[Source]] = {
             _RUN: [RunFile(run)] if run else [],
-            _TABLES: [Table(*one) for one in tables],
-            _EVENTS: [Events(one.path, one.prefix) for one in search.found if one not in tables],
+            TABLES: [Table(*one) for one in tables],
+            EVENTS: [Events(one.path, one.prefix) for one in search.found if one not in tables],
         }
         changed = [
             kind
@@ -236,7 +188,7 @@ class _Sources:
 
     def labels(self, kind: int, keys: Dict[Key, object], found: Values) -> Dict[str, Key]:
         """In the log, the sweep's metric stands for every form of its name."""
-        labels, forms = names.labels(keys, self._wanted), sorted(self._log.forms) if kind == _LOG else []
+        labels, forms = names.labels(keys, self._wanted), sorted(self._log.forms) if kind == LOG else []
         if forms[1:] and self._wanted not in found:
             problem = f'"{self._wanted}" is the last printed of: {", ".join(forms)}'
             self._warn(f"{problem}. Give --metric a name that means one of them alone")

@@ -201,7 +201,7 @@ def explain_stall(batch: Batch, job: int, attempt: int) -> Why:
         host=ranks[0]["host"] if len(behind) == 1 else None,
         summary="it " + (alerts.in_words(stall) if stall else "made no progress"),
         evidence=evidence,
-        fix=f"{WORDS['stalled'][1]} ct stacks {batch.job_id(job)} prints them whole.",
+        fix=f"ct stacks {batch.job_id(job)} prints the whole stacks. " * bool(ranks) + WORDS["stalled"][1],
     )
 
 

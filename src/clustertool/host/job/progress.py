@@ -1,6 +1,7 @@
 """Whether a job gets anywhere: it prints, reports a metric, or writes a file. Load is no sign: a hang may spin."""
 
 import contextlib
+import itertools
 import math
 import os
 import time
@@ -11,9 +12,9 @@ from ..system import beacons, processes
 from .attempt import Attempt, stacks_path
 from .family import survivors
 
-_MOST_ENTRIES = 20_000
+_MOST_ENTRIES, _SLACK = 20_000, 5.0
 # W&B's service writes on, whatever the program does.
-_NO_PROGRESS = ("wandb", "__pycache__", ".git")
+_NO_PROGRESS = ("wandb", "__pycache__", ".git", ".venv", "site-packages")
 # Without --stall, a silence counts if it is this long, and so many times the longest so far, after so many ends of one.
 _AT_LEAST, _TIMES, _SEEN = 300.0, 10, 5
 
@@ -53,7 +54,14 @@ class Progress:
         found = map(processes.inspect, survivors(self._attempt.part["token"], None))
         if any(one and one.state == "t" for one in found):
             return 0.0
-        return max(0.0, time.time() - _last_written([f"{self._attempt.home}/{name}" for name in ("output", "work")]))
+        attempt, request = self._attempt, self._attempt.batch.request
+        member = None if request["snapshot"] else attempt.batch.member(attempt.part["machine"])
+        now, clock = time.time(), stacks_path(attempt.batch, attempt.job, attempt.part)
+        with contextlib.suppress(OSError):  # A file server has its own.
+            os.utime(clock)
+            now = os.path.getmtime(clock)
+        folders = [f"{attempt.home}/output", member["project"] if member else f"{attempt.home}/work"]
+        return max(0.0, now - _last_written(folders, now + _SLACK))
 
 
 def debugger_beacons(part: Part) -> str:
@@ -72,14 +80,16 @@ def _size(path: str) -> int:
     return 0
 
 
-def _last_written(folders: List[str]) -> float:
+def _last_written(folders: List[str], latest: float) -> float:
+    """The nearest first, and also behind links. An archive's files may be dated later than `latest`."""
     last, room = 0.0, _MOST_ENTRIES
     for folder in folders:
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            for entry, _ in zip(entries, range(room)):
+            for entry in itertools.islice(entries, room):
                 room -= 1
-                if not entry.is_dir(follow_symlinks=False):
-                    last = max(last, entry.stat(follow_symlinks=False).st_mtime)
+                if not entry.is_dir():
+                    written = entry.stat(follow_symlinks=False).st_mtime
+                    last = written if last < written <= latest else last
                 elif entry.name not in _NO_PROGRESS:
                     folders.append(entry.path)
     return last

@@ -19,6 +19,7 @@ _JUST_STARTED, _PATIENCE = 1.0, 2.0
 _LOG_BYTES = 1 << 18
 # For a Python that the probe does not reach.
 _LIGHTNING = re.compile(rb"\[rank: \d+\] Received SIGTERM")
+_NEVER_RAN = r"can't open file .*|\S+: command not found|\S+: error: (unrecognized arg|the following arg|argument ).*"
 _HELPER = (
     r"(?i)(ct-log|cat|sleep|tail|tee|yes|ssh(-agent)?|socat|xvfb|nvidia-smi|[hnv]*top|\w*stat|wandb(-\w+)?|raylet)( |$)"
     r"|.*(multiprocessing|compile_worker|debugpy|(wandb|tensorboard)$)"
@@ -39,10 +40,16 @@ def outside_signal(attempt: Attempt, is_doubtful: bool = False) -> Optional[int]
         if number not in (notes["sent"].get(pid), notes["sent_group"].get(group)):
             return number
     if not (is_doubtful or notes["sent"] or notes["sent_group"] or notes["own"] or notes["doubtful"]):
-        with contextlib.suppress(OSError), open(attempt.log, "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - _LOG_BYTES))
-            return signal.SIGTERM if _LIGHTNING.search(file.read().rpartition(b"`Trainer.fit` stopped")[2]) else None
+        log = _tail(attempt, _LOG_BYTES)
+        return signal.SIGTERM if _LIGHTNING.search(log.rpartition(b"`Trainer.fit` stopped")[2]) else None
     return None
+
+
+def _tail(attempt: Attempt, count: int) -> bytes:
+    with contextlib.suppress(OSError), open(attempt.log, "rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - count))
+        return file.read(count)
+    return b""
 
 
 def judge(attempt: Attempt, family: Family) -> Optional[Outcome]:
@@ -64,6 +71,11 @@ def judge(attempt: Attempt, family: Family) -> Optional[Outcome]:
         if notes["unended"].get(pid) and script.endswith(".py") and not re.match(_LIKE_A_HELPER, script):
             text = f"{script.lstrip('&')} {notes['unended'][pid]}, and the shell around it went on to exit with 0"
             attempt.warnings += [text] if text not in attempt.warnings and len(attempt.warnings) < 5 else []
+    family.await_copier()
+    never_ran = re.search(_NEVER_RAN, "\n".join(_tail(attempt, 4096).decode(errors="replace").splitlines()[-5:]))
+    if never_ran:
+        said = re.sub(r"/\S*/work/", "", never_ran[0])[:150]
+        attempt.warnings.append(f"a command of it did not run, and the shell went on: {said}")
     left = _left_behind(family, bool(over))
     if not left:
         return None
@@ -96,7 +108,6 @@ def _notes(attempt: Attempt) -> stacks.Notes:
 
 def _left_behind(family: Family, had_a_program: bool) -> List[Process]:
     """Less the known helpers, their children, and the workers that a Python forked."""
-    family.await_copier()
     table = [one for one in map(processes.inspect, sorted(family.members())) if one]
     helpers = {one.pid for one in table if re.match(_HELPER, _name(one)) or (one.is_fork and _is_python(one))}
     helpers |= {one.pid for one in table if had_a_program and re.match(_LIKE_A_HELPER, _name(one))}

@@ -12,7 +12,7 @@ _WHOLE = rf"(?:{_GROUPED}|\d+)"
 _FRACTION = rf"{_WHOLE}/(?!0){_WHOLE}(?![\d.])"
 _WITH_A_COMMA = r"(?:0,\d+|\d+,(?:\d\d?|\d{4,}))(?![\d=:]|[.,]\d)"  # As in 0,25.
 _DECIMAL = rf"(?:{_WITH_A_COMMA}|{_WHOLE}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+|[kKMGB]\b)?"
-_NUMBER = rf"({_FRACTION}|[-+]?(?:{_DECIMAL}|(?i:nan|inf(?:inity)?)\b))"
+_NUMBER = rf"({_FRACTION}|[-+]?(?:{_DECIMAL}|(?i:nan|inf(?:inity)?)\b))(?:(?<=[nf])\.0)?"  # Lightning: nan.0
 _POWERS = {"k": "e3", "K": "e3", "M": "e6", "G": "e9", "B": "e9"}
 
 _SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?|dev"

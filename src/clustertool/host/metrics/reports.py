@@ -1,5 +1,6 @@
 """What all sources of metrics have in common, and what is made of them."""
 
+import contextlib
 import errno
 import functools
 import os
@@ -72,6 +73,13 @@ class Source(ABC):
         self._skip_to_tail(limit)
         yield from self.new()
         yield from self.unfinished()
+
+    def skip_to_last(self, count: int) -> bool:
+        """Have `new` leave out all but so many bytes of a file of lines. True if it thus leaves out any."""
+        before = self._offset
+        with contextlib.suppress(OSError):
+            self._offset = max(before, os.path.getsize(self.path) - count)
+        return self._offset > before
 
     def is_rewritten(self) -> bool:
         """Whether what `new` has given no longer holds."""

@@ -16,6 +16,8 @@ class Transfer(TypedDict):
     attempt: int
     retries: int
     changes: Optional[str]
+    is_alone: bool
+    shuns: Optional[Tuple[str, float]]
 
 
 class News(TypedDict):

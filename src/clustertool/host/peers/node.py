@@ -13,7 +13,7 @@ from ..search import history, tally
 from ..state import slots
 from ..state.batch import Batch, digest_of
 from ..state.records import Refusal
-from ..state.schema import Handover, Member, Row, Slot, Ticket
+from ..state.schema import Handover, Member, Past, Row, Slot, Ticket
 from ..system import beacons
 from ..system.machine import Machine
 from .messages import News, Order, Status, Transfer
@@ -149,6 +149,7 @@ class Node:
         if not transfer["is_job"]:
             return Handover(to="", name=f"slot.{number}.{turn}", record=Slot(), receipt="", is_job=False)
         ticket = Ticket(attempt=transfer["attempt"], retries=transfer["retries"])
+        ticket = moves.with_lessons(ticket, transfer["is_alone"], transfer["shuns"])
         if transfer["changes"]:
             changes = self.batch.known_changes().get(transfer["changes"])
             if changes is None:
@@ -160,7 +161,10 @@ class Node:
 def _transfer(handover: Handover) -> Transfer:
     number, turn = map(int, handover["name"].split(".")[:2] if handover["is_job"] else handover["name"].split(".")[1:])
     ticket = cast(Ticket, {"attempt": 0, "retries": 0, **handover["record"]})
+    past = ticket.get("past") or Past(ending=None)
     return Transfer(
+        is_alone=past.get("is_alone", False),
+        shuns=past.get("shuns"),
         to=handover["to"],
         is_job=handover["is_job"],
         number=number,

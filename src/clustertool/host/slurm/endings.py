@@ -56,6 +56,11 @@ def in_log(path: str, offset: int) -> Optional[Event]:
     return in_text(_read(path, offset))
 
 
+def sruns_complaint(log: str) -> str:
+    lines = _read(log, -4096).splitlines()
+    return "".join(([one for one in lines if "srun:" in one] or lines)[-1:])[:200]
+
+
 def has_signalled(attempt: Attempt) -> bool:
     """Whether a TERM is Slurm's, and so went to every process of the job."""
     place = attempt.part["slurm"]

@@ -17,7 +17,7 @@ from ..job import parents
 from ..job.attempt import Attempt, Outcome, beacon_name
 from ..job.ranks import layout, network
 from ..search import history
-from ..state import plan, records, verdict
+from ..state import plan, records
 from ..state.batch import Batch, shunned
 from ..state.codes import as_awaited
 from ..state.folder import look_afresh
@@ -236,7 +236,7 @@ class Worker:
         for pid in [pid for pid in self._guards if os.waitpid(pid, os.WNOHANG)[0]]:
             attempt = self._guards.pop(pid)
             if self._steps.pop(pid, None) and not attempt.has_ended() and not attempt.start():
-                reason = f"could not start: srun failed: {verdict.last_line(self._log)}"
+                reason = f"could not start: srun failed: {endings.sruns_complaint(self._log)}"
                 endings.record(attempt, Outcome("failed", reason, blame="host"))
             self._longest = max(self._longest or 0.0, time.monotonic() - self._began.pop(pid))
             self._batch.ledger.notice([f"{attempt.job}.{attempt.turn}.claim"])
@@ -360,7 +360,8 @@ def own_part(batch: Batch, number: int, place: Allocation) -> Part:
 def _goes_on(attempt: Attempt) -> bool:
     """Whether the job comes back after a time limit."""
     has_budget = attempt.claim["past"].get("timeouts", 0) < script.options(attempt.batch.request)["requeues"]
-    return bool(has_budget or attempt.claim["retries"] or attempt.part["slurm"]["is_squeezed"])
+    is_retried = attempt.may_retry(Outcome("failed", None, "time-limit"))
+    return bool(has_budget or is_retried or attempt.part["slurm"]["is_squeezed"])
 
 
 def _memory_mb() -> int:

@@ -324,8 +324,14 @@ class Batch:
         deal = self.deal
         if not deal or shunned(row) != member["name"] or deal["is_gang"] or "homes" in deal:
             return False
-        allowed = row.get("changes", {}).get("hosts") or deal["members"]
-        return any(name != member["name"] and not self.is_dropped(name) for name in allowed)
+        stays = self.is_tied() or "hosts" in row.get("changes", {})
+        others = [one["name"] for one in self.members() if may_take(one, row)] if stays else deal["members"]
+        return any(name != member["name"] and not self.is_dropped(name) for name in others)
+
+    def is_tied(self) -> bool:
+        """Whether its jobs must stay in this folder."""
+        is_led = any(one["is_followed"] for one in self.request["parents"]) or (self.deal and "homes" in self.deal)
+        return bool(is_led) or os.path.exists(self.path("pinned.json"))
 
     def has_work_for(self, member: Member) -> bool:
         """Whether its dispatcher has any. Only the laptop can start a gang."""

@@ -90,6 +90,8 @@ class Ledger:
         is_large = first and len(names) >= _WORTH_CACHING
         cached: List[Row] = json.loads(records.read_sealed(self._cache_path, VERSION) or "[]") if is_large else []
         self.notice(list(names), {row["job"]: row for row in cached})
+        if first and self.fresh:
+            self._check_fresh()
         if first and len(self.rows) - len(self.open_jobs) - len(cached) >= _WORTH_CACHING:
             ended = [row for row in self.rows.values() if row["state"] in ENDED]
             records.write_sealed(self._cache_path, VERSION, json.dumps(ended, separators=(",", ":")))
@@ -98,12 +100,24 @@ class Ledger:
         try:
             return os.listdir(self.folder)
         except FileNotFoundError:  # A scratch purge takes empty folders.
-            if os.path.isdir(os.path.join(os.path.dirname(self.folder), "jobs")):
-                problem = f"{self.folder} is gone, as after a scratch purge, so it is unknown how its jobs ended"
-                raise records.Unreadable(f"{problem}. What is left of their files is in jobs/ beside it") from None
             with contextlib.suppress(FileExistsError):
                 os.mkdir(self.folder)
             return []
+
+    def _check_fresh(self) -> None:
+        """A job whose records a scratch purge has taken must not pass for one that has yet to run."""
+        begun, has_ended = set(), os.path.exists(self._cache_path)
+        with contextlib.suppress(FileNotFoundError):
+            begun = {int(name) for name in os.listdir(self.folder + "/../jobs") if name.isdecimal()}
+        if begun & self.fresh:  # They may have begun since we looked.
+            doubted = set(map(str, begun & self.fresh))
+            self.notice([name for name in self._listing() if name.partition(".")[0] in doubted])
+        if begun & self.fresh or (has_ended and not self._only and not self.rows):
+            raise self._purged()
+
+    def _purged(self) -> records.Unreadable:
+        problem = f"{self.folder} has lost records, as after a scratch purge, so it is unknown how its jobs ended"
+        return records.Unreadable(f"{problem}. What is left of their files is in jobs/ beside it")
 
     def notice(self, names: List[str], cached: Optional[Dict[int, Row]] = None) -> None:
         names = [name for name in names if not name.startswith(".")]
@@ -192,6 +206,9 @@ class Ledger:
         stem = f"{job}.{turn}"
         claim = self.read(stem + ".claim", Claim)
         if claim is None:
+            has_run = any(os.path.exists(self.path(f"{stem}.{kind}.0")) for kind in ("start", "end"))
+            if has_run and not os.path.exists(self.path(stem + ".claim")):
+                raise self._purged()
             return self._unclaimed(job, turn)
         if claim["kind"] == "cancel":
             row = self._unclaimed(job, turn)
@@ -203,6 +220,7 @@ class Ledger:
             row["changes"] = claim["changes"]
         if claim["kind"] == "run":
             return self._derive_run(row, claim)
+        row["past"] = claim.get("past") or Past(ending=None)
         row.update(
             {"state": "moved" if os.path.exists(self.path(stem + ".delivered")) else "moving", "to": claim["to"]}
         )

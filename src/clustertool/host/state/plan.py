@@ -78,8 +78,9 @@ def set_time(request: Request, seconds: float) -> None:
 
 
 def has_diverged(metrics: Values, name: Optional[str]) -> bool:
-    """Whether the metric, or any loss, is NaN or infinite."""
-    for key in (key for key in metrics if key == name or is_loss(key)):
+    """Whether the metric, or any loss, is NaN or infinite. Hugging Face's Trainer reports such a loss as 0."""
+    is_masked = metrics.get("loss", 1) == 0 or metrics.get("train/loss", 1) == 0
+    for key in (key for key in metrics if key == name or is_loss(key) or (is_masked and key.endswith("grad_norm"))):
         try:
             if not math.isfinite(float(metrics[key])):
                 return True

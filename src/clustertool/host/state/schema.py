@@ -486,6 +486,7 @@ class MoveClaim(TypedDict):
     to: str  # A job that is changed while it waits may move to its own folder.
     attempt: int
     retries: int
+    past: NotRequired[Past]
     changes: NotRequired[Changes]
 
 

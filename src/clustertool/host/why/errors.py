@@ -143,7 +143,7 @@ class Errors:
             if any(map(path.__contains__, _LAUNCHER)):
                 traceback.is_launchers = True
             elif not any(map(path.__contains__, ("-packages/", "/lib/python", "<", "/bin/"))):
-                traceback.frame = f"{path}:{frame[2]}"
+                traceback.frame = re.sub(r".*/jobs/\d+/work/", "", f"{path}:{frame[2]}")
         elif "was the direct cause of" in text or "During handling of the above" in text:
             voice.link = "cause" if "direct" in text else "context"
         elif any(map(text.__contains__, _SURVIVED)):

@@ -25,7 +25,10 @@ _DETAILS: Dict[Cause, Tuple[str, str]] = {
     "network-interface": (r"(?:onnect to |remote=|connect )(\[?[\da-f]+[.:][\w.:%]+\]?)", "at {}"),
     "missing-module": (r"No module named '?([\w.]+)", "{}"),
     "missing-library": (r"([\w.+-]{1,100}\.so[.\d]*)\b", "{}"),
-    "missing-file": (r"(?:directory: |open file )['\"]([^'\"]+)|([^\s:]+): (?:No such file|command not)", "{}"),
+    "missing-file": (
+        r"(?:directory: |open file |repo_name': |model_id: )['\"]([^'\"]+)|([^\s:]+): (?:No such file|command not)",
+        "{}",
+    ),
     "bad-arguments": (r"(?:.*?[eE]rror: )?(.+)", "{}"),
     "gpu-oom": (r"Tried to allocate ([\d.]+ \w+)", "when asking for {}"),
     "disk-full": (r"(?:device|exceeded): '([^']+)", "at {}"),
@@ -101,14 +104,18 @@ def _module(decision: Decision, facts: Facts) -> Optional[str]:
 
 def _file(decision: Decision, facts: Facts) -> Optional[str]:
     path = detail(decision)
-    if re.search(r"command not found|: not found", decision.message):
+    if re.search(r"command not found|: not found|execve", decision.message):
         return "That command is not on the job's PATH. Install it, or write ./ before one that lies in the project."
     if facts and path and not path.startswith("/"):
-        return f"{path} is looked for in the job's copy of the project, which lacks ignored files. {{}}"
+        return (
+            f"{path} is looked for in the job's copy of the project, which lacks ignored files and empty folders. {{}}"
+        )
     return None
 
 
 def _exception(decision: Decision, facts: Facts) -> Optional[str]:
+    if any(re.search(sign, decision.message) for sign in KINDS["user-exception"]):
+        return None
     if not decision.package:
         return f"Mend the exception at {decision.frame}." if decision.frame else None
     line = f"your line {decision.frame}" if decision.frame else "your code"
@@ -184,7 +191,7 @@ def _unknown(decision: Decision, facts: Facts) -> Optional[str]:
     first = facts.get("first")
     log = first["log"] if first else 0
     which = f"{facts.get('job') or 'ID'}" + f" --rank {log}" * bool(log)
-    return f"Read the whole output with ct logs {which}." if facts else None
+    return f"Read the whole output with ct logs {which}, or with ct fetch if it goes to a file." if facts else None
 
 
 def _peer(decision: Decision, facts: Facts) -> Optional[str]:

@@ -14,8 +14,7 @@ _TYPE = r"(half|float|double|bfloat|long|int|byte|char|bool|short)\d*"
 # fmt: off
 CAUSES = (
     # Checkpoints
-    rule("not a pickle", "corrupt-checkpoint", "weightsunpickler error: unsupported operand", flags="raised",
-         needs=r"operand (118|60|0)\b"),
+    rule("not a pickle", "corrupt-checkpoint", "unsupported operand", needs=r"operand (118|60|0)\b"),
     rule("weights only", "checkpoint-weights-only", "weights only load failed", "weightsunpickler error",
          "was not an allowed global", "cannot use ``weights_only=true``", flags="raised", by=["corrupt-checkpoint"]),
     rule("damaged checkpoint", "corrupt-checkpoint", "pytorchstreamreader failed", "error while deserializing header",
@@ -64,7 +63,7 @@ CAUSES = (
     rule("nan", "nan-loss", "nan", "inf", "finite", flags="raised",
          needs=rf"^(?=.*{_NAN}).*(loss|grad|returned nan|tensor had|probability tensor|invalid value|diverged|logits"
          r"|(found|detected|encountered|contains?) (a )?nan|nans? (detected|found|encountered|in ))",
-         unless=r"no inf checks|keyerror|attributeerror|nameerror|typeerror|skip|^[^:]*\d\.\d"),
+         unless=r"no inf checks|keyerror|attributeerror|nameerror|typeerror|skip|must be|^[^:]*\d\.\d"),
     rule("device", "device-mismatch", "to be on the same device", "found at least two devices", "different devices",
          "located on different gpus",
          "on the same device as", "must be on the same device", "device type tensor to numpy", "of backend cpu but",

@@ -60,7 +60,9 @@ def weigh(decision: Decision, facts: Facts) -> Decision:
     elif is_vague and decision.cause == "unknown" and _is_below(facts.get("disk_free"), _EXHAUSTED):
         decision = decision._replace(cause="disk-full")  # The log could not take the error either.
     elif decision.cause == "unknown" and not decision.message and facts.get("last_line"):
-        decision = decision._replace(places=[*decision.places[:3], _said(f"its last line: {facts['last_line']}")])
+        line = facts["last_line"] or ""
+        decision = decision._replace(places=[*decision.places[:3], _said(f"its last line: {line}")])
+        decision = decision._replace(message=line) if "error" in line.lower() else decision
     elif decision.cause == "peer-died" and facts.get("finished") and not facts.get("absent"):
         rank = facts["finished"][0]
         proof = _said(f"rank {rank} had exited with code 0")

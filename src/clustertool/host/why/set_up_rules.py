@@ -7,10 +7,12 @@ from .rule import rule
 
 _SHELL = r"^(\S+: (eval: )?line \d+|-?\S*sh|\S+: \d+(: \S+\.sh)?): "
 _PREPARED: Tuple[Cause, ...] = ("env-setup", "script-error")
+_STATUS = r"(error|status\w*|http/[\d.]+)\W+({0})\b(?![./])|\b({0}) (client error|too many|unauth|forbid)"
 _HUB = r"huggingface|hf\.co|hf-mirror|hfhub|hf_hub|hugging face"
 _WEB = r"https?\b|httpx|httpcore|urlopen|urllib|requests\.|aiohttp|max retries|connectionpool|botocore|curl|wget"
-# In a trail: the last frame is in an installed package; and that is being imported.
-_IN_PACKAGE = r"-packages/\S+ \S+$"
+# In a trail: the last frame only passes a call on; it is another of an installed package; that is being imported.
+_WRAPPER = r"(-packages/(hydra|fire|click|typer|ray|joblib|absl|jax|mm\w+)/\S+ \S+| _*(decorat|wrap|inner|call)\w*)$"
+_IN_PACKAGE = rf"^(?!.*{_WRAPPER}).*-packages/\S+ \S+$"
 _IMPORTING = r"-packages/\S+ <module>$"
 
 # fmt: off
@@ -52,7 +54,7 @@ FIRST = (
          "failed building wheel", "failed to build installable", "jit compilation failed", "ninja build failed",
          "does not match the version torch was compiled with", "ptxas", "compileexception", "nvrtc_error",
          "could not find nvcc", "cuda_path", "could not build wheels", "nvcc was not found",
-         unless="warning|cuda_(home|path)=", flags="raised", by=["build-failed"]),
+         unless="warning|keyerror|cuda_(home|path)=", flags="raised", by=["build-failed"]),
     rule("compiler's exit", "build-failed", "non-zero exit", "no such file or directory", "permission denied",
          "failed with exit", flags="raised",
          needs=r"(command '?\[?|directory: |denied: )'(\S*[/-])?(gcc|g\+\+|c\+\+|cc|clang|nvcc|hipcc|ninja|which)'",
@@ -69,11 +71,14 @@ FIRST = (
          "not compatible with an interactive environment", "please use force_torchrun", "use `force_torchrun",
          "lightning attempted to launch new distributed processes", "please make sure you use `torchrun",
          "in any distributed mode", "rank parameter missing", "is not equal to micro_batch_per_gpu", flags="raised",
-         unless=r"number of (?!tasks|nodes|processes must|gpus|devices)"),
+         unless=r"number of (?!tasks|nodes|processes must|gpus|devices)"
+         r"|launch(ed)?\b(?!.*(torchrun|distributed|accelerate|deepspeed|srun|mpirun|processes))"),
     rule("no rank variable", "launch-mismatch", "keyerror", flags="raised",
          needs=r"keyerror: '(local_rank|rank|world_size|master_(addr|port)|slurm_\w+|ompi_\w+|local_world_size)'"),
     rule("world size", "launch-mismatch", "world size", "world_size", flags="raised",
          needs=r"world.size.{0,40}(divisible|must (be equal|match)|(is )?not equal|does not match)"),
+    rule("srun's step", "launch-mismatch", "unable to create step for job",
+         needs="more processors|node config|invalid gen"),
     rule("no main guard", "launch-mismatch", "has finished its bootstrapping phase",
          "an attempt has been made to start", flags="raised"),
     rule("fork", "cuda-fork", "re-initialize cuda in forked", "re-initialize xpu in forked", "fork-based multiproc",
@@ -92,7 +97,7 @@ FIRST = (
          needs=r"(wandb\.|wandb: error|w&b|commerror).*(\b403\b|permission denied|not have permission)",
          unless=r"errno 13|permissionerror|\b404\b"),
     rule("hub's limit", "hub-rate-limit", "429", "too many requests", "rate limit", "rate-limit",
-         needs=rf"^(?=.*({_HUB}|we had to rate)).*(\b429\b|too many requests|rate.limit)"),
+         needs=rf"^(?=.*({_HUB}|we had to rate)).*({_STATUS.format(429)}|too many requests|rate.limit)"),
     rule("torch hub's limit", "hub-rate-limit", "http error 403: rate limit", "http error 429", "429 client error",
          flags="raised"),
     rule("hub refuses", "hub-auth", "gated repo", "gatedrepoerror", "gated dataset", "localtokennotfounderror",
@@ -100,7 +105,8 @@ FIRST = (
          "token must be specified", "you must be authenticated", "must login to the hugging face",
          "is restricted. you must", "is restricted and you are not", "awaiting a review from the repo", flags="raised"),
     rule("hub's status", "hub-auth", "401", "403", "unauthorized", "invalid credentials", flags="raised",
-         needs=rf"^(?=.*({_HUB})).*(\b40[13]\b|unauthorized|invalid credentials)", unless="proxy|tunnel"),
+         needs=rf"^(?=.*({_HUB})).*({_STATUS.format('40[13]')}|unauthorized|invalid credentials)",
+         unless="proxy|tunnel"),
     rule("hub unreachable", "no-internet", "couldn't connect to 'http", "couldn't reach", "offlinemodeisenabled",
          "offline mode is enabled", "check your internet connection", "internet connection is on", "url fetch failure",
          "outgoing traffic has been disabled", "trying to locate the file", "check your connection", flags="raised"),
@@ -108,7 +114,9 @@ FIRST = (
          "network is unreachable", "no route to host", "timed out", "connecttimeout", "connecterror", "proxyerror",
          "nameresolutionerror", "failed to establish a new connection", "could not connect to the endpoint",
          "cannot connect to host", "tunnel connection failed", "urlopen error", "max retries exceeded with url",
-         needs=_WEB, unless=r"localhost|127\.0\.0\.1|0\.0\.0\.0|c10d|unknown url type|no such file", flags="raised"),
+         needs=_WEB,
+         unless=r"localhost|127\.0\.0\.1|0\.0\.0\.0|c10d|unknown url type|no such file|certificate|responseerror",
+         flags="raised"),
     rule("no name", "no-internet", "could not resolve host", "unable to resolve host address"),
     rule("no name for a download", "no-internet", "gaierror", "timed out", "network is unreachable",
          within=r"urllib|http/client|httpcore"),
@@ -130,14 +138,16 @@ FIRST = (
          unless="checkpoint|shape|dtype|is at version|expected version|driver|not found|isn't installed",
          needs=r"[a-z\]]\s?[<>=]=\s?\d+\.\d.*(but|found|you have|installed|current)"
          r"|but (found|you have) \S+?[= ]v?\d+\.\d"
-         r"|(requires?|needs?) .{0,40}(version|>=|newer|at least v?\d+\.\d)|(in|not )compatible.{0,40}version"
+         r"|(requires?|needs?) .{0,40}(version|>= ?\d+\.\d|newer|at least v?\d+\.\d)|(in|not )compatible.{0,40}version"
          r"|version.{0,60}(in|not )compatible|(upgrade|update|downgrade) (to |your |the )?\S+ (to|version|with|by|>)"
          r"|versionconflict|version mismatch|is used but incompatible|(minimum|latest|newer) version of"),
     rule("unknown architecture", "version-mismatch", "does not recognize this architecture", "`rope_scaling` must be",
          "did not match any variant of untagged enum", "does not exist or is not currently imported",
          "your currently installed version of keras", "is not a supported wheel", "invalid pattern: '**'",
          "dataset scripts are no longer supported", "cached in a localfilesystem is not supported",
-         "was a deprecated alias", "has been removed", "was removed in", "no longer supported", flags="raised"),
+         "was a deprecated alias", flags="raised"),
+    rule("removed", "version-mismatch", "has been removed", "was removed in", "no longer supported", flags="raised",
+         needs=r"\d\.\d|version|deprecat|instead"),
     rule("name in a package", "version-mismatch", "cannot import name", needs=r"-packages[/\\]|/lib/python",
          unless="circular", flags="raised"),
     rule("import in a package", "version-mismatch", "cannot import name", "attributeerror", "typeerror",
@@ -146,7 +156,8 @@ FIRST = (
          within=_IN_PACKAGE, unless="'__main__'"),
     rule("library's attribute", "version-mismatch", "attributeerror: module '", flags="raised",
          needs=r"module '(torch|numpy|tensorflow|keras|jax|scipy|pil|collections|distutils|transformers|triton|cv2|"
-         r"pytorch_lightning|huggingface_hub|pyarrow|ml_dtypes|lib|inspect|pkgutil|matplotlib|flax|optax)[.']"),
+         r"pytorch_lightning|huggingface_hub|pyarrow|ml_dtypes|lib|inspect|pkgutil|matplotlib|flax|optax)[.']",
+         unless="did you mean"),
     rule("keyword between packages", "version-mismatch", "got an unexpected keyword argument", within=_IN_PACKAGE,
          unless=r"forward\(\)|__call__|compute_loss|<lambda>"),
     rule("library's keyword", "version-mismatch", "got an unexpected keyword argument", flags="raised",

@@ -208,7 +208,8 @@ WORDS: Dict[Cause, Tuple[str, str]] = {
     ),
     "stalled": (
         "it made no progress {}",
-        "The stacks show where each rank stood. If it was only slow there, raise --stall.",
+        "If it was only slow, raise --stall. Output that a pipe buffers, or that goes outside the job's folders, "
+        "is not seen.",
     ),
     "killed": ("killed by {}", "Something outside the program ended it: a user, a scheduler or a container's runtime."),
     "user-exception": ("{}", "Mend the exception in the program."),
@@ -226,6 +227,10 @@ WORDS: Dict[Cause, Tuple[str, str]] = {
 
 # Where one cause has several kinds: a pattern for the evidence, and the fix. Here `{}` stands for the general one.
 KINDS: Dict[Cause, Dict[str, str]] = {
+    "user-exception": {
+        r"not compiled with CUDA": "This torch is built for the CPU alone. Install a build for CUDA.",
+        r"BdbQuit|EOF when reading a line": "A job has no terminal. Take out breakpoint() or input(), or use ct debug.",
+    },
     "env-setup": {
         r"(?i)lmod|module": "Find the module's name and what it needs with module spider or module avail. If module "
         "itself is unknown, begin the script with #!/bin/bash -l.",
@@ -249,6 +254,8 @@ KINDS: Dict[Cause, Dict[str, str]] = {
         r"libdevice": "Set XLA_FLAGS=--xla_gpu_cuda_data_dir to the CUDA folder that holds nvvm/libdevice.",
     },
     "version-mismatch": {
+        r"deprecated alias|was removed in|has no attribute|has been removed": "The code uses a name that the installed "
+        "version lacks. Mend that line, or install the version that it was written for.",
         r"(?i)numpy|_ARRAY_API": "A package was built for another numpy. Upgrade it, or install 'numpy<2'. {}",
         r"(?i)cudnn": "Another cuDNN version than the framework's own was loaded. Take it out of LD_LIBRARY_PATH, and "
         "unload its module.",
