@@ -63,6 +63,8 @@ def test_an_ssh_hosts_folder_gives_the_same_answers_and_its_queue_goes_on(heir, 
     heir.release()
     heir.ct("retry", "running")
     heir.ct("wait", "running")
+    if release.name != "format1":  # Its marks hold each file's ctime, which no archive keeps.
+        heir.ct("fetch", "grid")
     heir.ct("clean", "grid")
     assert "fetch" in heir.ct("clean", "random", code=1).stderr
     heir.write("new.py", "")
