@@ -104,8 +104,7 @@ def _run_script(lab, path, uses_ct):
         else:
             lab["login"].run(f"cd /scratch/alice; mkdir logs; sbatch {path.name} 0.5")
         fields = "NumNodes|NumCPUs|NumTasks|CPUs/Task|TRES|TimeLimit|Partition|TresPerNode|MinMemory\\w+"
-        until(lambda: "R" in lab.admin("squeue -h -t all -o %t").stdout or not lab.admin("squeue -h").stdout)
-        until(lambda: not lab.admin("scontrol update job 1 StartTime=now; squeue -h", False).stdout, 600)
+        until(lambda: not lab.admin("squeue -h").stdout, 600)
         resources = sorted(re.findall(rf"\b(?:{fields})=\S+", lab.admin("scontrol show job").stdout))
         if uses_ct:
             output = "".join(alice.ct("logs", job["id"]).stdout for job in alice.jobs(job_id))

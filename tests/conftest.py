@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from bench import Researcher, Site
 from lab import Lab, why_unavailable
+from warm import BARE, Warmer
 
 settings.register_profile("quick", max_examples=100, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -19,6 +20,7 @@ Lab.ssh_options = "KexAlgorithms curve25519-sha256\n"
 
 pytest_plugins = ["slurm_fixtures"]
 
+STATE = ".local/state/clustertool"
 STRICT = bool(os.environ.get("CT_TEST_EVERYTHING"))
 
 
@@ -51,9 +53,22 @@ def lab(whole_lab):
     return whole_lab
 
 
+@pytest.fixture(scope="session")
+def warmer(tmp_path_factory):
+    return Warmer(tmp_path_factory.mktemp("code"))
+
+
 @pytest.fixture
-def alice(lab, tmp_path):
+def warm(request, warmer):
+    is_bare = request.node.nodeid.removeprefix("tests/").startswith(BARE) or request.node.get_closest_marker("bare")
+    return (lambda *_: None) if is_bare else warmer
+
+
+@pytest.fixture
+def alice(lab, tmp_path, warm):
     """A researcher with three hosts of two GPUs each."""
+    for host in lab:
+        warm(host.home(), STATE, True)
     return Researcher(tmp_path / "alice", lab, hosts=["gpu1", "gpu2", "gpu3"])
 
 
@@ -70,17 +85,19 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture
-def site(request, tmp_path):
+def site(request, tmp_path, warm):
     """A researcher with one host of two GPUs. Over SSH, the host code runs on Python 3.6 if there is one."""
     site = Site(tmp_path, request.getfixturevalue("lab") if request.param == "ssh" else None)
+    warm(site.host_home, STATE, bool(site.host))
     yield site
     site.close()
 
 
 @pytest.fixture
-def local(tmp_path):
+def local(tmp_path, warm):
     """The same on localhost alone, for what no transport can change."""
     site = Site(tmp_path, None)
+    warm(site.host_home, STATE, False)
     yield site
     site.close()
 

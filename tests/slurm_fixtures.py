@@ -49,7 +49,8 @@ def researcher_on(lab, folder):
 
 
 @pytest.fixture
-def user(slurm_lab, tmp_path):
+def user(slurm_lab, tmp_path, warm):
+    warm(slurm_lab.scratch / "alice", ".clustertool", True)
     return researcher_on(slurm_lab, tmp_path)
 
 

@@ -77,11 +77,6 @@ def test_a_script_that_requeues_itself_at_its_warning_goes_on(user):
     job_id = user.submit("-s", "--script", "a.sh")
     user.ended(1)
     user.lab.admin("scancel -b -s USR1 1")
-    until(
-        lambda: (
-            user.job(job_id)["attempt"] == 2 and not user.lab.admin("scontrol update job 1 StartTime=now", False).stdout
-        )
-    )
     user.ct("wait", job_id)
     assert user.ct("logs", job_id).stdout.endswith("resumed 1\n")
 

@@ -7,8 +7,9 @@ TRAIN = '#!/bin/bash\necho "model ${1#*=}" > model; echo "loss=$(( (${1#*=} - 2)
 
 
 def begin_now(user):
-    """Spare the requeued tasks the seconds that Slurm makes them wait."""
-    user.lab.admin("for id in $(squeue -hr -t PD -o %i); do scontrol update JobId=$id StartTime=now; done", check=False)
+    """Spare the requeued tasks the seconds that Slurm makes them wait. Within the second of a requeue, a start fails."""
+    update = "for id in $ids; do scontrol update JobId=$id StartTime=now; done"
+    user.lab.admin(f"ids=$(squeue -hr -t PD -o %i); sleep 1.5; {update}", check=False)
 
 
 def test_the_higher_priority_starts_first(user):

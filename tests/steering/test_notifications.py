@@ -216,7 +216,8 @@ def test_hosts_that_talk_tell_of_one_end_and_one_failure(alice, serve):
     alice.lab.kill_laptop()
     until(lambda: len(alice.told("ended")) == 2)
     until_quiet(alice)
-    assert len(alice.told()) == 4 and alice.told("failed")[1]["job"] == f"{sweep}.6"
+    assert [one["title"] for one in alice.told()][4:] == [], [one["message"] for one in alice.told()]
+    assert alice.told("failed")[1]["job"] == f"{sweep}.6"
 
 
 def test_hosts_that_cannot_talk_tell_of_their_shares_even_after_a_restart(alice, serve):

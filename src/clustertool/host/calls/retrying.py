@@ -41,6 +41,7 @@ def retry(
         return {"jobs": [], "released": []}
     if changes:
         amending.take_over(batch)
+    batch.share()  # Or a job that ends before the laptop has linked the hosts again would be told of twice.
     batch.activate()
     done = []
     for row, folder in zip(rows, itertools.cycle(leave_to or [batch.folder.id])):

@@ -63,5 +63,5 @@ class Divergence:
             streak = self._streaks.setdefault((path, key), set())
             streak.add(place)
             if len(streak) >= most:
-                return "".join(key)
+                return re.sub("^bar ", "", "".join(key))
         return None

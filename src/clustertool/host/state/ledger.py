@@ -108,9 +108,12 @@ class Ledger:
         """A job whose records a scratch purge has taken must not pass for one that has yet to run."""
         begun, has_ended = set(), os.path.exists(self._cache_path)
         with contextlib.suppress(FileNotFoundError):
-            begun = {int(name) for name in os.listdir(self.folder + "/../jobs") if name.isdecimal()}
-        if begun & self.fresh:  # They may have begun since we looked.
-            doubted = set(map(str, begun & self.fresh))
+            jobs = self.fresh.intersection(
+                int(name) for name in os.listdir(self.folder + "/../jobs") if name.isdecimal()
+            )
+            begun = {job for job in jobs if os.path.isdir(f"{self.folder}/../jobs/{job}/logs")}
+        if begun:  # They may have begun since we looked.
+            doubted = set(map(str, begun))
             self.notice([name for name in self._listing() if name.partition(".")[0] in doubted])
         if begun & self.fresh or (has_ended and not self._only and not self.rows):
             raise self._purged()
