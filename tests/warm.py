@@ -1,4 +1,4 @@
-"""Put ct's host code on a test's hosts beforehand, compiled. Compiling it afresh would take a fifth of the tests' time."""
+"""Put ct's host code on a test's hosts beforehand, compiled. That saves minutes over all tests."""
 
 import os
 import subprocess

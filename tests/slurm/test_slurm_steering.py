@@ -7,7 +7,7 @@ TRAIN = '#!/bin/bash\necho "model ${1#*=}" > model; echo "loss=$(( (${1#*=} - 2)
 
 
 def begin_now(user):
-    """Spare the requeued tasks the seconds that Slurm makes them wait. Within the second of a requeue, a start fails."""
+    """Spare requeued tasks the seconds that Slurm makes them wait. Within the second of a requeue, a start fails."""
     update = "for id in $ids; do scontrol update JobId=$id StartTime=now; done"
     user.lab.admin(f"ids=$(squeue -hr -t PD -o %i); sleep 1.5; {update}", check=False)
 

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 import clustertool
 from bench import PYTHON36, until
 
@@ -37,6 +39,7 @@ def test_a_sweep_from_submit_to_clean_through_a_jump_host(user):
     until(lambda: not [one for one in user.lab["login"].processes() if one.user == "alice" and one.comm != "sshd"])
 
 
+@pytest.mark.bare
 def test_without_s_nothing_is_sent_to_slurm(user):
     user.configure(hosts=["gpu1"])
     for words in (

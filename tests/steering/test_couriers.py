@@ -53,7 +53,7 @@ def test_idle_hosts_take_a_slow_ones_share_and_nothing_listens_afterwards(closed
     sweep = closed.sweep(18)
     closed.lab.kill_laptop()
     closed.ended(16)
-    assert hosts_of(closed).count("gpu1") == 2 and len(couriers(closed.lab)) == 3
+    assert hosts_of(closed).count("gpu1") == 2 and len(dict(couriers(closed.lab))) == 3
     closed.release()
     until(lambda: not couriers(closed.lab))
     assert not any(map(listeners, closed.lab))

@@ -138,7 +138,7 @@ def test_a_drain_waits_on_the_laptop_for_a_host_that_is_away(alice):
 
 
 def test_max_gpus_holds_over_all_her_work_on_a_host(site):
-    earlier = site.sweep(4, "--env", "HOLD=go")
+    earlier = site.sweep(7, "--env", "HOLD=go")
     site.started(2)
     site.configure(max_gpus={site.name: 1})
     assert '"max_gpus" of 1' in site.ct("submit", "-g", "2", "true", code=2).stderr
@@ -147,7 +147,7 @@ def test_max_gpus_holds_over_all_her_work_on_a_host(site):
     site.started(4)
     assert site.reason(earlier, '"max_gpus" is 1')
     site.release("later")
-    site.ended(6)
+    site.ended(9)
     held = set()
     for at, event in enumerate(site.events()):
         held ^= {(event.job, event.gpus)}

@@ -180,6 +180,7 @@ def test_a_missing_program_is_refused_or_explained(site):
     assert site.jobs()[0]["exit_code"] == 127 and "was not found" in site.jobs()[0]["reason"]
 
 
+@pytest.mark.bare
 def test_home_root_and_large_projects_are_refused_before_anything_is_sent(site):
     assert "your home folder" in site.ct("submit", "true", cwd=site.home, code=2).stderr
     assert "cd into your project" in site.ct("submit", "true", cwd="/", code=2).stderr

@@ -78,7 +78,8 @@ def attainable(inventory: Inventory, need: Need, settings: Settings) -> List[Car
     """The cards that this job could take now, and then those that only its own user's jobs keep from it."""
     free = [card for card, _ in vacancies(inventory, need, settings)]
     held = ((card, leases.holders(card.uuid)) for card in _unwanted(inventory, need, settings) if card not in free)
-    own = [(card, present) for card, present in held if {holder.uid for holder in present} == {os.getuid()}]
+    # A job may be ending this instant, and have let go of its label or its seat since `vacancies` looked.
+    own = [(card, present) for card, present in held if {holder.uid for holder in present} <= {os.getuid(), None}]
     return free + [
         card for card, present in own if need["force_gpus"] or outside_use(card, present, settings) == "free"
     ]
