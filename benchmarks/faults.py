@@ -27,7 +27,7 @@ MUTANTS = {
     5: ("cli/starting.py", "in_place=args.in_place", "in_place=True"),
     6: ("queue/survey.py", "session.host.name for session in self.errors))", "session.host.name for session in ()))"),
     7: ("host/job/command.py", "protect(word) for name, value in params", "json.dumps(word) for name, value in params"),
-    8: ("sync/download.py", "self._drafts.write(data)", "self._drafts.write(data[: 1 << 19])"),
+    8: ("sync/download.py", "self._drafts.take(piece, data)", "self._drafts.take(piece, data[: 1 << 12])"),
     2.1: ("host/peers/hub.py", 'await taker.ask({"deliver": transfers})', "True"),
     2.2: ("host/peers/node.py", 'name=f"{number}.{turn}.ticket"', 'name=f"{max(1, number - 1)}.{turn + 9}.ticket"'),
 }

@@ -9,10 +9,12 @@ import socket
 import struct
 import threading
 import time
-from typing import Dict, List, Optional, Tuple
+from typing import TYPE_CHECKING, Dict, List, Optional, Tuple
 
 from ...system import shapes
-from .messages import Message
+
+if TYPE_CHECKING:
+    from .messages import Message
 
 _SIOCGIFADDR, _IPPROTO_IPV6, _TCP_USER_TIMEOUT = 0x8915, 41, 18
 _FOR_THE_OTHERS = 0.1
@@ -69,7 +71,7 @@ class Link:
     def fileno(self) -> int:
         return self.socket.fileno()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: "Message") -> None:
         """A broken link shows at the next `receive`."""
         with contextlib.suppress(OSError):
             self.socket.sendall(json.dumps(message).encode() + b"\n")
@@ -81,8 +83,10 @@ class Link:
             while self.socket.recv(1 << 16):
                 pass
 
-    def receive(self, seconds: float, most: int = 1 << 28) -> Optional[Message]:
+    def receive(self, seconds: float, most: int = 1 << 28) -> "Optional[Message]":
         """None if nothing has come yet. The link's end is a message too."""
+        from .messages import Message  # It brings much along, and a submit needs only the ports.
+
         deadline = time.monotonic() + seconds
         try:
             while b"\n" not in self._received:
