@@ -84,7 +84,8 @@ class Trial:
             yield Finding(
                 "lease", OK if is_seen else FAULT, f"`ct gpus` {'shows' if is_seen else 'does not show'} it there"
             )
-        yield _product(json.loads(said), gpus)
+        found = json.loads(said)
+        yield _product(found, gpus)
         self._jobs.halt([job_id], grace=5)
         is_freed = self._job(job_id).state == "stopped" and not (gpus and self._is_kept(session, job))
         text = (
@@ -95,8 +96,8 @@ class Trial:
         yield Finding(
             "stop", OK if is_freed else FAULT, text, None if is_freed else "See `ct gpus` and `ct list_phantom`"
         )
-        if json.loads(said)["device"]:
-            yield self._all_reduce("nccl" if free > 1 and json.loads(said)["device"] == "cuda" else "gloo")
+        if found["device"]:
+            yield self._all_reduce("nccl" if free > 1 and found["device"] == "cuda" else "gloo")
 
     def _all_reduce(self, backend: str) -> Finding:
         job_id = self._queue(

@@ -38,6 +38,8 @@ def why(survey: Survey, target: Target) -> Why:
 
 
 def stacks(survey: Survey, target: Target) -> tuple[list["Stack"], list[HostError]]:
+    from ..host.debug.stacks import by_rank
+
     jobs = [] if target.is_sweep else target.jobs()
     if jobs and jobs[0].stalled and jobs[0].has_ended:
         session = session_per_folder(target.work, survey.answered())[target.work.locate(jobs[0].number)[0]]
@@ -58,7 +60,7 @@ def stacks(survey: Survey, target: Target) -> tuple[list["Stack"], list[HostErro
     seen = {rank["rank"] for rank in ranks} - {None}
     if seen and not errors and (gone := sorted(set(range(job.ranks)) - seen)):
         survey.fleet.notify(f"rank {', '.join(map(str, gone))} has exited, or has no Python yet")
-    return sorted(ranks, key=lambda rank: (rank["rank"] is None, rank["rank"] or 0)), list(errors.values())
+    return by_rank(ranks), list(errors.values())
 
 
 def one_running(target: Target) -> Job:

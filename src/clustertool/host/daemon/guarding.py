@@ -111,7 +111,7 @@ class Guarding:
             with contextlib.suppress(FileNotFoundError), open(path) as file:
                 lines = [line for line in file if line.endswith("\n")]
         found += [rank for line in lines for rank in json.loads(line)]
-        return sorted(found, key=lambda rank: (rank["rank"] is None, rank["rank"] or 0))
+        return stacks.by_rank(found)
 
     def _alert(self, now: float) -> None:
         idle = {gpu: since for gpu, since in self._meter.idle_since.items() if now - since >= _IDLE_FOR}

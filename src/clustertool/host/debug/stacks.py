@@ -137,6 +137,11 @@ def _may_wait(frame: Frame) -> bool:
     return bool(_TORCHS_WAITING.search(frame["file"]) or _NEEDS_THE_GPU.search(frame.get("code") or ""))
 
 
+def by_rank(found: List[Stack]) -> List[Stack]:
+    """Processes with no rank come last."""
+    return sorted(found, key=lambda stack: (stack["rank"] is None, stack["rank"] or 0))
+
+
 def name_of(stack: Stack) -> str:
     return f"pid {stack['pid']}" if stack["rank"] is None else f"rank {stack['rank']}"
 
