@@ -239,7 +239,21 @@ class Site(Researcher):
             return False
 
     def daemons(self, name):
-        """The pids of this test's dispatchers, guards or supervisors, which name its state folder."""
+        """The pids of this test's daemons. A fork bears its parent's name until it takes its own, and is left out."""
+        return [pid for pid in self._named(name) if not self._is_child_of(name, pid)]
+
+    def _is_child_of(self, name, pid):
+        try:
+            parent = self.proc((self.proc(pid) / "stat").read_text().rpartition(")")[2].split()[1])
+            comm, words = (parent / "comm").read_text().strip(), (parent / "cmdline").read_text().split("\0")
+            # A parent that starts afresh is named `exe` meanwhile, and the fork may have its own name by now.
+            is_alike = comm == name or (comm == "exe" and (name.removeprefix("ct-") in words or words == [""]))
+            return is_alike or (self.proc(pid) / "comm").read_text().strip() not in (name, "exe")
+        except OSError:
+            return not self.is_alive(pid)
+
+    def _named(self, name):
+        """On localhost, ours are those that name our state folder."""
         if self.host:
             return [process.pid for process in self.host.processes() if process.comm == name]
         found = []

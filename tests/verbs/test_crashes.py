@@ -12,7 +12,8 @@ from bench import until
 
 
 def only(site, name):
-    [pid] = until(lambda: site.daemons(name))
+    """One that is ending may be there beside it for a moment."""
+    [pid] = until(lambda: len(found := site.daemons(name)) == 1 and found)
     return pid
 
 
