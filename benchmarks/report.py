@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from bench import Site
+from bench import Site, until
 from browsing import page_data
 
 TRIALS, EPOCHS, METRICS = 1000, 200, 20
@@ -65,6 +65,9 @@ def html(site):
     site.ct("sweep", site.write("tuning.yaml", json.dumps(SWEEP)).name, "--seed", "1")
     while site.ct("wait", "tuning", "--timeout", "60", code=None).returncode == 124:
         pass
+    until(lambda: not site.daemons("ct-guard"))
+    for words in ([], ["--summary", "best"], ["--metric", "score_7", "--markdown"]):
+        judge(f"the first `results {' '.join(words)}` (s)", seconds(site, "results", "tuning", *words), 2)
     times = [seconds(site, "results", "tuning", "--html", "page.html") for _ in range(3)]
     page = site.project / "page.html"
     print(f"--html, {TRIALS:,} trials of {METRICS} metrics with {EPOCHS} reports: {statistics.median(times):.1f} s")

@@ -158,3 +158,26 @@ def test_hyperband_judges_by_a_file(local):
     local.write("s.yaml", (local.project / local.sweep_file(2, "./t.sh")).read_text() + rule)
     sweep = local.ct("sweep", "s.yaml", "-r", "1", "--wait").stdout.split()[0]
     assert [(job["stopped_early"], job["metrics"]["loss"]) for job in local.jobs(sweep)] == [(False, 0), (True, 1)]
+
+
+def test_the_best_values_are_read_ahead_and_follow_a_retry_and_outlast_a_damaged_cache(local):
+    script = "for n in $(seq 300); do echo step=$n loss=$(( (n - 77) ** 2 + {k} * CT_ATTEMPT )); done; exit 1"
+    sweep = local.ct("sweep", "--grid", "k=1,2", "--metric", "loss", "--", script).stdout.split()[0]
+    facts = local.state / "batches" / sweep / "facts"
+    until(lambda: len(list(facts.glob("*.digest"))) == 2)
+
+    def best():
+        found = local.json("results", sweep, "--summary", "best", code=None)
+        return sorted(trial["metrics"]["loss"] for trial in found["trials"])
+
+    log = local.state / "batches" / sweep / "jobs/1/logs/attempt-1.rank-0.log"
+    whole = log.read_text()
+    log.write_text("")
+    assert best() == [1, 2]  # So the logs were not read again.
+    log.write_text(whole)
+    for path in facts.glob("*.digest"):
+        path.write_text(path.read_text().replace("1.0", "0.5"))
+    assert best() == [1, 2]
+    local.ct("retry", sweep)
+    local.ct("wait", sweep, code=1)
+    assert best() == [2, 4]

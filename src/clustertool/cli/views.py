@@ -44,9 +44,7 @@ def tally(counts: Counter[str]) -> str:
 
 
 def counts_text(target: Target) -> str:
-    """A job with a remark is among the others too."""
-    remarks = ", ".join(f"{count:,} {name}" for name, count in target.remarks().items())
-    return tally(target.details()) + f" ({remarks})" * bool(remarks)
+    return target.with_remarks(tally(target.details()))
 
 
 def state_text(job: Job) -> str:

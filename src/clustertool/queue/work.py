@@ -378,6 +378,11 @@ class Target(NamedTuple):
         alerts = (one for number, one in self.work.alerts.items() if self.numbers is None or number in self.numbers)
         return Counter(diverged=self.diverged()) + Counter(name for one in alerts for name in alerting.names(one))
 
+    def with_remarks(self, counts: str) -> str:
+        """A job with a remark is among the `counts` too."""
+        remarks = ", ".join(f"{count:,} {name}" for name, count in self.remarks().items())
+        return counts + f" ({remarks})" * bool(remarks)
+
     def outcomes(self) -> set[str]:
         """The states, as `wait` and `--after` take them."""
         return {"succeeded" if state == EARLY else state for state in self.details()}

@@ -141,8 +141,7 @@ class Queue(Lines):
 
 def tally(target: Target) -> str:
     counts = (f"{count:,} {state}" for state, count in sorted(target.details().items(), key=_order) if count)
-    remarks = ", ".join(f"{count:,} {name}" for name, count in target.remarks().items())
-    return ", ".join(counts) + f" ({remarks})" * bool(remarks)
+    return target.with_remarks(", ".join(counts))
 
 
 def time_left(target: Target) -> str | None:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from typing import cast
 
+from ..job import digest
 from ..job.metrics import Reader, progress
 from ..metrics import log, places
 from ..metrics.reports import Progress
@@ -54,13 +55,14 @@ def read(
             }
             found.append((job, cast(Progress, {**saved, "series": series})))
             continue
-        readers, attempts = [], places.attempts(batch, job, turn)
-        if wanted and not any(log.mentions(files.log, wanted) for files, _ in attempts):
+        digested = None if wanted else digest.read(batch, job, turn, names, most_points)
+        if digested:
+            found.append((job, digested))
             continue
-        trials = [end["params"] for _, end in attempts if end]
-        for files, end in attempts:
-            if end and end["params"] != trials[0]:
-                continue  # A W&B agent's next attempt may be another trial.
+        readers, attempts = [], digest.run(batch, job, turn)
+        if wanted and not any(log.mentions(files.log, wanted) for files in attempts):
+            continue
+        for files in attempts:
             key = files, most_points, wanted
             readers.append(_kept.pop(key) if key in _kept else Reader(files, wanted or batch.metric_name, most_points))
             if len(turns) == 1:

@@ -16,7 +16,19 @@ from typing import Callable, NoReturn, Optional
 
 from ..files import placed, prepared
 from ..gpu import leases
-from ..job import daemons, faults, hyperband, launch, one_off, postmortem, recipe, scheduler, screens, unfinished
+from ..job import (
+    daemons,
+    digest,
+    faults,
+    hyperband,
+    launch,
+    one_off,
+    postmortem,
+    recipe,
+    scheduler,
+    screens,
+    unfinished,
+)
 from ..job.attempt import DEFAULT_GRACE, STOPPED, Attempt, Outcome
 from ..job.family import Family, Orphans
 from ..job.ranks.meeting import CalledOff, Meeting, OtherHostFailed
@@ -98,6 +110,8 @@ def _hand_back(attempt: Attempt) -> None:
         if attempt.has_succeeded() and attempt.builds_folder:
             time.sleep(HEAD_START)
             placed.prune(attempt.home)
+        if not attempt.is_guest and attempt.batch.request["is_sweep"]:
+            digest.make_ahead(attempt.batch, attempt.job, attempt.turn)
 
 
 def _begin(attempt: Attempt, member: Member, listener: Optional[socket.socket]) -> None:

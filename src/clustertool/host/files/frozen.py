@@ -4,7 +4,6 @@ Small files are copied, not linked, so that a job that overwrites one harms nobo
 """
 
 import contextlib
-import errno
 import os
 from typing import List, Optional
 
@@ -68,7 +67,7 @@ def _link(source: str, target: str) -> bool:
     try:
         os.link(source, target)
     except OSError as error:
-        if error.errno not in (errno.EPERM, errno.EXDEV, errno.EMLINK):
+        if not records.cannot_link(error):
             raise
         return False
     return True

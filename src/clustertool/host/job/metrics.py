@@ -83,6 +83,9 @@ class Reader:
         summary = Summarised(last=found, min=low, max=high, summaries=sources.own.summaries, warnings=warnings)
         return summary, {name: tracks[name] for name in found if name in tracks}
 
+    def is_whole(self) -> bool:
+        return self._sources.is_whole()
+
 
 def progress(readers: List[Reader], only: Optional[List[str]], most_points: int) -> Progress:
     """Of a run's attempts, the newest first. A metric is from the last that has it, and those that it resumed."""

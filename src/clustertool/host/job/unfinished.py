@@ -9,6 +9,7 @@ from typing import Dict, List, Optional
 
 from ..debug import stacks
 from ..software import containers
+from ..state.verdict import tail
 from ..system import processes
 from ..system.processes import Process
 from .attempt import Attempt, Outcome, stacks_path
@@ -40,16 +41,9 @@ def outside_signal(attempt: Attempt, is_doubtful: bool = False) -> Optional[int]
         if number not in (notes["sent"].get(pid), notes["sent_group"].get(group)):
             return number
     if not (is_doubtful or notes["sent"] or notes["sent_group"] or notes["own"] or notes["doubtful"]):
-        log = _tail(attempt, _LOG_BYTES)
+        log = tail(attempt.log, _LOG_BYTES)
         return signal.SIGTERM if _LIGHTNING.search(log.rpartition(b"`Trainer.fit` stopped")[2]) else None
     return None
-
-
-def _tail(attempt: Attempt, count: int) -> bytes:
-    with contextlib.suppress(OSError), open(attempt.log, "rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - count))
-        return file.read(count)
-    return b""
 
 
 def judge(attempt: Attempt, family: Family) -> Optional[Outcome]:
@@ -72,7 +66,7 @@ def judge(attempt: Attempt, family: Family) -> Optional[Outcome]:
             text = f"{script.lstrip('&')} {notes['unended'][pid]}, and the shell around it went on to exit with 0"
             attempt.warnings += [text] if text not in attempt.warnings and len(attempt.warnings) < 5 else []
     family.await_copier()
-    never_ran = re.search(_NEVER_RAN, "\n".join(_tail(attempt, 4096).decode(errors="replace").splitlines()[-5:]))
+    never_ran = re.search(_NEVER_RAN, "\n".join(tail(attempt.log, 4096).decode(errors="replace").splitlines()[-5:]))
     if never_ran:
         said = re.sub(r"/\S*/work/", "", never_ran[0])[:150]
         attempt.warnings.append(f"a command of it did not run, and the shell went on: {said}")

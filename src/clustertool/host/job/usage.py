@@ -59,8 +59,7 @@ class Meter:
 
     def look(self) -> None:
         now = time.monotonic()
-        if now >= self._began + FIRST_AFTER:
-            self._take_in(self._readings.latest(min(max((now - self._began) / 3, FIRST_AFTER), ROUND)))
+        self._take_in(self._readings.latest(min(max((now - self._began) / 3, FIRST_AFTER), ROUND)))
         if self._used["seconds"] and now > self._written_at + min(_WRITE_EVERY, (now - self._began) / 3):
             self.write()
 

@@ -3,13 +3,14 @@
 import copy
 import math
 from operator import le
-from typing import Dict, Iterable, List, Optional, Tuple
+from typing import Dict, Iterable, List, Optional, Sequence, Tuple, TypeVar
 
 from . import names
 from .reports import Key, Points, Report, number
 
 Place = Tuple[float, float, int, bool]  # A step and an epoch, which of them the report itself had, and `is_redrawn`.
 Point = Tuple[int, float, Place]  # With the report's number.
+Pair = TypeVar("Pair", bound=Sequence[float])
 
 _NONE = -math.inf
 _STEP, _EPOCH = 0, 1
@@ -124,7 +125,7 @@ class Tracks:
         pending.clear()
 
 
-def thin(points: Points, most_points: int) -> Points:
+def thin(points: List[Pair], most_points: int) -> List[Pair]:
     """Evenly spread ones. The last is among them, and so is the first that is NaN or infinite."""
     if len(points) <= most_points:
         return points

@@ -4,7 +4,7 @@ request.json    what to run               deal.json    which folder has which jo
 members/        each host's settings      records/     see ledger.py
 jobs/N/         a job's logs and files    prepared/, spare/    see workdir.py
 history/        see search/history.py     guests/      see ranks/
-facts/          see postmortem.py, stacks.py and usage.py     alerts/    see job/alerts.py
+facts/          see postmortem.py, stacks.py, usage.py and digest.py     alerts/    see job/alerts.py
 code.json       a later version of the host code, which has extended or changed it, and so dispatches it
 snapshots/      an empty file for each further snapshot that a retry has brought
 steering/       see steering.py           contacts.json, link.HOST.json, changes/    see peers/
@@ -13,7 +13,6 @@ notices/        see notify/outbox.py
 
 import contextlib
 import copy
-import errno
 import json
 import os
 import re
@@ -304,7 +303,7 @@ class Batch:
             try:
                 records.link(source, self.ledger.path(name))
             except OSError as error:
-                if error.errno not in (errno.EMLINK, errno.EPERM, errno.EXDEV):  # BeeGFS links within a folder only.
+                if not records.cannot_link(error):
                     raise
                 if records.publish(self.ledger.path(name), records.require(source, CancelClaim)):
                     source = self.ledger.path(name)

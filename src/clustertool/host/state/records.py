@@ -92,6 +92,11 @@ def publish(path: str, record: Stored, reserved: Optional[str] = None, format: i
         discard(draft)
 
 
+def cannot_link(error: OSError) -> bool:
+    """Whether a copy would do. BeeGFS, for one, links within a folder only."""
+    return error.errno in (errno.EMLINK, errno.EPERM, errno.EXDEV)
+
+
 def link(source: str, path: str) -> bool:
     try:
         os.link(source, path)

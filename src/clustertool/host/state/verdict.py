@@ -1,5 +1,6 @@
 """Put how a process ended into words."""
 
+import contextlib
 import os
 import re
 import signal
@@ -50,12 +51,15 @@ def failure(death: Death, log: str) -> str:
     return f"{text} ({advice})" if advice else text
 
 
+def tail(path: str, count: int) -> bytes:
+    """So many of a log's last bytes."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - count))
+        return file.read(count)
+    return b""
+
+
 def last_line(path: str) -> Optional[str]:
-    try:
-        with open(path, "rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - 4096))
-            lines = _ESCAPE.sub("", file.read(4096).decode(errors="replace")).strip().splitlines()
-    except OSError:
-        return None
+    lines = _ESCAPE.sub("", tail(path, 4096).decode(errors="replace")).strip().splitlines()
     lines = [line for line in lines if line.strip("=-* \t") and not _CHATTER.match(line)] or lines
     return re.sub(r"^ct: line \d+: (exec: )?", "", lines[-1].strip())[:200] if lines else None
