@@ -14,6 +14,7 @@ def wheel(folder, name, version, needs=()):
         f"{name}.py": f"VERSION = '{version}'\ndef main():\n    print('{name} runs')\n",
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         + "".join(f"Requires-Dist: {one}\n" for one in needs),
+        f"{name}-{version}.data/data/share/{name}/asset": "",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
     }

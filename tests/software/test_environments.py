@@ -11,9 +11,10 @@ import uv
 
 from bench import until
 from clustertool.errors import UsageError
+from clustertool.host.software import requirements
 from clustertool.queue import definition
 from clustertool.sync.tree import Tree
-from index import serve
+from index import serve, wheel
 
 SHOW = "python -c 'import alpha, beta, sys; print(alpha.VERSION, sys.prefix)'; alpha"
 PROJECT = '[project]\nname = "own"\nversion = "1"\ndependencies = ["alpha==1.0"]\nrequires-python = ">=3.8"\n'
@@ -94,7 +95,9 @@ def test_a_host_with_no_network_gets_the_packages_from_the_laptop(alice, file):
     alice.write("pyproject.toml", PROJECT + INDEX.format(index))
     alice.write("src/own.py", "")
     lock(alice) if file == "uv.lock" else alice.write(file, f"-i {index}\n-e .")
-    done = alice.ct("submit", "--wait", "--environment", file, f"{SHOW}; python -c 'import own'")
+    done = alice.ct(
+        "submit", "--wait", "--environment", file, f"{SHOW}; python -c 'import own' && ls $VIRTUAL_ENV/share/alpha"
+    )
     assert "this machine fetches" in done.stderr and "\n1.0 " in done.stdout and "alpha runs" in done.stdout
     assert "fetches" not in alice.ct("submit", "--wait", "--environment", file, SHOW).stderr
 
@@ -127,11 +130,51 @@ def test_a_conda_file_is_built_with_the_laptops_micromamba(alice, program):
     assert alice.run("--environment", "auto", "tool").startswith("yes /home/alice/.local/state/")
 
 
+def test_another_index_or_a_python_that_is_gone_gives_a_new_build(local):
+    def version(index):
+        local.configure(
+            envs=f"UV_NO_INDEX=1 UV_OFFLINE=1 UV_FIND_LINKS={local.home}/{index}/alpha", python=sys.executable
+        )
+        return local.run("--environment", "auto", "python -c 'import alpha; print(alpha.VERSION)'").split()[-1]
+
+    local.write("requirements.txt", "--no-index\nalpha")
+    for one in ("1.0", "2.0"):
+        wheel(local.home / one, "alpha", one)
+        assert version(one) == one
+    for python in local.state.glob("environments/*/bin/python"):
+        python.unlink()
+        python.symlink_to("/gone/python")
+    assert version("2.0") == "2.0"
+
+
+def test_a_first_submit_brings_data_and_packages_from_the_configs_index(alice):
+    index = serve(alice, "127.0.0.1")
+    alice.write("data/rows.txt", "rows")
+    alice.write(".gitignore", "data/")
+    alice.configure(hosts=["gpu1"], sync={"extra": ["data"]}, envs=f"AT={index}; UV_DEFAULT_INDEX=$AT")
+    alice.write("requirements.txt", "alpha==1.0")
+    assert alice.run("--environment", "auto", f"{SHOW}; cat data/rows.txt").endswith("alpha runs\nrows")
+
+
+def test_new_code_is_built_on_every_host_of_a_job(alice):
+    alice.configure(hosts=["gpu1", "gpu2"], environment="auto")
+    index = serve(alice, LAPTOP)
+    alice.write("requirements.txt", f"-i {index}\nalpha==1.0")
+    check = "python -c 'import alpha; assert alpha.VERSION == \"2.0\"'"
+    job = alice.ct("submit", "--wait", "-mgpu", "4", check, code=1).stdout.split()[0]
+    alice.write("requirements.txt", f"-i {index}\nalpha==2.0")
+    alice.ct("retry", job, "--new-code")
+    alice.ct("wait", job)
+    alice.ct("clean", alice.ct("submit", "--wait", "--environment", "none", "true").stdout.split()[0])
+    assert [len(built(alice.lab[name])) for name in ("gpu1", "gpu2")] == [2, 2]
+
+
 def read(folder, choice, **files):
     tree = Tree(str(folder))
     for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
-    tree.files = {path.name: os.stat(path) for path in folder.iterdir()}
+    tree.files = {str(path.relative_to(folder)): os.stat(path) for path in folder.rglob("*.*")}
     return definition.read(choice, tree)
 
 
@@ -149,8 +192,55 @@ def test_auto_passes_over_a_pyproject_that_only_sets_up_tools_and_the_key_follow
         ("r.txt", "-r gone.txt", "gone.txt is missing"),
         ("r.txt", "-e ../lib", "no package among"),
         ("setup.py", "", "takes auto"),
+        ("r.txt", "\r\n", "is empty"),
     ],
 )
 def test_a_file_that_cannot_serve_is_refused(tmp_path, choice, text, fragment):
     with pytest.raises(UsageError, match=fragment):
         read(tmp_path, choice, **{"r.txt": text})
+
+
+DYNAMIC = '[project]\ndynamic = ["dependencies"]\n[tool.setuptools.dynamic]\ndependencies = {file = ["needs/a.txt"]}'
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "source"),
+    [
+        ("pyproject.toml", DYNAMIC, "needs/a.txt"),
+        ("pyproject.toml", DYNAMIC, "needs/b.in"),
+        ("pyproject.toml", PROJECT + '[tool.uv.sources]\nalpha = {path = "wheels/x.whl"}', "wheels/x.whl"),
+        (
+            "pyproject.toml",
+            PROJECT + '[tool.uv]\nfind-links = [\n  "wheels",\n]\naddopts = """\n-ra\n"""',
+            "wheels/x.whl",
+        ),
+        *(("r.txt", line, "wheels/x.whl") for line in ("wheels/x.whl", "a @ ./wheels/x.whl", "a@file:wheels/x.whl")),
+        *(("r.txt", line, "needs/a.txt") for line in ("-e ./pkg", '-e "./pkg"', "pkg[x] @ file:./pkg", "pkg/")),
+        ("e.yml", "dependencies:\n- pip:\n  - ./wheels/x.whl", "wheels/x.whl"),
+        ("e.yml", 'dependencies:\n- pip:\n  - "-r needs/a.txt"', "needs/b.in"),
+    ],
+)
+def test_the_key_follows_every_file_that_the_packages_come_from(tmp_path, file, text, source):
+    files = {"needs/a.txt": "-r b.in", "needs/b.in": "alpha", "wheels/x.whl": "", "notes.txt": "", file: text}
+    first = read(tmp_path, file, **files, **{"pkg/setup.py": "open(os.path.join('..', 'needs', 'a.txt'))"})
+    assert read(tmp_path, file, **{"notes.txt": "new"}) == first
+    assert read(tmp_path, file, **{source: files[source] + "\n"})["key"] != first["key"]
+
+
+@pytest.mark.parametrize("line", ["- -e ./pkg  # ours", '- "."', "- ./pkg"])
+def test_a_conda_file_may_not_install_the_project(tmp_path, line):
+    with pytest.raises(UsageError, match="the project itself"):
+        read(tmp_path, "e.yml", **{"e.yml": f"dependencies:\n- pip:\n  {line}\n"})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_only_the_projects_own_packages_are_taken_out_of_the_requirements(tmp_path, encoding):
+    others = [
+        "a @ https://example.org/a.zip",
+        "-e git+https://example.org/b#egg=b",
+        "https://example.org/c.whl",
+        "d>=1",
+    ]
+    (tmp_path / "r.txt").write_bytes("\r\n".join(["-e ./pkg[dev]", *others, "./e.whl"]).encode(encoding))
+    assert requirements.for_pip(str(tmp_path), ["r.txt"], "r.txt") == ["-r", "r.txt", "-r", "pkg", "--extra", "dev"]
+    assert (tmp_path / "r.txt").read_text().split("\n") == ["", *others, "./e.whl"]

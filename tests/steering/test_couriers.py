@@ -1,9 +1,12 @@
 """Hosts with separate homes help each other while the laptop is closed."""
 
 import json
+import shutil
+import signal
 
 import pytest
 
+import clustertool
 from bench import until
 
 KNOCK = """import os, socket
@@ -159,3 +162,52 @@ def test_mended_trials_move_too_and_keep_their_changes(closed):
     closed.release("later")
     closed.ended(10)
     assert sum(job["command"].endswith("--more") and job["host"] == "gpu2" for job in closed.jobs(sweep)) == 8
+
+
+def test_an_added_host_takes_jobs_that_a_retry_has_changed(closed):
+    sweep = closed.sweep(14, "-m", "gpu1")
+    closed.started(2)
+    closed.ct("retry", sweep, "-t", "1h")
+    closed.ct("set", sweep, "--add-hosts", "gpu2")
+    closed.lab.kill_laptop()
+    assert {one.host for one in closed.ended(12)} == {"gpu2"}
+
+
+def hasten(user, folder, file, old, new):
+    """Her couriers wait seconds where they would wait minutes."""
+    package = shutil.copytree(clustertool.__path__[0], folder / "hasty/clustertool")
+    path = package / "host/peers" / file
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    user.env["PYTHONPATH"] = str(package.parent)
+
+
+def hub_of(host):
+    return next((json.loads(path.read_text())["hub"] for path in host.home().glob(".local/**/link.*.json")), None)
+
+
+def test_the_others_leave_a_hub_that_hangs(alice, tmp_path):
+    hasten(alice, tmp_path, "hub.py", "LIFE = 120.0", "LIFE = 2.0")
+    alice.configure(prefix_command="export HOLD=$HOSTNAME")
+    alice.sweep(18)
+    alice.started(6)
+    alice.lab.kill_laptop()
+    [hub] = until(lambda: len(hubs := set(map(hub_of, alice.lab))) == 1 and None not in hubs and hubs)
+    alice.lab[hub].kill(dict(couriers(alice.lab))[alice.lab[hub]], signal.SIGSTOP)
+    alice.release(taker := "gpu2" if hub == "gpu3" else "gpu3")
+    assert {one.host for one in alice.ended(10)} == {taker}
+
+
+def test_a_parents_host_waits_for_the_childs_for_as_long_as_the_parent_runs(alice, tmp_path):
+    hasten(alice, tmp_path, "party.py", "= 120.0, 1800.0", "= 2.0, 1800.0")
+    gpu1, gpu2 = alice.lab["gpu1"], alice.lab["gpu2"]
+    gpu1.run(f"ip route add blackhole {gpu2.address}", user="root")
+    try:
+        alice.submit("-m", "gpu2", "--after", alice.hold("-m", "gpu1"), "./job.sh")
+        alice.lab.kill_laptop()
+        until(lambda: hub_of(gpu1))
+    finally:
+        gpu1.run(f"ip route del blackhole {gpu2.address}", user="root")
+    until(lambda: hub_of(gpu1) == hub_of(gpu2))
+    alice.release()
+    assert alice.ended(2)[1].host == "gpu2"

@@ -76,3 +76,42 @@ def test_a_sweep_that_only_waits_its_turn_keeps_all_hosts(alice):
     alice.lab.kill_laptop()
     alice.release()
     assert {event.job.partition(".")[0] for event in alice.ended(12)[:6]} == {first}
+
+
+def test_a_child_does_not_run_without_the_folders_that_its_command_names(local):
+    silent = local.ct("sweep", "--grid", "n=1,2", "--metric", "loss", "--env", "HOLD=go", "./job.sh").stdout.split()[0]
+    needy = local.submit("--after", silent, 'echo "[$CT_BEST_DIR]"')
+    local.write("evaluate.sh", 'echo "[$CT_BEST_DIR]"')
+    wary = local.submit("--after", silent, "bash evaluate.sh")
+    local.release()
+    assert "CT_BEST_DIR cannot be set: no trial" in local.ct("wait", needy, code=1).stderr
+    local.ct("wait", wary)
+    assert local.ct("logs", wary).stdout.startswith("ct: CT_BEST_DIR cannot be set")
+
+    whole = local.ct("submit", "--wait", "--after", silent, "echo $CT_PARENT_DIRS").stdout.split()
+    assert whole[1].count(":") == 1 and local.ct("rerun", whole[0], "--wait").stdout.split()[1] == whole[1]
+    local.ct("clean", f"{silent}.1", "--force")
+    assert "have been cleaned" in local.run("--after", silent, "echo $CT_PARENT_DIRS", code=1)
+
+
+def test_a_host_that_was_dropped_still_counts_for_the_trials_that_it_has(alice):
+    sweep = training(alice, 6, "--env", "HOLD=go")
+    alice.started(6)
+    alice.ct("set", sweep, "--drop-hosts", "gpu2,gpu3")
+    alice.submit("--after", sweep, EVALUATE)
+    alice.lab.kill_laptop()
+    alice.release()
+    alice.ended(7)
+    assert (alice.scratch / "chosen").read_text() == "model 6\n"
+
+
+def test_hosts_change_only_while_no_child_would_be_stranded(alice):
+    sweep = training(alice, 1, "--env", "HOLD=go", "-m", "gpu1")
+    child = alice.submit("--after", sweep, EVALUATE)
+    assert f"`ct stop {child}`" in alice.ct("set", sweep, "--add-hosts", "gpu2", code=2).stderr
+    assert "its parents' folders" in alice.ct("set", child, "--add-hosts", "gpu2", code=2).stderr
+    flags = ["--add-hosts", "gpu2", "--drop-hosts", "gpu1"]
+    assert "cannot move" in alice.ct("set", sweep, *flags, code=2).stderr
+    alice.ct("stop", child)
+    alice.ct("set", sweep, *flags)
+    assert {one.host for one in alice.started(4)[2:]} == {"gpu2"}

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clustertool.host.peers.balance import Move, Queue, plan_moves
+from clustertool.host.peers.node import is_worth_telling
 from clustertool.queue.deal import Offer, deal
 
 SMALL = st.integers(0, 8)
@@ -66,3 +67,22 @@ def test_jobs_follow_their_folders_last_slot_and_an_unused_slot_goes_to_jobs_tha
     crowded, working = Queue("a", 30, 30, running=0, room=0, slots=1), Queue("b", 9, 9, running=1, room=1, slots=0)
     assert plan_moves([crowded, working]) == [Move("a", "b", slots=1), Move("a", "b", jobs=30)]
     assert plan_moves([Queue("a", 3, 0, 0, 2, slots=0), Queue("b", 0, 0, 0, 2, slots=2)]) == [Move("b", "a", slots=2)]
+
+
+def test_a_taker_that_one_host_cannot_serve_gets_anothers_jobs():
+    queues = [Queue("a", 20, 20, 2, 0), Queue("b", 10, 10, 2, 0), Queue("idle", 0, 0, 0, 2)]
+    assert [move.source for move in plan_moves(queues)] == ["a"]
+    assert [move.source for move in plan_moves(queues, {("a", "idle")})] == ["b"]
+
+
+def test_a_long_queue_is_told_of_when_it_has_halved_or_something_else_has_changed():
+    said = {"slots": None, "waiting": 100, "running": 2, "takes_none": False, "news": {"failed_at": None, "turns": 1}}
+    quiet = [{"waiting": 51, "running": 1}, {"news": {"failed_at": None, "turns": 9}}]
+    news = [
+        {"waiting": 50},
+        {"waiting": 101},
+        {"slots": 1},
+        {"takes_none": True},
+        {"news": {"failed_at": 1, "turns": 1}},
+    ]
+    assert [is_worth_telling(said | one, said) for one in quiet + news] == [False] * 2 + [True] * 5

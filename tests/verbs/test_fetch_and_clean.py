@@ -1,6 +1,7 @@
 """ct deletes only what it made, and never output that has not been fetched, unless forced."""
 
 import os
+import shutil
 
 import pytest
 
@@ -132,9 +133,23 @@ def test_only_the_best_trials_and_the_named_files_come_and_clean_keeps_the_rest(
     assert sorted(path.name for path in (local.state / "batches" / sweep / "jobs").iterdir()) == ["1", "3"]
     assert [one["metrics"]["loss"] for one in local.json("results", sweep, "--summary", "best")["trials"]] == [0] * 3
     assert "not fetched" in local.ct("clean", sweep, code=1).stderr
+    assert f"has removed the files of {sweep}.2" in local.ct("fetch", sweep, out, "--best", "1").stderr
     job = local.ct("submit", "--wait", "echo one").stdout.split()[0]
     assert "no metric" in local.ct("fetch", local.sweep(2, "--wait"), "--best", "1", code=2).stderr
     local.hold()
     fetched = local.json("fetch", "--all", "all")["fetched"]
     assert [one["dir"] for one in fetched[:2]] == [f"all/{sweep}", f"all/{job}"] and len(fetched) == 3
     assert len(local.json("clean")["removed"]) == 3
+
+
+def test_a_partial_fetch_does_not_stand_in_for_a_whole_one_that_is_gone(local):
+    job = local.ct("submit", "--wait", "echo 1 | tee model.pt > a.json").stdout.split()[0]
+    sweep = local.ct("sweep", "--grid", "n=1,2", "--metric", "a", "--wait", "echo a={n} | tee model.pt").stdout.split()[
+        0
+    ]
+    for work, flags in [(job, ["--only", "*.json"]), (sweep, ["--best", "1"])]:
+        local.ct("fetch", work)
+        shutil.rmtree(local.project / "ct-runs" / work)
+        local.ct("fetch", work, *flags)
+    assert local.ct("clean", code=None).stderr.count("is gone") == 2
+    assert len(list(local.state.glob("batches/*/jobs/*/work/model.pt"))) == 3

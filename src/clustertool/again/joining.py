@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from ..errors import UsageError
 from ..host.state.schema import Request
-from ..queue import provisions, requests
+from ..queue import lookup, provisions, requests
 from ..queue.fleet import Fleet
 from ..queue.gangs import is_gang
 from ..queue.job import Job
@@ -29,6 +29,8 @@ def join(earlier: Earlier, fleet: Fleet, sessions: list[Session], dry_run: bool)
     places = {one: one.host.place_of(earlier.project) for one in sessions}
     placement = Placement(fleet, spec, code.tree, None, places)
     fit = [candidate.session for candidate in placement.candidates()]
+    for session in [one for one in fit if one.folder not in work.folders()][:1]:
+        _refuse_to_split_a_pipeline(earlier, session.host.name)
     if placement.is_gang:
         raise UsageError(f"{fit[0].host.name} has too few GPUs for a job of {work.id}. Choose another host")
     if dry_run:
@@ -56,15 +58,15 @@ def join(earlier: Earlier, fleet: Fleet, sessions: list[Session], dry_run: bool)
 def supply(earlier: Earlier, sessions: Collection[Session], jobs: list[Job]) -> None:
     """With the code that `retry --new-code` gave these jobs. A host may have been away then."""
     work = earlier.work
-    for name, number in {job.code: job.number for job in jobs if job.code != work.request["snapshot"]}.items():
-        folder = work.locate(number)[0]
+    for number in {job.code: job.number for job in jobs if job.code != work.request["snapshot"]}.values():
+        folder, row = work.locate(number)
         for session in (one for one in sessions if one.folder != folder):
             code, environment = earlier.code_of(number, folder), work.request_of(number)["environment"]
             code.send(session, session.host.place_of(earlier.project))
             if environment:
                 settings = earlier.fleet.config.job_settings(session.host)
                 provisions.provide(earlier.fleet, session, environment, settings, code)
-            session.call(calls.amending.keep, work.id, str(name), [])
+            session.call(calls.amending.keep, work.id, row["changes"]["code"], [])
 
 
 def _refuse_the_unfit(earlier: Earlier, host: str) -> None:
@@ -79,3 +81,13 @@ def _refuse_the_unfit(earlier: Earlier, host: str) -> None:
         if is_so:
             hosts = ", ".join(work.members)
             raise UsageError(f"{work.id} {what}, so {host} cannot join it. Choose among {hosts}, or submit it afresh")
+
+
+def _refuse_to_split_a_pipeline(earlier: Earlier, host: str) -> None:
+    work = earlier.work
+    if any(one["promised"] for one in work.request["parents"]):
+        raise UsageError(f"{work.id} reads its parents' folders, which {host} lacks. Choose a host that shares them")
+    for child in lookup.look(earlier.survey.fleet, {"scope": "active"}, mend=False).works().values():
+        if work.id in child.awaited():
+            problem = f"{child.id} waits for {work.id}, and would not hear of its jobs on {host}"
+            raise UsageError(f"{problem}. `ct stop {child.id}`, add the host, and then submit that again")

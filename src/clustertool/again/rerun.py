@@ -61,6 +61,10 @@ def prepare(earlier: Earlier, settings: Mapping[str, str], options: Options) -> 
         raise UsageError("`rerun` runs the job's frozen code, so --in-place cannot apply. Use `ct submit`")
     if options.get("gpus") == 0:
         spec = spec._replace(gpu_types=(), gpu_memory_gb=0)
+    if any(one["promised"] for one in stored["parents"]):  # It reads their folders.
+        after, after_any = ([one["id"] for one in stored["parents"] if one["is_any"] is flag] for flag in (False, True))
+        if not (options.get("after") or options.get("after_any")):
+            options = {**options, "after": after, "after_any": after_any}
     spec = choices.apply(spec, options, fleet.uses_slurm)._replace(total=choices.count(options) or 1)
     return spec, fleet, earlier.code_of(number, folder)
 

@@ -125,20 +125,20 @@ def _send(earlier: Earlier, parcel: Parcel) -> tuple[Code, list[str], set[str]]:
     assert snapshot and parcel.tree
     before = earlier.work.request["environment"]
     environment = definition.read(before["file"], parcel.tree) if before else None
+    sizes = [file[2] for file in snapshot.record["files"]]
+    code = Code(snapshot=snapshot.name, git=parcel.git, project_files=len(sizes), project_bytes=sum(sizes))
+    code.update({"environment": environment} if environment else {})
 
     def send(session: Session) -> list[str]:
         deleted = parcel.send(session, session.host.place_of(parcel.project))
         if environment:
             provisions.provide(earlier.fleet, session, environment, earlier.settings(session), parcel)
-        return session.call(calls.amending.keep, earlier.work.id, snapshot.name, deleted)
+        return session.call(calls.amending.keep, earlier.work.id, code, deleted)
 
     answered = earlier.survey.answered()
     done, errors = fanout.each([one for one in earlier.survey.members(earlier.work) if one in answered], send)
     for error in errors.values():
         earlier.fleet.notify(f"{error}. Going on without that host")
-    sizes = [file[2] for file in snapshot.record["files"]]
-    code = Code(snapshot=snapshot.name, git=parcel.git, project_files=len(sizes), project_bytes=sum(sizes))
-    code.update({"environment": environment} if environment else {})
     return code, sorted({path for paths in done.values() for path in paths}), {one.folder for one in done}
 
 

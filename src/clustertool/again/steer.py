@@ -11,7 +11,7 @@ from ..host.state.schema import Limit, Steer
 from ..host.state.steering import MOST_PRIORITY
 from ..queue.deal import apportion, as_ranges
 from ..queue.gangs import is_gang
-from ..queue.repair import catch_up, deliver, repair
+from ..queue.repair import catch_up, deliver, introduce, repair
 from ..queue.work import Target, Work
 from ..remote import calls, fanout
 from .earlier import Earlier
@@ -35,7 +35,8 @@ def steer(earlier: Earlier, wishes: Wishes, dry_run: bool) -> Target:
     if wishes.time_limit is not None:
         allowed_time(earlier, wishes.time_limit)
     dropped = _dropped(earlier, wishes)
-    dropped |= _added(earlier, wishes.add_hosts, dry_run) if wishes.add_hosts is not None else {}
+    added = _added(earlier, wishes.add_hosts, dry_run) if wishes.add_hosts is not None else {}
+    dropped |= added
     if dry_run:
         return earlier.target
     work, steers = earlier.work, list[Steer]()
@@ -53,8 +54,10 @@ def steer(earlier: Earlier, wishes: Wishes, dry_run: bool) -> Target:
     if dropped or (wishes.max_running and not earlier.is_on_slurm):
         _share_out(earlier, wishes.max_running or (work.max_running if work.is_limited else None))
     repair({work.id: earlier.refresh()}, earlier.survey.answered())
+    if added:
+        introduce(earlier.refresh(), earlier.survey.answered(), afresh=True)  # With what retries have changed.
     for host in earlier.work.unheard():
-        earlier.fleet.notify(f"{host} was not heard. It gets the change from the others, or from the next ct command")
+        earlier.fleet.notify(f"{host} was not heard. {_later(steers)}")
     return Target(earlier.refresh())
 
 
@@ -134,6 +137,10 @@ def _dropped(earlier: Earlier, wishes: Wishes) -> dict[str, bool]:
         raise UsageError(f"{', '.join(sorted(both))} cannot be both added and dropped. Choose one")
     if not added and len(left) < (ranks["nodes"] if ranks and is_gang(work) else 1):
         raise UsageError(f"that would leave {work.id} too few hosts. Add one with --add-hosts, or `ct pause` it")
+    staying = {work.members[name]["folder"] for name in left}
+    if any(view.get("is_tied") and folder not in staying for folder, view in work.views.items()):
+        problem = f"--after ties the waiting jobs of {work.id} to their host, so they cannot move"
+        raise UsageError(f"{problem}. `ct pause {work.id}` holds them")
     return dict.fromkeys(chosen, True)
 
 
@@ -165,7 +172,13 @@ def _tell(earlier: Earlier, steers: list[Steer]) -> None:
     if errors and not done:
         raise Error(f"{'; '.join(map(str, errors.values()))}. Nothing was changed")
     for error in errors.values():
-        earlier.fleet.notify(f"{error}. It gets the change from the others, or from the next ct command")
+        earlier.fleet.notify(f"{error}. {_later(steers)}")
+
+
+def _later(steers: list[Steer]) -> str:
+    if any("time_limit" in one for one in steers):  # It can end a job, so no courier carries it.
+        return "It keeps the old time limit until a ct command reaches it, such as `ct ps`"
+    return "It gets the change from the others, or from the next ct command"
 
 
 def _share_out(earlier: Earlier, most: int | None) -> None:

@@ -100,7 +100,8 @@ def _look_at_copies(work_id: str, marks: set[str], is_unverified: bool) -> tuple
     if is_unverified:
         text = "an earlier release of ct fetched it, and did not check the files"
         return (text, None) if any(folder.owner for folder in copies) else (None, text)
-    gone += [folder.path for folder in copies if lacking and not folder.marks]
+    if lacking and not gone:  # The folder is gone, or holds only what a later fetch has chosen.
+        gone = [folder.path for folder in copies if not folder.marks] or [f"whole of {one.path}" for one in copies]
     return None, f"the fetched {some(gone)} is gone" if gone else None
 
 

@@ -13,6 +13,7 @@ from ..sync.tree import Tree
 USUAL = ("uv.lock", "pyproject.toml", "requirements.txt", "environment.yml", "environment.yaml")
 
 _OF_UV = ("uv.toml", ".python-version")
+_MOST_READ = 1 << 20
 
 
 def usual_file(project: str) -> str | None:
@@ -35,7 +36,7 @@ def read(choice: str, tree: Tree) -> Environment:
     lock, project = (os.path.join(folder, name) for name in USUAL[:2])
     if kind == "pyproject" and lock in tree.files:
         kind, file = "lock", lock
-    files, packages = [file, *[project] * (kind == "lock")], list[str]()
+    files, packages, bases = [file, *[project] * (kind == "lock")], list[str](), {"", folder}
     for path in files:
         if path not in tree.files:
             why = (
@@ -47,10 +48,15 @@ def read(choice: str, tree: Tree) -> Environment:
         text = read_text(os.path.join(root, path), path)
         if path == project and not _lists_dependencies(text) and kind == "pyproject":
             raise UsageError(f"--environment: {path} has no [project] with dependencies. Name a requirements.txt")
-        if kind == "conda" and re.search(r"(?m)^\s*- (-e\s+)?\.\S*\s*$", text):
+        if kind == "conda" and re.search(
+            r"""(?m)^\s*- +["']?(-e\s+)?\.(?!\S*\.(whl|tar\.gz|zip)\b)\S*\s*(#.*)?$""", text
+        ):
             raise UsageError(f"{path} installs the project itself. Take that line out: jobs import its frozen code")
-        files += [one for one in requirements.included(text, path) if one not in files]
-        packages += [os.path.normpath(one) for one in requirements.archives(text)]
+        if path == file and not text.strip():  # As a failed export leaves it.
+            raise UsageError(f"--environment: {path} is empty. List the packages that the job needs")
+        if kind in ("requirements", "conda"):
+            files += [one for one in requirements.included(text, path) if one not in files]
+        packages += [os.path.normpath(os.path.join(base, one)) for one in requirements.archives(text) for base in bases]
         for local in requirements.without_locals(text)[1] if kind == "requirements" else []:
             own = [
                 one
@@ -62,11 +68,22 @@ def read(choice: str, tree: Tree) -> Environment:
             packages += own
     if kind in ("lock", "pyproject"):  # The members of a workspace.
         packages += [path for path in tree.files if os.path.basename(path) == "pyproject.toml"] * (kind == "pyproject")
-    packages += [os.path.join(one, name) for one in {"", folder} for name in _OF_UV if kind != "conda"]
+    packages += [os.path.join(one, name) for one in bases for name in _OF_UV if kind != "conda"]
     below = tuple(one + "/" for one in packages)
     files += [path for path in tree.files if path in packages or path.startswith(below)]
-    files = sorted(set(files))
+    files = sorted({*files, *(_read_by_packaging(tree, files) if kind != "lock" else ())})
     return Environment(kind=kind, file=file, files=files, key=recipes.key_of(root, file, files))
+
+
+def _read_by_packaging(tree: Tree, files: list[str]) -> list[str]:
+    """A pyproject.toml or setup.py may take its dependencies from other files. One too many costs only a build."""
+    found = [path for path in files if os.path.basename(path) in requirements.PACKAGING]
+    for path in found:
+        with open(os.path.join(tree.root, path), "rb") as file:
+            text = os.fsdecode(file.read(_MOST_READ)) if not path.endswith((".whl", ".gz", ".zip")) else ""
+        names = set(re.findall(r"(?<![\w.+-])[\w.+-]+\.(?:txt|in|whl|tar\.gz|zip)\b", text))
+        found += sorted({one for one in tree.files if names and os.path.basename(one) in names}.difference(found))
+    return found
 
 
 def _lists_dependencies(text: str) -> bool:

@@ -93,6 +93,8 @@ class _Fetch:
 
         received, failures = fanout.each(self.by_folder, bring)
         errors = [*failures.values(), *(error for one in received for error in self._report(one, received[one]))]
+        if cleaned := sorted(number for one in self._listings.values() for number in one["cleaned"]):
+            self._fleet.notify(f"`ct clean` has removed the files of {some([*map(self._work.job_id, cleaned)])}")
         if self._only and not any(entry["files"] for one in self._listings.values() for entry in one["jobs"]):
             self._fleet.notify(f"no file of {self._target.id} fits --only {' or '.join(self._only)}")
         if not errors and not self._work.unheard() and not self._only and self._numbers == self._target.numbers:

@@ -61,7 +61,9 @@ def look(
     ):
         asked.update(parents)
         ask([*fleet.likely(parents), *fleet.watched()], {"ids": parents})
-    if mend and repair(survey.works(), survey.answered(), start=revive):
+    for _ in range(2):  # A host that has only now been given its share can be introduced to the others after that.
+        if not (mend and repair(survey.works(), survey.answered(), start=revive)):
+            break
         ask(survey.answered(), {"ids": list(survey.works())})
     if revive and mend and Starter().advance(list(survey.works().values()), survey.answered()):
         ask(survey.answered(), {"ids": list(survey.works())})

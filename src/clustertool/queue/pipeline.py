@@ -30,7 +30,7 @@ class Parent(NamedTuple):
         will_move = any(one["is_followed"] for one in work.request["parents"]) and self.target.counts()["queued"]
         if self.target.has_ended() or (len(now) == 1 and not will_move):
             return now
-        return {work.members[name]["folder"] for name in work.hosts()}
+        return now | {work.members[name]["folder"] for name in work.hosts()}
 
     def whereabouts(self) -> str:
         hosts = (host for folder in self.folders() for host in self.target.work.hosts_of(folder))
@@ -52,6 +52,7 @@ class Parent(NamedTuple):
             gives_best=False,
             best=None,
             is_followed=False,
+            promised=[],
         )
 
 
@@ -88,7 +89,7 @@ class Pipeline:
         elif is_drawn and len(self._parents) == 1 and not self._parents[0].target.is_sweep:
             near = self._follow(fit, 0)
             given = {_DIRS} if near else given
-        self._say_what_lacks(given, wanted)
+        self.records[0]["promised"] = sorted(wanted & self._say_what_lacks(given, wanted))
         return near or fit
 
     def watchers(self, staged: list[Session], may_link: bool) -> list[Session]:
@@ -132,7 +133,8 @@ class Pipeline:
         is_spread = self._spans_hosts and (len(near) < len(fit) or len(folders) > 1)
         return near if {one.folder for one in near} == folders and not is_spread else []
 
-    def _say_what_lacks(self, given: set[str], wanted: set[str]) -> None:
+    def _say_what_lacks(self, given: set[str], wanted: set[str]) -> set[str]:
+        """Returns those that are given after all."""
         places = "; ".join(parent.whereabouts() for parent in self._parents)
         advice = "Give them one host with -m, or let them write to a folder that all hosts share"
         why = {
@@ -148,6 +150,7 @@ class Pipeline:
                 raise UsageError(f"{name} cannot be set, since {why[name]}. Nothing was started")
             if name in wanted or (name == _DIRS and not given and self._spec.total == 1):
                 self._notify(f"{name} will not be set, since {why[name]}")
+        return given
 
     def _is_in_command(self, name: str) -> bool:
         return name in json.dumps([self._spec.command, self._spec.space])

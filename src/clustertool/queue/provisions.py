@@ -1,5 +1,6 @@
 """Bring a host what it lacks to build an environment: uv or micromamba, and with no network the packages too."""
 
+import functools
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ..config.text import read_text
@@ -112,29 +114,38 @@ def _micromamba_for(host: str, stock: "Stock", folder: str) -> str:
         raise HostError(host, f"it has no micromamba, and this machine has none to bring. {advice}")
     words = ["create", "--yes", "--quiet", "--no-deps", "--override-channels", "--channel=conda-forge", "micromamba"]
     subdir = _CONDA_PLATFORMS.get(stock["machine"], f"linux-{stock['machine']}")
-    variables = ["env", f"CONDA_SUBDIR={subdir}", "CONDA_OVERRIDE_GLIBC=2.17"]
-    _run(host, [*variables, conda, *words, f"--prefix={folder}/mamba"], folder, "micromamba for its platform")
+    variables = {"CONDA_SUBDIR": subdir, "CONDA_OVERRIDE_GLIBC": "2.17"}
+    _run(host, [conda, *words, f"--prefix={folder}/mamba"], folder, "micromamba for its platform", variables)
     return os.path.join(folder, "mamba", "bin", "micromamba")
 
 
 def _fetch(host: str, environment: Environment, work: str, stock: "Stock", where: "Offline") -> str:
     """Returns a folder with the wheels for that host, unpacked."""
     uv, file, site = _own_uv(), environment["file"], os.path.join(os.path.dirname(work), "site")
+    run = functools.partial(_run, host, folder=work, what="its packages", variables=where["variables"])
     if environment["kind"] == "requirements":
         wanted = requirements.for_pip(work, environment["files"], file)
     else:
         project = ["--project", os.path.dirname(file) or "."]
         if environment["kind"] == "pyproject":
-            _run(host, [uv, "lock", *project], work, "its packages")
+            run([uv, "lock", *project])
         wanted = ["-r", os.path.join(work, os.path.dirname(file), "pylock.ct.toml")]
         skipped = [f"--no-emit-package={name}" for name in recipes.own_packages(work, file)]
-        _run(host, [uv, "export", "--frozen", *project, *skipped, "--output-file", wanted[1]], work, "its packages")
+        run([uv, "export", "--frozen", *project, *skipped, "--output-file", wanted[1]])
     target = ["--python", sys.executable, f"--python-version={where['version']}", _platform(stock), "--target", site]
-    _run(host, [uv, "pip", "install", *target, *wanted], work, "its packages")
+    run([uv, "pip", "install", *target, *wanted])
     return site
 
 
-def _run(host: str, words: list[str], folder: str, what: str) -> None:
-    done = subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+def _run(host: str, words: list[str], folder: str, what: str, variables: Mapping[str, str] = {}) -> None:
+    done = subprocess.run(
+        words,
+        cwd=folder,
+        env={**os.environ, **variables},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
     if done.returncode:
         raise HostError(host, f"cannot fetch {what}: {recipes.reason(requirements.without_passwords(done.stderr))}")

@@ -1,16 +1,18 @@
 """Add to a batch that is there already: further jobs, further hosts, newer code, other settings."""
 
 import os
+import time
 
 from .. import VERSION
 from ..files import additions
 from ..job import scheduler
 from ..job.attempt import beacon_name, guests
 from ..search import history
+from ..software import environments
 from ..state import records
 from ..state.batch import Batch, file_name
 from ..state.records import Refusal
-from ..state.schema import Address, Extension, Request, Steer
+from ..state.schema import Address, Code, Extension, Request, Steer
 from ..system import beacons, machine
 from ..system.settings import Settings
 from ..system.shapes import Dict, List, Optional, TypedDict
@@ -80,11 +82,11 @@ def catch_up(
     batch.retire()
 
 
-def keep(context: Context, batch_id: str, snapshot: str, deleted: List[str]) -> List[str]:
+def keep(context: Context, batch_id: str, code: Code, deleted: List[str]) -> List[str]:
     """Save a snapshot that was just sent from `clean`. Returns those of the deleted files that a host here has."""
     batch = context.batch(batch_id)
     os.makedirs(batch.path("snapshots"), exist_ok=True)
-    os.close(os.open(batch.path("snapshots", snapshot), os.O_WRONLY | os.O_CREAT, 0o600))
+    records.replace(batch.path("snapshots", code["snapshot"]), environments.Kept(at=time.time(), code=code))
     records.sync(batch.path("snapshots"))
     context.unlock_store()
     return [path for member in batch.members() for path in additions.still_there(member["project"], deleted)]

@@ -1,6 +1,7 @@
 """How jobs' metrics went, report by report."""
 
 import contextlib
+import glob
 import os
 from typing import cast
 
@@ -94,6 +95,13 @@ def save(context: Context, batch: Batch, job: int, turn: int) -> None:
     [(_, found)] = read(context, batch.id, [(job, turn)], None, _POINTS_SAVED, None)["jobs"]
     os.makedirs(batch.path("facts"), exist_ok=True)
     records.publish(_saved_path(batch, job, turn), found)
+
+
+def saved(batch: Batch) -> List[int]:
+    return [
+        int(os.path.basename(path).partition(".")[0])
+        for path in glob.glob(glob.escape(batch.path("facts")) + "/*.curves")
+    ]
 
 
 def _saved_path(batch: Batch, job: int, turn: int) -> str:

@@ -223,6 +223,8 @@ class _Mirror:
     def make_way(self, full: str, form: List[int]) -> List[str]:
         """Returns the path if the file here has changed since `apply`, and was saved."""
         path, status = os.path.relpath(full, self._root), _status(full)
+        if path not in self.uploads.forms:  # A later upload to another place, such as a program.
+            return []
         if form not in self.uploads.forms[path]:  # The laptop's has changed since it was listed.
             self.uploads.expect(path, form)
             self.uploads.save()

@@ -12,6 +12,7 @@ from ..state.batch import Batch
 from ..state.folder import look_afresh
 from ..system import wire
 from ..system.shapes import Dict, List, Literal, Optional, Tuple, TypedDict
+from . import curves
 from .context import Context
 
 # In place of a job's number, for files that no one job can be named as the writer of.
@@ -38,6 +39,7 @@ class JobFiles(TypedDict):
 class Listing(TypedDict):
     jobs: List[JobFiles]
     env: Dict[str, str]
+    cleaned: List[int]  # Of the jobs that were asked for, those whose files `ct clean` has removed.
 
 
 def log(
@@ -68,7 +70,8 @@ def listing(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Listi
             home, files = home_of(batch, job), written(batch, job)
             rows = [_row(home, path, status, link) for path, status, link in files]
             found.append(JobFiles(job=job, home=home, files=rows, fingerprint=fingerprint(files)))
-    return {"jobs": found, "env": batch.request["env"]}
+    cleaned = [job for job in curves.saved(batch) if jobs is None or job in jobs]
+    return {"jobs": found, "env": batch.request["env"], "cleaned": sorted(set(cleaned) - set(started(batch)))}
 
 
 def mark_fetched(context: Context, batch_id: str, fingerprints: List[Tuple[int, str]]) -> None:

@@ -211,6 +211,7 @@ def _view(context: Context, batch: Batch, patience: float) -> View:
         )
     if counts["queued"]:
         fresh, others = moves.movable(batch)
+        view["is_tied"] = batch.is_tied()
         view["movable"], view["unwanted"] = fresh + len(others), sum(moves.is_unwanted(batch, row) for row in others)
         if member and not batch.scheduler:
             view["reasons"] = {member["name"]: held.get(member["name"]) or _reason(batch, member, patience)}

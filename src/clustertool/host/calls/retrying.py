@@ -1,12 +1,11 @@
 """Queue jobs again, as they were or with changes."""
 
 import itertools
-import os
 import time
 from typing import List, Optional
 
 from ..daemon import admission, moves
-from ..job import faults, scheduler
+from ..job import daemons, faults, scheduler
 from ..state import slots
 from ..state.batch import Batch
 from ..state.codes import is_retried
@@ -34,9 +33,11 @@ def retry(
     # Waiting jobs first, or they might start as they were.
     waiting = [row for row in ledger.queue() if leave_to or _with(row, changes) != row] if changes else []
     rows = [row for row in waiting + ended if jobs is None or row["job"] in wanted]
-    if rows and leave_to and os.path.exists(batch.path("pinned.json")):
+    if rows and leave_to and batch.is_pinned():
         raise Refusal(f"other work follows {batch_id} here with --after, so it cannot move. `ct rerun` takes -m too")
     released += [name for name in faults.release(batch) if name not in released]
+    for member in filter(None, [batch.member(context.me)] if batch.deal and batch.deal["is_gang"] and not rows else []):
+        daemons.keep_builder(batch, member)  # It may be the guest of another folder's job.
     if not rows and not released:
         return {"jobs": [], "released": []}
     if changes:

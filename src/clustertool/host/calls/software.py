@@ -17,6 +17,7 @@ from ..system.shapes import Dict, List, Optional, TypedDict
 from .context import Context
 
 _OFFLINE = re.compile(r"(?i)error sending request|dns error|timed out|connect(ion)? (error|refused)|unreachable")
+_CHOOSING = re.compile(r"\bUV_(?:\w*INDEX\w*|TORCH_BACKEND|PRERELEASE|RESOLUTION|EXCLUDE_NEWER)(?==)")
 _TO_PULL = 6 * 3600.0
 
 
@@ -35,6 +36,7 @@ class Offline(TypedDict):
     python: str
     version: str
     folder: str
+    variables: Dict[str, str]  # The config's choice of an index, as it comes out here.
 
 
 def stock(context: Context, environment: Environment, settings: Settings, oldest: List[int]) -> Stock:
@@ -69,7 +71,10 @@ def offline(
         -1
     ]
     # While it fills, no other command may take it for a leftover: the caller holds the store's lock.
-    return Offline(python=path, version=version, folder=environments.path(context.folder, f"{name}.{records.token()}"))
+    folder = environments.path(context.folder, f"{name}.{records.token()}")
+    values = {one: _run(context, settings, ["printenv", one], 60) for one in _CHOOSING.findall(settings["envs"] or "")}
+    variables = {one: said.splitlines()[-1] for one, (status, said) in values.items() if status == 0}
+    return Offline(python=path, version=version, folder=folder, variables=variables)
 
 
 def deliver(context: Context, environment: Environment, settings: Settings, where: Offline) -> None:

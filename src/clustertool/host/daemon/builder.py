@@ -30,7 +30,7 @@ def run(batch: Batch, host: str) -> None:
     with contextlib.suppress(Gone, _CalledOff):
         batch.refresh()
         member = next(one for one in batch.members() if one["name"] == host)
-        for view in environments.lacking(batch, member):
+        for view in [] if _has_failed(batch) else environments.lacking(batch, member):
             try:
                 with open(environments.log_path(batch, member), "a", 1, encoding="utf-8") as log:
                     _Build(batch, view, member, log).run()
@@ -46,6 +46,12 @@ def run(batch: Batch, host: str) -> None:
                 backend = scheduler.of(other)
                 if backend and other.deal and other.members()[0]["name"] == host:
                     backend.submit()
+
+
+def _has_failed(batch: Batch) -> bool:
+    """Whoever woke us may not have known that the builder before us had just ended all the jobs."""
+    rows = [] if batch.ledger.waiting() or (batch.deal and batch.deal["is_gang"]) else batch.ledger.rows.values()
+    return any(row["state"] == "failed" and not row.get("started_at") for row in rows)
 
 
 def _fail(batch: Batch, view: Batch, member: Member, cause: str) -> None:

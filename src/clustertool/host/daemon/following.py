@@ -35,7 +35,9 @@ def settle(batch: Batch, verdict: Verdict) -> None:
 def _go_to_parent(batch: Batch) -> None:
     verdict = parents.verdict_of(batch)
     folder = verdict["folder"] if verdict else None
-    if folder and folder != batch.folder.id:
+    # The parent may have gained a host that this batch does not have.
+    known = {member["folder"] for member in batch.deal["members"].values()} if batch.deal else set()
+    if folder and folder in known - {batch.folder.id}:
         for row in list(batch.ledger.queue()):
             moves.claim(batch, row, folder)
         slots.send(batch, len(slots.free(batch)), folder)

@@ -58,7 +58,7 @@ def for_rank(attempt: Attempt, site: Site, rank: int, place: layout.Rendezvous) 
     # As under torchrun: ranks that each took every core would only hinder each other.
     defaults.update({"OMP_NUM_THREADS": "1"} if len(attempt.ranks) > 1 else {})
     defaults.update(wandb_trials.DEFAULTS, **request["defaults"])
-    lines = [*_surroundings(attempt, site, own), surroundings.probe()]
+    lines = [*_surroundings(attempt, site, own), *parents.check(attempt.batch, own), surroundings.probe()]
     lines += [] if is_script else [f'export CT_HELD_GPUS="{vendor.IN_BASH}"']
     lines += [f"export {name}=${{{name}-{quote(value)}}}" for name, value in defaults.items()]
     # On one host, torchrun finds a free port itself, and the probe helps those releases that do not.

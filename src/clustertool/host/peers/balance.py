@@ -1,7 +1,7 @@
 """Which waiting jobs and `-r` slots should move, for a watching laptop and for a hub. Nothing here acts."""
 
 import itertools
-from typing import List, NamedTuple, Optional, Sequence
+from typing import Container, List, NamedTuple, Optional, Sequence, Tuple
 
 _LARGEST_MOVE = 64
 
@@ -38,8 +38,11 @@ class Move(NamedTuple):
     slots: int = 0
 
 
-def plan_moves(queues: Sequence[Queue]) -> List[Move]:
-    """Move waiting jobs, and the slots that they need, to hosts that would otherwise stand idle."""
+def plan_moves(queues: Sequence[Queue], barred: Container[Tuple[str, str]] = ()) -> List[Move]:
+    """Move waiting jobs, and the slots that they need, to hosts that would otherwise stand idle.
+
+    No job goes between a `barred` source and destination.
+    """
     state = {queue.folder: queue for queue in queues}
     stuck = sum(queue.movable for queue in queues if not queue.room)
     moves = []
@@ -55,7 +58,7 @@ def plan_moves(queues: Sequence[Queue]) -> List[Move]:
     for name in state:
         for other in sorted(state.keys() - {name}, key=lambda one: (-state[one].load, one)):
             taker, giver = state[name], state[other]
-            count = _jobs_to_move(taker, giver)
+            count = 0 if (other, name) in barred else _jobs_to_move(taker, giver)
             if count:
                 moves.append(Move(other, name, jobs=count))
                 state[name] = taker._replace(waiting=taker.waiting + count, movable=0)

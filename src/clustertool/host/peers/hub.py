@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import Awaitable, Dict, Iterable, List, Optional
+from typing import Awaitable, Dict, Iterable, List, Optional, Tuple
 
 from ..job import parents
 from ..search import history, tally
@@ -14,8 +14,9 @@ from .channel import Broken, Channel
 from .messages import Errand, Order, Status, Transfer
 from .node import Node
 
+SIGN_OF_LIFE = 120.0  # The kernel keeps up the links of a hub that hangs, so a spoke gets an order at least so often.
 _ANSWER_SECONDS = 30.0
-_TEACH_EVERY = 1.0
+_LESSONS_A_SECOND = 8
 _AFTER_A_REFUSAL = 10.0
 _TO_HEAR_ALL = 30.0  # Until then, another hub may be about to tell of the same failure.
 
@@ -28,6 +29,7 @@ class Peer:
         self.status: Optional[Status] = None
         self.told, self.wants_room = history.nothing(), True
         self.rests_until = 0.0  # It could not carry out an order, as on a full disk.
+        self.asked_at = time.monotonic()
 
     def hear(self, status: Status) -> None:
         if status["lessons"]:
@@ -39,6 +41,7 @@ class Peer:
 
     async def ask(self, order: Order) -> bool:
         """Whether it was carried out."""
+        self.asked_at = time.monotonic()
         is_done = await self._ask(order)
         self.rests_until = 0.0 if is_done else time.monotonic() + _AFTER_A_REFUSAL
         return is_done
@@ -98,7 +101,9 @@ class Hub:
         self.has_news, self.lessons = asyncio.Event(), history.nothing()
         self.own = Own(self, node)
         self.spokes: Dict[str, Spoke] = {}
-        self._taught_at, self._began = 0.0, time.monotonic()
+        self._teach_at, self._began = 0.0, time.monotonic()
+        # Until when, by source and destination: none of the jobs suited, as they have changes that it has not heard of.
+        self._barred: Dict[Tuple[str, str], float] = {}
 
     def heard(self) -> Dict[str, Status]:
         """By state folder. Of the hosts that share one, believe the one that has seen the most."""
@@ -129,10 +134,13 @@ class Hub:
 
     async def step(self) -> None:
         heard = self.heard()
-        await _all(self._inform(peer, heard) for peer in self._ready())
-        self._taught_at = self._taught_at if time.monotonic() < self._taught_at + _TEACH_EVERY else time.monotonic()
+        is_lesson_due = time.monotonic() >= self._teach_at
+        await _all(self._inform(peer, heard, is_lesson_due) for peer in self._ready())
+        if is_lesson_due:
+            self._teach_at = time.monotonic() + max(1.0, len(self.spokes) / _LESSONS_A_SECOND)
         await self._finish_moves()
-        await _all(self._send(moves) for moves in _by_source(plan_moves(self._queues())))
+        self._barred = {pair: until for pair, until in self._barred.items() if until > time.monotonic()}
+        await _all(self._send(moves) for moves in _by_source(plan_moves(self._queues(), self._barred)))
         await self._finish_moves()
         if self._batch.request["notify"]:
             await self._herald_failure(is_over=False)
@@ -163,7 +171,7 @@ class Hub:
         ]
         return max(found, key=lambda pair: pair[0])[1] if found else None
 
-    async def _inform(self, peer: Peer, heard: Dict[str, Status]) -> None:
+    async def _inform(self, peer: Peer, heard: Dict[str, Status], is_lesson_due: bool) -> None:
         """Of what the others know, in one order, if there is anything."""
         status, order = peer.status, Order()
         if status is None:
@@ -174,7 +182,7 @@ class Hub:
         steers = steering.merged(steer for one in heard.values() for steer in one["steers"])
         if len(steers) > len(status["steers"]):
             order["steers"] = steers
-        is_due = time.monotonic() >= self._taught_at + _TEACH_EVERY or self.lessons["over"] != peer.told["over"]
+        is_due = is_lesson_due or self.lessons["over"] != peer.told["over"]
         lessons = history.news(self.lessons, peer.told) if is_due else None
         if lessons:
             order["lessons"] = lessons
@@ -184,7 +192,7 @@ class Hub:
             verdict = verdict or parents.judge(self._batch.request, {key: one["parents"] for key, one in heard.items()})
             if verdict and (status["waiting"] or not verdict["failed"]):
                 order["verdict"] = verdict
-        if order and not await peer.ask(order):
+        if (order or time.monotonic() > peer.asked_at + SIGN_OF_LIFE) and not await peer.ask(order):
             peer.told = history.nothing()
 
     def _queues(self) -> List[Queue]:
@@ -203,6 +211,9 @@ class Hub:
             giver, taker = self._in(move.source), self.heard().get(move.destination)
             if giver and taker:
                 await giver.ask({"send": (move.destination, move.jobs, move.slots, taker["count"], taker["changes"])})
+                sent = giver.status["transfers"] if giver.status else []
+                if move.jobs and giver.status and giver.status["movable"] and not any(one["is_job"] for one in sent):
+                    self._barred[move.source, move.destination] = time.monotonic() + _AFTER_A_REFUSAL
 
     async def _finish_moves(self) -> None:
         for source, status in self.heard().items():

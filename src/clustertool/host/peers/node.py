@@ -158,6 +158,18 @@ class Node:
         return Handover(to="", name=f"{number}.{turn}.ticket", record=ticket, receipt="", is_job=True)
 
 
+def is_worth_telling(now: Status, said: Status) -> bool:
+    """Unasked. A host that works through a long queue tells when that has halved, and not of each trial."""
+    if now["slots"] is not None or not max(_MANY, said["waiting"] // 2) < now["waiting"] <= said["waiting"]:
+        return True
+
+    def lasting(status: Status) -> Dict[str, object]:
+        news = status["news"] and {**status["news"], "turns": 0}
+        return {**status, **dict.fromkeys(("progress", "waiting", "movable", "running", "room", "tally")), "news": news}
+
+    return lasting(now) != lasting(said)
+
+
 def _transfer(handover: Handover) -> Transfer:
     number, turn = map(int, handover["name"].split(".")[:2] if handover["is_job"] else handover["name"].split(".")[1:])
     ticket = cast(Ticket, {"attempt": 0, "retries": 0, **handover["record"]})

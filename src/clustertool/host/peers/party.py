@@ -10,6 +10,7 @@ import random
 import time
 from typing import Dict, Optional, Tuple
 
+from ..job import parents
 from ..state import records
 from ..state.batch import Batch
 from ..state.records import Refusal
@@ -17,9 +18,9 @@ from ..state.schema import Address, Member
 from ..system.machine import Machine
 from . import channel, contacts
 from .channel import Broken, Channel
-from .hub import Hub, Spoke
+from .hub import SIGN_OF_LIFE, Hub, Spoke
 from .messages import Message, Status
-from .node import Node
+from .node import Node, is_worth_telling
 
 _GLANCE, _SLOW_GLANCE = 0.25, 1.0
 _TO_COME_UP = 3.0  # At a submit, all couriers start at once.
@@ -94,7 +95,8 @@ class Party:
         return len(hub.spokes) + 1 >= len(self._members()) or time.monotonic() > began + 2 * _TO_COME_UP
 
     def _has_waited_enough(self, hub: Hub) -> bool:
-        if not hub.is_at_rest() or len(hub.heard()) == len({one["folder"] for one in self._members().values()}):
+        hears_all = len(hub.heard()) == len({one["folder"] for one in self._members().values()})
+        if hears_all or not hub.is_at_rest() or parents.is_watching(self.batch):
             self._busy_at = time.monotonic()
         return time.monotonic() > self._busy_at + (_LONG_PATIENCE if self._has_met else _PATIENCE)
 
@@ -106,7 +108,7 @@ class Party:
             # The later hosts get two rounds to call us first. Two that called each other would both hang up.
             later = names[place + 1 :] if pause > 2 * _GLANCE else []
             for name in names[: min(place, 1)] if is_early else names[:place] + later:
-                link = None if name in later and hub.spokes else await self._call(name)
+                link = None if name in hub.spokes or (name in later and hub.spokes) else await self._call(name)
                 if link:
                     return name, link
             if hub.spokes or pause > 2 * _GLANCE:
@@ -139,20 +141,22 @@ class Party:
         node.begin_link()
         self._has_met = True
         self._note(name)
-        coming = asyncio.ensure_future(link.receive())
+        coming, heard_at = asyncio.ensure_future(link.receive()), time.monotonic()
         try:
             while not node.is_done:
                 message = Message()
                 if coming.done():
                     order, message["is_answer"] = coming.result().get("order", {}), True
-                    coming = asyncio.ensure_future(link.receive())
+                    coming, heard_at = asyncio.ensure_future(link.receive()), time.monotonic()
                     try:
                         node.obey(order)
                     except (OSError, Refusal):
                         message["refused"] = True
+                elif time.monotonic() > heard_at + 2 * SIGN_OF_LIFE:
+                    raise Broken
                 with contextlib.suppress(OSError):
                     status = node.status() if message or said is None or node.may_have_news() else said
-                    if status and status != said:
+                    if status and status != said and (message or not said or is_worth_telling(status, said)):
                         message["status"], said = status, {**status, "lessons": None}
                 if message:
                     link.send(message)

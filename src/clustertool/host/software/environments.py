@@ -9,21 +9,31 @@ NAME.packages/  what the laptop has fetched for a host with no network
 import fcntl
 import glob
 import os
+import re
 import shlex
 import zlib
+from operator import itemgetter
 from typing import BinaryIO, Dict, List, Optional, Set
 
 from ..state import records
 from ..state.batch import Batch, file_name
 from ..state.folder import StateFolder
 from ..state.records import Refusal
-from ..state.schema import Environment, Member
+from ..state.schema import Code, Environment, Member
 from ..system.settings import Settings
 from ..system.shapes import TypedDict
+from . import requirements
 
 
 class Built(TypedDict):
     folder: str
+
+
+class Kept(TypedDict):
+    """In a batch's `snapshots/`."""
+
+    at: float
+    code: Code
 
 
 def libc() -> str:
@@ -40,8 +50,14 @@ def this_platform() -> str:
 
 
 def name_of(environment: Environment, host_platform: str, settings: Settings) -> str:
-    rest = repr([host_platform, settings["python"], settings["modules"], settings["path"]])
+    rest = repr([host_platform, settings["python"], settings["modules"], settings["path"], *index_settings(settings)])
     return f"{environment['key']}-{zlib.crc32(rest.encode()):08x}"
+
+
+def index_settings(settings: Settings) -> List[str]:
+    """The assignments in the config's `envs` that may decide which packages are installed."""
+    text = requirements.without_passwords(settings["envs"] or "")
+    return re.findall(r"""\b(?:UV|PIP|CONDA|MAMBA)_(?!\w*(?:PASSWORD|TOKEN)=)\w+=(?:"[^"]*"|'[^']*'|\S*)""", text)
 
 
 def name_for(batch: Batch, member: Member) -> Optional[str]:
@@ -55,8 +71,10 @@ def path(folder: StateFolder, name: str) -> str:
 
 def find(folder: StateFolder, name: str) -> Optional[str]:
     record = records.read_cache(path(folder, name + ".json"), Built)
-    is_there = record and os.path.exists(path(folder, record["folder"] + "/bin"))
-    return path(folder, record["folder"]) if record and is_there else None
+    home = path(folder, record["folder"]) if record else None
+    # The Python that it was built on may be gone. A conda file need not list one.
+    is_fit = home and os.path.exists(home + "/bin" + "/python" * os.path.lexists(home + "/bin/python"))
+    return home if is_fit else None
 
 
 def lacking(batch: Batch, member: Member) -> List[Batch]:
@@ -143,4 +161,12 @@ def _views(batch: Batch, member: Member, only_waiting: bool) -> Dict[str, Batch]
         rows = list(batch.ledger.queue() if only_waiting else [*batch.ledger.rows.values(), *batch.ledger.queue()])
         changes = {repr(row.get("changes", {}).get("code")): row.get("changes") for row in rows}
         views = [batch.with_changes(one) for one in changes.values()]
+        if batch.deal and batch.deal["is_gang"]:  # A guest has no row.
+            found = (
+                records.read_cache(batch.path("snapshots", one), Kept) for one in os.listdir(batch.path("snapshots"))
+            )
+            kept = [
+                batch.with_changes({"code": one["code"]}) for one in sorted(filter(None, found), key=itemgetter("at"))
+            ]
+            views += kept[-1:] if only_waiting else [batch, *kept]
     return {str(name_for(view, member)): view for view in views}

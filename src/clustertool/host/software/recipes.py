@@ -14,6 +14,8 @@ from ..system import shell
 from ..system.shapes import TypedDict
 from . import environments, requirements
 
+_BESIDE_LIB = ("bin", "etc", "include", "man", "share")
+
 
 class Fetched(TypedDict):
     """Which Python the laptop has fetched packages for."""
@@ -82,7 +84,9 @@ def install_fetched(packages: str, home: str, beat: Callable[[], None]) -> None:
     for parent, _, names in os.walk(packages):
         beat()
         inside = os.path.relpath(parent, packages)
-        target = os.path.join(home if inside == "bin" else site, inside)
+        top = inside.partition("/")[0]
+        is_data = top in _BESIDE_LIB and not os.path.exists(os.path.join(packages, top, "__init__.py"))
+        target = os.path.join(home if is_data else site, inside)
         os.makedirs(target, exist_ok=True)
         for name in names:
             shutil.copy(os.path.join(parent, name), target)

@@ -3,16 +3,20 @@
 The project's own packages are never installed, only what they need. A job imports them from its frozen code.
 """
 
+import json
 import os
 import re
 from typing import Iterator, List, NamedTuple, Optional, Tuple
 
 PACKAGING = ("pyproject.toml", "setup.py", "setup.cfg")
 
-_INCLUDE = re.compile(r"(?m)^[ \t]*(?:- )?(?:-[rc]|--requirement|--constraint)[ \t=]*([^\s#]+)")
+_INCLUDE = re.compile(r"""(?m)^[ \t]*(?:- +["']?)?(?:-[rc]|--requirement|--constraint)[ \t=]*["']?([^\s#"']+)""")
 _LINKS = re.compile(r"(?m)^[ \t]*(?:-f|--find-links)[ \t=]*([^\s#:]+)(?!\S)")
+_LISTED_LINKS = re.compile(r"(?m)^find-links *= *\[([^\]]*)")
 _LOCAL = re.compile(
-    r"(?m)^[ \t]*(?:(?:-e|--editable)[ \t=]+(?:file:)?(?![\w+]+:)|(?=[./]))([^\s#\[]+)(?:\[(.*?)\])?[^\r\n]*"
+    r"""(?m)^[ \t]*(?:(?:-e|--editable)[ \t=]+["']?(?:file:)?(?![\w+]+:|["'])|(?=[./])|(?=[\w.-]+/[^\s:@]*(?!\S))"""
+    r"""|[\w.-]+(?:\[(?P<before>[^\]\n]*)\])?[ \t]*@[ \t]*(?:file:)?(?=\.))"""
+    r"""(?P<path>[^\s#\["';]+)(?:\[(?P<after>.*?)\])?[^\r\n]*"""
 )
 _ARCHIVE = (".whl", ".tar.gz", ".zip")
 _LOCKED = re.compile(
@@ -34,17 +38,19 @@ def included(text: str, path: str) -> Iterator[str]:
 
 def archives(text: str) -> List[str]:
     """Wheels and the like, and folders of them."""
-    named = [match.group(1) for match in _LOCAL.finditer(text) if match.group(1).endswith(_ARCHIVE)]
-    return [*named, *_LINKS.findall(text), *(path for _, kind, path in _LOCKED.findall(text) if kind == "path")]
+    named = re.findall(r"(?m)(?:^|(?<=[\s\"'@:]))([\w.][\w.+/-]*\.(?:whl|tar\.gz|zip))(?![\w.])", text)
+    listed = [one for some in _LISTED_LINKS.findall(text) for one in re.findall(r"""["']([^"':]+)["']""", some)]
+    return [*named, *listed, *_LINKS.findall(text)]
 
 
 def without_locals(text: str) -> Tuple[str, List[Local]]:
     found = []
 
     def take(match: "re.Match[str]") -> str:
-        if match.group(1).endswith(_ARCHIVE):
+        path, extras = match.group("path"), match.group("before") or match.group("after") or ""
+        if path.endswith(_ARCHIVE):
             return match.group()
-        found.append(Local(os.path.normpath(match.group(1)), re.findall(r"[\w.-]+", match.group(2) or "")))
+        found.append(Local(os.path.normpath(path), re.findall(r"[\w.-]+", extras)))
         return ""
 
     return _LOCAL.sub(take, text), found
@@ -64,8 +70,9 @@ def for_pip(work: str, paths: List[str], main: str) -> List[str]:
     """uv's arguments for a file of requirements. It rewrites those files, which must be copies."""
     words, pending = ["-r", main], [main]
     for path in pending:
-        with open(os.path.join(work, path), encoding="utf-8-sig", errors="replace") as file:
-            text, folders = without_locals(file.read())
+        with open(os.path.join(work, path), "rb") as raw:
+            data = raw.read()
+        text, folders = without_locals("\n".join(data.decode(json.detect_encoding(data), "replace").splitlines()))
         pending += [one for one in included(text, path) if one in paths and one not in pending]
         if folders:
             with open(os.path.join(work, path), "w", encoding="utf-8") as file:

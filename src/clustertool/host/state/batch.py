@@ -6,9 +6,9 @@ jobs/N/         a job's logs and files    prepared/, spare/    see workdir.py
 history/        see search/history.py     guests/      see ranks/
 facts/          see postmortem.py, stacks.py, usage.py and digest.py     alerts/    see job/alerts.py
 code.json       a later version of the host code, which has extended or changed it, and so dispatches it
-snapshots/      an empty file for each further snapshot that a retry has brought
+snapshots/      a record for each further snapshot that a retry has brought
 steering/       see steering.py           contacts.json, link.HOST.json, changes/    see peers/
-notices/        see notify/outbox.py
+notices/        see notify/outbox.py      pins/    the batches that wait for it here with --after
 """
 
 import contextlib
@@ -330,7 +330,19 @@ class Batch:
     def is_tied(self) -> bool:
         """Whether its jobs must stay in this folder."""
         is_led = any(one["is_followed"] for one in self.request["parents"]) or (self.deal and "homes" in self.deal)
-        return bool(is_led) or os.path.exists(self.path("pinned.json"))
+        return bool(is_led) or self.is_pinned()
+
+    def is_pinned(self) -> bool:
+        """Whether other work, which is being submitted or has yet to end, counts on all its jobs' ending here."""
+        children = {child: self.folder.path("batches", child) for child in _listed(self.path("pins"))}
+        return any(
+            os.path.exists(self.folder.path("active", child))
+            or (os.path.isdir(path) and not os.path.exists(f"{path}/deal.json"))
+            for child, path in children.items()
+        )
+
+    def pin(self, child: str) -> None:
+        self._publish("pins", child, Moment(at=time.time()))
 
     def has_work_for(self, member: Member) -> bool:
         """Whether its dispatcher has any. Only the laptop can start a gang."""

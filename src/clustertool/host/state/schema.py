@@ -108,6 +108,7 @@ class After(TypedDict):
     gives_best: Annotated[bool, False]
     best: Annotated[Optional[Best], None]
     is_followed: Annotated[bool, False]  # The jobs go to the folder of its best trial, or of its one job.
+    promised: Annotated[List[str], list]  # On the first parent: the variables that the work uses, and is to get.
 
 
 class Verdict(TypedDict):
@@ -694,6 +695,7 @@ class View(TypedDict, total=False):
     paces: Dict[str, Pace]  # By host.
     places: Dict[str, Dict[str, int]]  # In the queue, by host and job. Without `rows`, only the next job's.
     alerts: Dict[str, Alerts]  # By job.
+    is_tied: bool  # Its jobs must stay in this folder.
     movable: int
     unwanted: int  # Of those, the ones that wait for another host.
     room: int
