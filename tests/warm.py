@@ -20,10 +20,10 @@ class Warmer:
         """`path` leads from `home` to the state folder."""
         template, owner = self._folder / str(is_alices), accounts.UIDS["alice"] if is_alices else os.getuid()
         if not template.exists():
-            code = template / "code" / bootstrap.bundle()[0] / "cthost"
-            for name, text in bootstrap._files().items():
+            code = template / "code" / bootstrap.version() / "cthost"
+            for name, text in bootstrap.files().items():
                 (code / name).parent.mkdir(parents=True, exist_ok=True)
-                (code / name).write_text(text)
+                (code / name).write_bytes(text)
             for python in filter(None, [sys.executable, is_alices and PYTHON36]):
                 subprocess.run([python, "-m", "compileall", "-q", code], check=True)
             template.chmod(0o700)

@@ -36,7 +36,7 @@ def join(earlier: Earlier, fleet: Fleet, sessions: list[Session], dry_run: bool)
     if dry_run:
         return fit
     code.pack(fleet.config.sync, False, all(one.host.is_local for one in fit))
-    request: Request = {**stored, "code": bootstrap.bundle()[0], "tools": requests.tools_of(spec)}
+    request: Request = {**stored, "code": bootstrap.version(), "tools": requests.tools_of(spec)}
     request["parents"] = [{**one, "is_here": False} for one in stored["parents"]]
     if any(one["is_here"] for one in stored["parents"]):
         fleet.notify(f"the parents' folders are not on {fit[0].host.name}, so CT_PARENT_DIRS is not set there")

@@ -1,8 +1,6 @@
 """What goes to a host before work can run there: the project's files, frozen, and what is only copied."""
 
 import os
-import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
@@ -73,6 +71,8 @@ class Parcel:
 
     def write(self, folder: str, paths: Collection[str] | None) -> None:
         """Copy these files, or with None all, to a folder here."""
+        import shutil
+
         for path in self.tree.files if self.tree and paths is None else paths or ():
             os.makedirs(os.path.dirname(os.path.join(folder, path)), exist_ok=True)
             shutil.copyfile(os.path.join(self.project, path), os.path.join(folder, path))
@@ -116,6 +116,8 @@ class Frozen(Parcel):
             )
 
     def _freeze(self, carrier: Session, frozen: snapshot.Snapshot, keys: set[str]) -> None:
+        import tempfile
+
         from ..sync import thaw
 
         with tempfile.TemporaryDirectory() as folder:

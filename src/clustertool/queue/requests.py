@@ -38,7 +38,7 @@ def new(spec: Spec, need: Need, project: str, snapshot: Snapshot | None, git: Gi
         count=spec.total,
         is_sweep=bool(has_trials) or spec.total > 1,
         submitted_at=time.time(),
-        code=bootstrap.bundle()[0],
+        code=bootstrap.version(),
         snapshot=snapshot.name if snapshot else None,
         project_files=len(files),
         project_bytes=sum(file[2] for file in files),

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -98,6 +97,8 @@ class Submission:
         assert self._tree
         if not isinstance(self._parcel, Frozen):
             return definition.read(choice, self._tree)
+        import tempfile
+
         with tempfile.TemporaryDirectory() as folder:
             self._parcel.write(folder + "/code", None)
             thawed = tree.Tree(folder + "/code")

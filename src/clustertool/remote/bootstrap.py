@@ -9,6 +9,7 @@ import json
 import os
 import shlex
 import sys
+import zlib
 
 from .. import host as host_package
 from ..config.load import Host
@@ -35,7 +36,11 @@ if "$" in root:
     say(error='"state_dir" or "target_dir" uses a variable that is not set there: ' + root)
     sys.exit()
 def is_whole():
-    return sum(one.endswith(".py") for _, _, names in os.walk(home) for one in names) >= int(count)
+    found = 0
+    for _, folders, names in os.walk(home):
+        folders[:] = set(folders) - {"__pycache__"}
+        found += sum(one.endswith(".py") for one in names)
+    return found >= int(count)
 if not is_whole():
     import shutil, zlib
     say(want_code=True)
@@ -81,31 +86,29 @@ os._exit(0)
 
 
 @functools.cache
-def bundle() -> tuple[str, bytes]:
-    """The host code's version, which is its hash, and its files in JSON."""
-    import hashlib  # It loads OpenSSL, and `ct run` never gets here.
-
-    line = json.dumps(_files(), sort_keys=True).encode() + b"\n"
-    return hashlib.blake2b(line, digest_size=8).hexdigest(), line
+def version() -> str:
+    """A checksum of the host code. Every command needs it, and hashlib takes longer to load than this to run."""
+    data = b"\0".join(part for path, text in sorted(files().items()) for part in (os.fsencode(path), text))
+    return f"{zlib.crc32(data):08x}{zlib.adler32(data):08x}"
 
 
 @functools.cache
-def _files() -> dict[str, str]:
-    root = os.path.dirname(host_package.__file__)
-    files = {}
-    for parent, _, names in os.walk(root):
-        for name in names:
+def files() -> dict[str, bytes]:
+    root, found, folders = os.path.dirname(host_package.__file__), {}, [""]
+    for folder in folders:
+        for name in os.listdir(f"{root}/{folder}"):
             if name.endswith(".py"):
-                with open(os.path.join(parent, name), encoding="utf-8") as file:
-                    files[os.path.join(parent, name)[len(root) + 1 :]] = file.read()
-    return files
+                with open(f"{root}/{folder}{name}", "rb", 0) as file:
+                    found[folder + name] = file.read()
+            elif name != "__pycache__" and os.path.isdir(f"{root}/{folder}{name}"):
+                folders.append(f"{folder}{name}/")
+    return found
 
 
+@functools.cache
 def code_frame() -> bytes:
     """The loader passes over any calls that were sent ahead of it."""
-    import zlib
-
-    data = zlib.compress(bundle()[1])
+    data = zlib.compress(json.dumps({path: text.decode() for path, text in files().items()}).encode())
     return b"code %d\n%s" % (len(data), data)
 
 
@@ -113,7 +116,7 @@ def first_line(host: Host, mark: str, may_move_in: bool) -> bytes:
     # The system's Python comes before PATH's: it starts faster than a shim, and no one deletes it under a running job.
     pythons = [shlex.quote(sys.executable)] if host.is_local else ["/usr/bin/python3", "python3"]
     pythons = [*filter(None, [None if host.is_local else host.python3]), *pythons, "/usr/libexec/platform-python"]
-    arguments = shlex.join([mark, host.state_dir, bundle()[0], str(len(_files())), host.name, "yes" * may_move_in])
+    arguments = shlex.join([mark, host.state_dir, version(), str(len(files())), host.name, "yes" * may_move_in])
     loader = shlex.quote(f"exec({_LOADER!r})")
     search = "".join(in_double_quotes(folder) + ":" for folder in host.path)
     # Python 3.6 takes its file name encoding from the locale, and ignores -X utf8.

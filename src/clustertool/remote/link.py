@@ -118,6 +118,10 @@ class Link:
         self._stderr = (self._stderr + err)[-_STDERR_KEPT:]
         return sent, out, err
 
+    def write(self, data: memoryview) -> int:
+        """As much as the pipe takes at once."""
+        return _write(self.descriptors()[0], data)
+
     def descriptors(self) -> tuple[int, int]:
         """To write to, and to read from."""
         assert self._process and self._process.stdin and self._process.stdout

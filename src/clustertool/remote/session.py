@@ -1,5 +1,6 @@
 """One conversation with the host code on one host."""
 
+import contextlib
 import os
 import sys
 import threading
@@ -43,7 +44,7 @@ class Session:
         self._lock = threading.Lock()
         self._link = Link(host, self.trace)
         self._mark = b""
-        self._early_failure: Exception | None = None  # For the next call, which must not wait as long again.
+        self._awaits_hello = False
         self.may_move_in = True  # Whether it may make a state folder.
         self._received = bytearray()
         self._unsent = memoryview(b"")
@@ -73,17 +74,10 @@ class Session:
 
     def connect_meanwhile(self) -> None:
         """Have the host start its agent while we do other work, unless that would take a login."""
-
-        def connect() -> None:
-            try:
-                self._connect()
-            except (HostError, OSError) as error:
-                self._early_failure = error
-            finally:
-                self._lock.release()
-
-        if (self.host.is_local or ssh.has_master(self.host)) and self._lock.acquire(blocking=False):
-            threading.Thread(target=connect, daemon=True).start()
+        with self._lock, contextlib.suppress(HostError, OSError, Ended, NotStarted):  # The first call tries again.
+            if not self._link.is_open and (self.host.is_local or ssh.has_master(self.host)):
+                self._link.open(self._say_hello)
+                self._awaits_hello = True
 
     def call(
         self, function: "Callable[Concatenate[Context, P], Result]", /, *arguments: "P.args", **keywords: "P.kwargs"
@@ -121,6 +115,7 @@ class Session:
 
     def close(self) -> None:
         if self._lock.acquire(blocking=False):
+            self._awaits_hello = False
             self._link.hang_up()
             self._lock.release()
         self._link.abort()
@@ -146,13 +141,15 @@ class Session:
 
     def _connect(self, ahead: Sequence[_Pending] = ()) -> bool:
         """True if the calls `ahead` have gone out with the login."""
-        if failure := self._early_failure:
-            self._early_failure = None
-            raise failure
-        if self._link.is_open:
-            return False
         if self.host.is_local and not sys.platform.startswith("linux"):
             raise HostError(self.host.name, 'jobs run on Linux only. List your "hosts" in cluster.json')
+        if self._awaits_hello:
+            self._awaits_hello = False
+            with contextlib.suppress(Ended):
+                self._hear_hello(ahead)
+                return bool(ahead)
+        elif self._link.is_open:
+            return False
         try:
             self._link.open(lambda: self._greet(ahead))
         except NotStarted as failure:
@@ -164,10 +161,18 @@ class Session:
         return bool(ahead)
 
     def _greet(self, ahead: Sequence[_Pending]) -> None:
+        self._say_hello()
+        self._hear_hello(ahead)
+
+    def _say_hello(self) -> None:
         mark = "ct" + os.urandom(8).hex()
         self._mark, self._received = mark.encode(), bytearray()
-        self._unsent, frames = memoryview(b""), self._frames(ahead)
-        message, _ = self._exchange(bootstrap.first_line(self.host, mark, self.may_move_in) + frames)
+        line = memoryview(bootstrap.first_line(self.host, mark, self.may_move_in))
+        self._unsent = line[self._link.write(line) :]
+
+    def _hear_hello(self, ahead: Sequence[_Pending]) -> None:
+        frames = self._frames(ahead)
+        message, _ = self._exchange(frames)
         if "vacant" in message:
             self._link.hang_up()
             raise Vacant(self.host.name, "it has no work of ct's")

@@ -6,7 +6,6 @@ So it does no harm if rsync is missing, fails, or reads a file that is being wri
 import contextlib
 import os
 import shlex
-import shutil
 
 from ..remote import ssh
 from ..remote.session import Session
@@ -17,6 +16,8 @@ WORTHWHILE = 8 << 20  # It costs a login.
 
 def draft(session: Session, source: str, old: str, spare: str) -> None:
     """Either `source` or the other two begin with `REMOTE`. `spare` gets the new content, with `old` as its basis."""
+    import shutil
+
     if session.host.is_local or not shutil.which("rsync"):
         return
     import subprocess

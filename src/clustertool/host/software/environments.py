@@ -22,7 +22,6 @@ from ..state.records import Refusal
 from ..state.schema import Code, Environment, Member
 from ..system.settings import Settings
 from ..system.shapes import TypedDict
-from . import requirements
 
 
 class Built(TypedDict):
@@ -56,6 +55,8 @@ def name_of(environment: Environment, host_platform: str, settings: Settings) ->
 
 def index_settings(settings: Settings) -> List[str]:
     """The assignments in the config's `envs` that may decide which packages are installed."""
+    from . import requirements
+
     text = requirements.without_passwords(settings["envs"] or "")
     return re.findall(r"""\b(?:UV|PIP|CONDA|MAMBA)_(?!\w*(?:PASSWORD|TOKEN)=)\w+=(?:"[^"]*"|'[^']*'|\S*)""", text)
 

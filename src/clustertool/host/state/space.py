@@ -1,7 +1,6 @@
 """A trial's values as a function of its number, so that a sweep of any size is one small record."""
 
 import math
-import random
 from typing import Any, Callable, Iterator, List, Optional
 
 from .schema import Parameter, Space, Values
@@ -42,6 +41,8 @@ def values(space: Space, trial: int) -> Values:
 
 def random_point(space: Space, trial: int) -> List[float]:
     """A point has for each parameter the number of a value or, in a continuum, a quantile."""
+    import random
+
     # Only `random()` is promised to give the same numbers in every Python.
     generator = random.Random(f"{space.get('seed')}/{trial}")
     return [_place(parameter, generator.random()) for parameter in space["parameters"]]
