@@ -48,10 +48,14 @@ class Submission:
         self._tree = parcel.tree
         environment = self._environment()
         self._places = {one: one.host.place_of(project) for one in sessions}
-        self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
-        parcel.pack(fleet.config.sync, spec.in_place, is_all_local)
+        # One host is offered the files along with the first questions. Several answer those while we pack.
+        if len(sessions) == 1:
+            parcel.pack(fleet.config.sync, spec.in_place, is_all_local)
         if len(sessions) == 1 and not dry_run:
             parcel.offer_ahead(sessions[0], self._places[sessions[0]])
+        self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
+        if len(sessions) != 1:
+            parcel.pack(fleet.config.sync, spec.in_place, is_all_local)
         git = parcel.git
         self._request = requests.new(spec, self._placement.need, project, parcel.snapshot, git)
         may_link = fleet.config.values.get("peers", True) and not fleet.uses_slurm

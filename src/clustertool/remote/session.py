@@ -30,7 +30,7 @@ _HARMLESS = ("report.status", "intake.check", "intake.offer", "hardware.measure"
 
 class _Pending:
     def __init__(self, call: "wire.Call", payload: bytes) -> None:
-        self.call, self.payload = call, payload
+        self.call, self.payload, self.size = call, payload, 0
         self.answer: tuple[wire.Answer, bytes] | Exception | None = None
 
 
@@ -49,6 +49,7 @@ class Session:
         self._received = bytearray()
         self._unsent = memoryview(b"")
         self._waiting: list[_Pending] = []
+        self._flying: list[_Pending] = []  # Sent, and not yet answered.
 
     @property
     def has_answered(self) -> bool:
@@ -88,7 +89,10 @@ class Session:
     def later(
         self, function: "Callable[Concatenate[Context, P], Result]", /, *arguments: "P.args", **keywords: "P.kwargs"
     ) -> "Callable[[], Result]":
-        """As `call`, but it waits until some result is asked for. Then all that wait go out in one round trip."""
+        """As `call`, but it waits until some result is asked for. Then all that wait go out in one round trip.
+
+        The host runs each of them, even if one before it has failed.
+        """
         payload, is_far = cast(bytes, keywords.get("payload", b"")), not self.host.is_local
         named = keywords | {"payload": None} if "payload" in keywords else keywords
         pending = _Pending(
@@ -99,7 +103,7 @@ class Session:
         def result() -> "Result":
             with self._lock:
                 if pending.answer is None:
-                    self._flush()
+                    self._flush(pending)
             assert pending.answer
             if isinstance(pending.answer, Exception):
                 raise pending.answer
@@ -115,29 +119,39 @@ class Session:
 
     def close(self) -> None:
         if self._lock.acquire(blocking=False):
-            self._awaits_hello = False
-            self._link.hang_up()
+            self._give_up_calls(None)
             self._lock.release()
         self._link.abort()
 
-    def _flush(self) -> None:
-        batch = [self._waiting.pop(0) for _ in range(len(self._waiting))]
+    def _flush(self, wanted: _Pending) -> None:
+        """Send all calls that wait, and take in the answers up to that one's."""
+        batch, is_idle = [self._waiting.pop(0) for _ in range(len(self._waiting))], not self._flying
+        self._flying += batch
         try:
-            is_sent = self._connect(batch if all(one.call["call"] in _HARMLESS for one in batch) else [])
+            is_sent = is_idle and self._connect(batch if all(one.call["call"] in _HARMLESS for one in batch) else [])
             for one in batch:
                 self.trace(f"{self.host.name}: {one.call['call']}")
-            for one in batch:
-                one.answer = self._exchange(self._frames(batch) if one is batch[0] and not is_sent else b"")
+            frames = b"" if is_sent else self._frames(batch)
+            while wanted.answer is None:
+                self._flying[0].answer, frames = self._exchange(frames), b""
+                del self._flying[0]
         except BaseException as error:
-            cause = ssh.last_line(self._link.hang_up()) or "no reason given"
-            broken = Unreachable(self.host.name, f"the connection broke ({cause}). Try again")
-            for one in batch:
-                one.answer = one.answer or (error if isinstance(error, Error | OSError) else broken)
+            self._give_up_calls(error)
             if not isinstance(error, Ended | Error | OSError):
                 raise
 
+    def _give_up_calls(self, error: BaseException | None) -> None:
+        cause = ssh.last_line(self._link.hang_up()) or "no reason given"
+        broken = Unreachable(self.host.name, f"the connection broke ({cause}). Try again")
+        for one in self._flying:
+            one.answer = error if isinstance(error, Error | OSError) else broken
+        self._flying, self._awaits_hello = [], False
+
     def _frames(self, batch: Sequence[_Pending]) -> bytes:
-        return b"".join(wire.pack(self._mark, one.call, one.payload, one.call["is_far"]) for one in batch)
+        frames = [wire.pack(self._mark, one.call, one.payload, one.call["is_far"]) for one in batch]
+        for one, frame in zip(batch, frames, strict=True):
+            one.size = len(frame)
+        return b"".join(frames)
 
     def _connect(self, ahead: Sequence[_Pending] = ()) -> bool:
         """True if the calls `ahead` have gone out with the login."""
@@ -193,7 +207,10 @@ class Session:
         self._unsent = memoryview(bytes(self._unsent) + data) if data else self._unsent
         heard = time.monotonic()
         # What we have written may sit in buffers on a slow link for a good while.
-        patience = self.host.timeout + len(self._unsent) / 50_000 * self.has_answered
+        patience = (
+            self.host.timeout
+            + max(len(self._unsent), sum(one.size for one in self._flying)) / 50_000 * self.has_answered
+        )
         while True:
             while frame := wire.unpack(self._mark, self._received):
                 if "beat" not in frame[0]:

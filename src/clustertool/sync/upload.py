@@ -58,8 +58,19 @@ def send(session: Session, root: str, files: list[tuple[str, int, Destination]],
     sent, done, sizes = Sent([], {}, []), 0, [size for _, size, _ in files]
     paths = [os.path.join(root, path) for path, _, _ in files]
     pace, known = transfer.Pace(), _known(session, paths, [(to.get("path"), size) for _, size, to in files])
+    flying: list[tuple[Callable[[], list[str]], int, int]] = []  # With their sizes, and how much of the files they are.
+    since = time.monotonic()
+
+    def await_oldest() -> None:
+        nonlocal done, since
+        answer, size, extent = flying.pop(0)
+        sent.replaced.extend(answer())
+        pace.adapt(size, time.monotonic() - since)
+        done, since = done + extent, time.monotonic()
+        if progress:
+            progress(min(done, sum(sizes)), sum(sizes))
+
     for pieces, data in transfer.messages(paths, sizes if files and "key" in files[0][2] else None, pace, known):
-        began = time.monotonic()
         addressed: list[transfer.Piece] = []
         for piece in pieces:
             path, _, target = files[piece.pop("file")]
@@ -68,11 +79,12 @@ def send(session: Session, root: str, files: list[tuple[str, int, Destination]],
                 sent.missed[path] = piece["problem"]
             elif piece.get("growing") and "facts" in piece:
                 sent.growing.append(path)
-        sent.replaced.extend(session.call(calls.mirror.write, payload=data, pieces=addressed))
-        pace.adapt(len(data), time.monotonic() - began)
-        done += sum(map(transfer.extent, pieces))
-        if progress:
-            progress(min(done, sum(sizes)), sum(sizes))
+        answer = session.later(calls.mirror.write, payload=data, pieces=addressed)
+        flying.append((answer, len(data), sum(map(transfer.extent, pieces))))
+        if len(flying) > 1:  # One keeps the link busy while the next is read and packed.
+            await_oldest()
+    while flying:
+        await_oldest()
     return sent
 
 
