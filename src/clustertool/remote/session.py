@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 # These may be repeated, so they can go out with the login. No other call ever is.
 _HARMLESS = ("report.status", "intake.check", "intake.offer", "hardware.measure", "hardware.list_gpus")
+_TELLING_SIZE, _RATE_OF_ZLIB = 2 << 20, 20e6  # Bytes, and bytes a second on a slow core.
 
 
 class _Pending:
@@ -45,6 +46,7 @@ class Session:
         self._link = Link(host, self.trace)
         self._mark = b""
         self._awaits_hello = False
+        self._is_fast: bool | None = None  # Whether the link outruns zlib. None until it has been tried without.
         self.may_move_in = True  # Whether it may make a state folder.
         self._received = bytearray()
         self._unsent = memoryview(b"")
@@ -93,7 +95,7 @@ class Session:
 
         The host runs each of them, even if one before it has failed.
         """
-        payload, is_far = cast(bytes, keywords.get("payload", b"")), not self.host.is_local
+        payload, is_far = cast(bytes, keywords.get("payload", b"")), not (self.host.is_local or self._is_fast)
         named = keywords | {"payload": None} if "payload" in keywords else keywords
         pending = _Pending(
             {"call": cast(str, function), "on": list(arguments), "with": named, "is_far": is_far}, payload
@@ -110,6 +112,12 @@ class Session:
             return cast("Result", self._result(*pending.answer))
 
         return result
+
+    def note_rate(self, size: int, seconds: float) -> None:
+        """Of a message with files. A link that keeps up with zlib is tried without it, once."""
+        if size >= _TELLING_SIZE and self._is_fast is not False:
+            is_quick = size > seconds * _RATE_OF_ZLIB
+            self._is_fast = True if is_quick else False if self._is_fast else None
 
     def stream(self) -> "Stream":
         """After a call that has joined the session to something else."""

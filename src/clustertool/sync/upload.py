@@ -66,6 +66,7 @@ def send(session: Session, root: str, files: list[tuple[str, int, Destination]],
         answer, size, extent = flying.pop(0)
         sent.replaced.extend(answer())
         pace.adapt(size, time.monotonic() - since)
+        session.note_rate(size, time.monotonic() - since)
         done, since = done + extent, time.monotonic()
         if progress:
             progress(min(done, sum(sizes)), sum(sizes))
