@@ -55,5 +55,6 @@ def user(slurm_lab, tmp_path, warm):
 
 
 @pytest.fixture
-def accounted(accounted_lab, tmp_path):
+def accounted(accounted_lab, tmp_path, warm):
+    warm(accounted_lab.scratch / "alice", ".clustertool", True)
     return researcher_on(accounted_lab, tmp_path)

@@ -9,7 +9,7 @@ from clustertool.remote import bootstrap
 from lab import accounts
 
 # These begin on bare hosts, or change the host code there.
-BARE = ("older/", "cluster/", "stored/", "sites/test_hosts", "software/", "verbs/test_crashes", "test_lab")
+BARE = ("older/", "cluster/test_transport", "stored/", "sites/test_hosts", "test_lab")
 
 
 class Warmer:

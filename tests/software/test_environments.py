@@ -147,6 +147,7 @@ def test_another_index_or_a_python_that_is_gone_gives_a_new_build(local):
     assert version("2.0") == "2.0"
 
 
+@pytest.mark.bare
 def test_a_first_submit_brings_data_and_packages_from_the_configs_index(alice):
     index = serve(alice, "127.0.0.1")
     alice.write("data/rows.txt", "rows")

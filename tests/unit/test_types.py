@@ -33,6 +33,8 @@ FAULTS = {
 def test_mypy_refuses_each_planted_fault_and_nothing_else(tmp_path):
     shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    if (ROOT / ".mypy_cache").exists():  # It checks only what differs.
+        shutil.copytree(ROOT / ".mypy_cache", tmp_path / ".mypy_cache")
     for file, right, wrong, _ in FAULTS.values():
         path = tmp_path / "src/clustertool" / file
         assert right in path.read_text(), file

@@ -152,6 +152,7 @@ def test_output_flows_on_after_supervisor_and_guard_are_killed(site):
     assert site.ct("logs", job_id, "--tail", "1").stdout == "100000\n"
 
 
+@pytest.mark.bare
 def test_files_that_a_power_cut_emptied_are_not_taken_for_the_code(local):
     local.write("data.txt", "the real thing\n")
     job_id = local.submit("-g", "2", "cat data.txt; [ $CT_ATTEMPT = 2 ] || HOLD=go exec ./job.sh")
