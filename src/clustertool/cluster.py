@@ -289,12 +289,12 @@ class Cluster:
     @as_errors
     def drain(self, hosts: str, *, undo: bool = False, dry_run: bool = False) -> list["HostDrain"]:
         """`hosts` is written as for -m."""
-        from .config.selection import named, select
+        from .config.selection import named, select_as
         from .queue import draining
         from .slurm import draining as on_slurm
 
         expect("hosts", hosts, str, 'text as for -m, such as "gpu1,gpu2{0}"')
-        selection, targets = select(self.config, hosts)
+        selection, targets = select_as("drain", self.config, hosts)
         if selection and not named(self.config, hosts):  # `~a` does not reach Slurm, unless a is one of its machines.
             targets = {name: left_out for name, left_out in targets.items() if left_out}
         found = draining.drain(self.fleet.aimed(selection, {}), undo, dry_run)

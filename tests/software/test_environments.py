@@ -245,3 +245,12 @@ def test_only_the_projects_own_packages_are_taken_out_of_the_requirements(tmp_pa
     (tmp_path / "r.txt").write_bytes("\r\n".join(["-e ./pkg[dev]", *others, "./e.whl"]).encode(encoding))
     assert requirements.for_pip(str(tmp_path), ["r.txt"], "r.txt") == ["-r", "r.txt", "-r", "pkg", "--extra", "dev"]
     assert (tmp_path / "r.txt").read_text().split("\n") == ["", *others, "./e.whl"]
+
+
+def test_an_empty_list_of_dependencies_gives_way_and_a_pyprojects_default_index_is_the_one_to_try(tmp_path):
+    files = {"pyproject.toml": "[project]\ndependencies = []\n", "uv.lock": "version = 1"}
+    assert read(tmp_path, "auto", **files)["kind"] == "lock"
+    assert read(tmp_path, "auto", **{"requirements.txt": "alpha"})["kind"] == "requirements"
+    extra = '[[tool.uv.index]]\nurl = "https://b.example"\n'
+    assert requirements.index(PROJECT + extra + INDEX.format("https://a.example")) == "https://a.example"
+    assert requirements.index(PROJECT + extra) is None

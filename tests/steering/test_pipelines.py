@@ -115,3 +115,21 @@ def test_hosts_change_only_while_no_child_would_be_stranded(alice):
     alice.ct("stop", child)
     alice.ct("set", sweep, *flags)
     assert {one.host for one in alice.started(4)[2:]} == {"gpu2"}
+
+
+def test_a_later_and_better_trial_is_told_of_and_only_a_rerun_takes_it(local):
+    sweep = training(local, 9)
+    read = 'cat "$CT_BEST_DIR/model"; exit {seed}'
+    child = local.ct("sweep", "--after", sweep, "--grid", "seed=1", "--wait", read, code=1).stdout.split()[0]
+    local.ct("extend", sweep, "--grid", "n=9", "--wait")
+    stays = f"stays the folder of {sweep}.6, although {sweep}.7"
+    assert stays in local.ct("retry", child).stderr and stays in local.ct("extend", child, "--grid", "seed=2").stderr
+    local.ct("wait", child, code=1)
+    assert [local.ct("logs", f"{child}.{n}").stdout for n in (1, 2)] == ["model 6\n"] * 2
+    again = local.ct("rerun", f"{child}.1", "--wait", code=1)
+    assert f"today's, {sweep}.7" in again.stderr and again.stdout.endswith("model 9\n")
+    [change] = local.json("diff", f"{child}.1", again.stdout.split()[0], code=None)["settings"]
+    assert set(change.values()) == {"CT_BEST_DIR", f"{sweep}.6", f"{sweep}.7"}
+    assert "Quote the whole command" in local.ct("submit", "--dry-run", "--after", sweep, "ls", "$CT_BEST_DIR/a").stderr
+    local.ct("clean", sweep, "--force")
+    assert f"folders of {sweep}, and they are gone" in local.ct("rerun", f"{child}.1", code=2).stderr

@@ -50,6 +50,25 @@ class Earlier:
         is_elsewhere = self.project != self.here and os.path.isdir(self.project)
         return self._fleet.under(load(self.project)) if is_elsewhere else self._fleet
 
+    def outdone(self) -> tuple[str, str] | None:
+        """The trial that the work reads as its parent's best, and the one that is the best by now, if they differ."""
+        then = self.work.inputs().get("CT_BEST_DIR")
+        if then is None:
+            return None
+        from ..queue.pipeline import best_of
+
+        try:
+            now = best_of(lookup.find(self.survey.fleet, [then.partition(".")[0]], mend=False)[1][0])
+        except Error:  # It has been cleaned, or is out of reach.
+            return None
+        return (then, now.id) if now and now.id != then else None
+
+    def note_old_best(self) -> None:
+        """All jobs of one work read the same trial, or their results could not be compared."""
+        if pair := self.outdone():
+            problem = f"CT_BEST_DIR stays the folder of {pair[0]}, although {pair[1]} is now the best"
+            self.fleet.notify(f"{problem}. `ct rerun` or a new submit takes that")
+
     def session(self, folder: str) -> Session:
         if folder not in self.sessions:
             hosts = ", ".join(self.work.hosts_of(folder))

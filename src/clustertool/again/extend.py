@@ -42,6 +42,10 @@ def extend(earlier: Earlier, wanted: trials.Wanted, count: int | None, dry_run: 
             break
         # Another command has extended it meanwhile, perhaps by the same trials.
         earlier.refresh()
+    if total:
+        earlier.note_old_best()
+    if total and work.steering.is_paused:
+        earlier.fleet.notify(f"{work.id} is paused, so no trial starts until `ct resume {work.id}`")
     if count and 0 < total < count:
         earlier.fleet.notify(f"only {total:,} combinations are left that {work.id} does not have")
     numbers = range(work.count + 1, work.count + 1 + total)

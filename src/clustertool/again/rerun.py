@@ -7,8 +7,8 @@ from ..errors import UsageError
 from ..host.job import command
 from ..host.state import plan, space
 from ..host.state.schema import Metric, Parameter, Space
+from ..queue import lookup, requests
 from ..queue import options as choices
-from ..queue import requests
 from ..queue.fleet import Fleet
 from ..queue.job import SlurmOptions, Spec
 from ..queue.options import Options
@@ -61,12 +61,23 @@ def prepare(earlier: Earlier, settings: Mapping[str, str], options: Options) -> 
         raise UsageError("`rerun` runs the job's frozen code, so --in-place cannot apply. Use `ct submit`")
     if options.get("gpus") == 0:
         spec = spec._replace(gpu_types=(), gpu_memory_gb=0)
-    if any(one["promised"] for one in stored["parents"]):  # It reads their folders.
-        after, after_any = ([one["id"] for one in stored["parents"] if one["is_any"] is flag] for flag in (False, True))
-        if not (options.get("after") or options.get("after_any")):
-            options = {**options, "after": after, "after_any": after_any}
+    if any(one["promised"] for one in stored["parents"]) and not (options.get("after") or options.get("after_any")):
+        options = {**options, **_same_parents(earlier)}
     spec = choices.apply(spec, options, fleet.uses_slurm)._replace(total=choices.count(options) or 1)
     return spec, fleet, earlier.code_of(number, folder)
+
+
+def _same_parents(earlier: Earlier) -> Options:
+    work, parents = earlier.work, earlier.work.request["parents"]
+    try:
+        lookup.find(earlier.survey.fleet, [one["id"] for one in parents], mend=False)
+    except UsageError:
+        ids = ", ".join(one["id"] for one in parents)
+        raise UsageError(f"{work.id} reads the folders of {ids}, and they are gone. Name others with --after") from None
+    if pair := earlier.outdone():
+        earlier.fleet.notify(f"{work.id} read the best trial of its time, {pair[0]}. This reads today's, {pair[1]}")
+    after, after_any = ([one["id"] for one in parents if one["is_any"] is flag] for flag in (False, True))
+    return Options(after=after, after_any=after_any)
 
 
 def command_of(spec: Spec) -> str:

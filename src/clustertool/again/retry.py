@@ -44,6 +44,8 @@ def retry(earlier: Earlier, wishes: Wishes, dry_run: bool) -> tuple[Retried, Tar
     if ended and not (target.is_in_place or wishes.new_code):
         for text in filter(None, [drift.describe(survey, work, earlier.here, [job.number for job in ended])]):
             notify(text)
+    if chosen:
+        earlier.note_old_best()
     changes, leaving = _changes(earlier, wishes, chosen, dry_run) if chosen else ({}, {})
     if dry_run:
         return Retried([job.id for job in chosen], list(work.holds()), []), target

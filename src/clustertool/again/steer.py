@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..config.selection import select
+from ..config.selection import select_as
 from ..errors import Error, UsageError
 from ..host.state import records
 from ..host.state.schema import Limit, Steer
@@ -154,10 +154,7 @@ def _added(earlier: Earlier, text: str, dry_run: bool) -> dict[str, bool]:
 
 
 def _select(earlier: Earlier, flag: str, text: str) -> dict[str, list[int] | None]:
-    try:
-        selection, targets = select(earlier.fleet.config, text)
-    except UsageError as error:
-        raise UsageError(str(error).replace("-m", flag, 1)) from None
+    selection, targets = select_as(flag, earlier.fleet.config, text)
     if not selection:
         raise UsageError(f"{flag}: {', '.join(targets)} is Slurm's, and work cannot span both. Name an SSH host")
     return selection

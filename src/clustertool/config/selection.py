@@ -48,6 +48,14 @@ def select(config: Config, text: str | None) -> tuple[Selection, Targets]:
     return chosen, targets
 
 
+def select_as(word: str, config: Config, text: str) -> tuple[Selection, Targets]:
+    """For hosts that were typed after another word than -m."""
+    try:
+        return select(config, text)
+    except UsageError as error:
+        raise UsageError(str(error).replace("-m", word, 1)) from None
+
+
 def named(config: Config, text: str) -> set[str]:
     """The hosts, targets and machines that it chooses by name."""
     is_inverted = text.lstrip().startswith(("~", "!"))

@@ -17,11 +17,12 @@ _MOST_READ = 1 << 20
 
 
 def usual_file(project: str) -> str | None:
-    """A pyproject.toml that lists no dependencies only sets up tools."""
-    for name in (name for name in USUAL if os.path.isfile(os.path.join(project, name))):
-        if name != "pyproject.toml" or _lists_dependencies(read_text(os.path.join(project, name), name)):
-            return name
-    return None
+    """A pyproject.toml that lists no dependencies only sets up tools. An empty list, as from `uv init`, comes last."""
+    present = [name for name in USUAL if os.path.isfile(os.path.join(project, name))]
+    text = read_text(os.path.join(project, USUAL[1]), USUAL[1]) if USUAL[1] in present else ""
+    if re.search(r"(?m)^dependencies *= *\[\s*\]", text) and "[dependency-groups]" not in text:
+        present.sort(key=lambda name: name in USUAL[:2])
+    return next((name for name in present if name != USUAL[1] or _lists_dependencies(text)), None)
 
 
 def read(choice: str, tree: Tree) -> Environment:

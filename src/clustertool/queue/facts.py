@@ -97,7 +97,7 @@ def of_run(origin: Origin) -> Facts:
     except Error as error:
         facts.unknown.append(("code", str(error)))
         facts.troubles += [str(error)] if request["snapshot"] else []
-    facts.variables, facts.settings = request["env"], _settings(request)
+    facts.variables, facts.settings = request["env"], _settings(request) | target.work.inputs()
     served = request["wandb"]["command"] if request["wandb"] else None
     if target.is_sweep:
         _take_sweep(facts, origin, served)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,12 +12,13 @@ from ..host.state.schema import After, Best
 from ..remote.session import Session
 from ..sync.tree import Tree
 from . import ranking
-from .job import Spec
+from .job import Job, Spec
 from .work import Target
 
 _DIRS, _BEST = "CT_PARENT_DIRS", "CT_BEST_DIR"
 _SOURCES = (".py", ".sh", ".bash", ".yaml", ".yml", ".toml", ".json", ".jl", ".r")
 _MOST_LISTED = 500
+_UNEXPANDED = re.compile(rf"([\w.-]+=)?\$\{{?({_DIRS}|{_BEST})\S*")
 
 
 class Parent(NamedTuple):
@@ -72,6 +74,10 @@ class Pipeline:
     def narrow(self, fit: list[Session], tree: Tree | None, spans_hosts: bool) -> list[Session]:
         """Of the hosts that could run the work, those that may."""
         self._spans_hosts = spans_hosts
+        for word in filter(_UNEXPANDED.fullmatch, self._spec.command.get("argv", [])):
+            self._notify(
+                f"no shell reads several words, so {word} reaches the program as it is. Quote the whole command"
+            )
         wanted = {name for name in (_DIRS, _BEST) if self._is_in_command(name) or _is_in_project(name, tree)}
         # A sweep that only waits its turn should not be held to one host.
         is_drawn = self._spec.total == 1 or bool(wanted)
@@ -109,13 +115,8 @@ class Pipeline:
     def _note_best(self, at: int) -> None:
         target, record = self._parents[at].target, self.records[at]
         record["gives_best"] = True
-        if record["is_met"]:
-            name, goal = target.metric
-            scored = [job for job in target.jobs() if job.state == "succeeded" and not job.diverged]
-            for job in ranking.best_first([one for one in scored if ranking.score(one, name) is not None], name, goal)[
-                :1
-            ]:
-                record["best"] = Best(batch=target.work.id, job=job.number)
+        if record["is_met"] and (job := best_of(target)):
+            record["best"] = Best(batch=target.work.id, job=job.number)
 
     def _follow(self, fit: list[Session], at: int) -> list[Session]:
         record, work = self.records[at], self._parents[at].target.work
@@ -154,6 +155,14 @@ class Pipeline:
 
     def _is_in_command(self, name: str) -> bool:
         return name in json.dumps([self._spec.command, self._spec.space])
+
+
+def best_of(sweep: Target) -> Job | None:
+    name, goal = sweep.metric
+    whole = [job for job in sweep.jobs() if job.state == "succeeded" and not job.diverged]
+    return next(
+        iter(ranking.best_first([one for one in whole if ranking.score(one, name) is not None], name, goal)), None
+    )
 
 
 def _is_in_project(name: str, tree: Tree | None) -> bool:

@@ -117,6 +117,7 @@ class Placement:
             wanted = f"{ranks['count']} rank(s)" if ranks["count"] else f"{each} GPU(s) each" if on_gpus else "room"
             wanted += f" on {self._spec.nodes} hosts" * bool(self._spec.nodes)
             have = ", ".join(name + f" with {count} GPU(s)" * on_gpus for name, count in has.items())
+            have += ', as far as "max_gpus" allows' * (on_gpus and "max_gpus" in self._fleet.config.values)
             problems = [
                 *map(str, errors),
                 f"the job needs {wanted}, but there is only {have}. Ask for less, or change -m",

@@ -87,6 +87,14 @@ class Work:
         is_awaiting = any(view.get("is_awaiting") for view in self.views.values()) and self.counts()["queued"]
         return [one["batch"] for one in self.request["parents"] if is_awaiting and not one["is_met"]]
 
+    def inputs(self) -> dict[str, str]:
+        """Which jobs' folders are behind the variables of --after that it uses, as far as that is settled."""
+        parents, verdicts = self.request["parents"], (view.get("verdict") for view in self.views.values())
+        best = next(filter(None, (one["best"] for one in [*filter(None, verdicts), *parents])), None)
+        found = {"CT_PARENT_DIRS": ", ".join(one["id"] for one in parents)}
+        found |= {"CT_BEST_DIR": f"{best['batch']}.{best['job']}"} if best else {}
+        return {name: found[name] for one in parents for name in one["promised"] if name in found}
+
     def islands(self) -> list[list[str]]:
         """The groups of hosts that reach each other, if there are several."""
         groups: dict[str, list[str]] = {}

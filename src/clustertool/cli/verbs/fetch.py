@@ -1,3 +1,4 @@
+import os
 from argparse import Namespace
 
 from ...cluster import Cluster
@@ -26,6 +27,9 @@ def configure(parser: flags.Parser) -> None:
 def run(args: Namespace, cluster: Cluster) -> int:
     if args.folder if args.all else not args.id:
         raise UsageError("name one job or sweep, or add --all. Put quotes around the pattern of --only")
+    folder = args.id if args.all else args.folder
+    if folder and not os.path.exists(folder) and cluster.fleet.newest_called(folder):
+        note(f"{folder} is taken for the folder to fetch into, though work has that name too. One call takes one ID")
     with Bars(cluster.fleet):
         if args.all:
             every, listing = cluster.work.fetch_all(args.id, args.dry_run, args.only, args.best)
@@ -46,6 +50,7 @@ def run(args: Namespace, cluster: Cluster) -> int:
 def _tell(fetched: Fetched, target: Target, args: Namespace) -> None:
     if not args.json:
         what = f"{plural(fetched.files, 'file')} ({size(fetched.bytes)})"
+        what += f" of {target.id}" * args.all
         note(f"would fetch up to {what}" if args.dry_run else f"fetched {what}, new or changed")
         print(plain(fetched.folder))
     if target.is_in_place:

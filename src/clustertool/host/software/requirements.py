@@ -22,7 +22,8 @@ _ARCHIVE = (".whl", ".tar.gz", ".zip")
 _LOCKED = re.compile(
     r'(?m)^name = "([^"]+)"\r?\n(?:version = .*\n)?source = \{ (editable|directory|virtual|path) = "([^"]+)"'
 )
-_INDEX = re.compile(r"""(?m)(?:^[ \t]*(?:-i|--index-url)[ \t=]*|registry = ")(https?://[^\s"]+)""")
+_INDEX = re.compile(r"""(?m)(?:^[ \t]*(?:-i|--index-url)[ \t=]*|(?:registry|^index-url) *= *["'])(https?://[^\s"']+)""")
+_IS_DEFAULT, _URL = re.compile(r"(?m)^default *= *true"), re.compile(r"""(?m)^url *= *["'](https?://[^\s"']+)""")
 
 
 class Local(NamedTuple):
@@ -62,7 +63,8 @@ def locked_locals(lock: str) -> List[str]:
 
 
 def index(text: str) -> Optional[str]:
-    match = _INDEX.search(text)
+    tables = (one for one in text.split("\n[") if one.startswith("[tool.uv.index]]") and _IS_DEFAULT.search(one))
+    match = _URL.search(next(tables, "")) or _INDEX.search(text)
     return match.group(1) if match else None
 
 
