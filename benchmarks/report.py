@@ -1,4 +1,4 @@
-"""Measure `results --html` and `logs --tail` on localhost: `python benchmarks/report.py [html] [tail] [FILE.html]`.
+"""Measure `results` and `logs --tail` on localhost: `python benchmarks/report.py [html] [tail] [FILE.html]`.
 
 With FILE.html, the page is kept there.
 """
@@ -66,7 +66,7 @@ def html(site):
     while site.ct("wait", "tuning", "--timeout", "60", code=None).returncode == 124:
         pass
     until(lambda: not site.daemons("ct-guard"))
-    for words in ([], ["--summary", "best"], ["--metric", "score_7", "--markdown"]):
+    for words in ([], ["--summary", "best"], ["--metric", "score_7", "--latex"], ["--json"], ["--csv"]):
         judge(f"the first `results {' '.join(words)}` (s)", seconds(site, "results", "tuning", *words), 2)
     times = [seconds(site, "results", "tuning", "--html", "page.html") for _ in range(3)]
     page = site.project / "page.html"

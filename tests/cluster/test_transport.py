@@ -154,6 +154,13 @@ def test_a_banner_is_shown_before_the_prompt(alice):
     assert "Open your token app first." in terminal.finish().partition("password:")[0]
 
 
+def test_a_login_that_waits_for_a_second_factor_is_given_up_with_its_banner(alice):
+    alice.configure(hosts=["gpu1"], ssh_timeout=4)
+    (alice.scratch / "banner").write_text("To go on, visit https://login.example/a1\n")
+    alice.lab["gpu1"].write(".ssh/rc", "sleep 600")
+    until(lambda: "visit https://login.example/a1" in alice.ct("gpus", code=1).stderr)
+
+
 @pytest.mark.parametrize(("own", "used"), [("8h", 28800), ("yes", 0), ("30", 600)])
 def test_a_longer_control_persist_of_the_users_is_kept(alice, own, used):
     alice.lab.add_ssh_config(f"Host gpu1\n    ControlPersist {own}\n")

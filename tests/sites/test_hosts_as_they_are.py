@@ -1,5 +1,6 @@
 """File systems, GPUs and logins that differ from the test cluster's. AMD's tools are stand-ins."""
 
+import builtins
 import errno
 import json
 import os
@@ -8,6 +9,8 @@ import time
 import pytest
 
 from bench import until, use_torch
+from clustertool.host.calls import outputs
+from clustertool.host.calls.context import Context
 from clustertool.host.gpu import amd
 from clustertool.host.gpu.caller import Output
 from clustertool.host.state import records
@@ -159,3 +162,28 @@ def test_a_trial_on_slurm_without_torch(user):
     found = checks(user, "-s", code=0)
     assert [found[name][0] for name in ("job", "lease", "torch", "stop")] == ["ok", "ok", "note", "ok"]
     assert until(lambda: not user.queue())
+
+
+def test_a_log_is_found_although_nfs_remembers_that_it_was_missing(local, monkeypatch):
+    """A stand-in for the client's cache: a name stays missing until the folder that holds it is opened."""
+    job = local.ct("submit", "--wait", "echo hello").stdout.split()[0]
+    context, home = Context(str(local.state), "localhost"), local.state / "batches" / job
+    [log] = home.glob("jobs/1/logs/*.log")
+    missing = {str(path) for path in (log, *log.parents) if home in path.parents}
+
+    def cached(real):
+        def call(path, *more, **keywords):
+            if any(f"{path}/".startswith(f"{one}/") for one in missing):
+                raise FileNotFoundError(errno.ENOENT, "cached", path)
+            if real is os_open:
+                missing.difference_update([one for one in missing if os.path.dirname(one) == os.path.normpath(path)])
+            return real(path, *more, **keywords)
+
+        return call
+
+    os_open = os.open
+    with monkeypatch.context() as patch:
+        for module, name in [(os, "open"), (os, "stat"), (builtins, "open")]:
+            patch.setattr(module, name, cached(getattr(module, name)))
+        assert not os.path.exists(log)
+        assert outputs.log(context, job, 1, 0, 1, 0, None)["payload"] == b"hello\n"

@@ -129,7 +129,7 @@ def test_a_later_and_better_trial_is_told_of_and_only_a_rerun_takes_it(local):
     again = local.ct("rerun", f"{child}.1", "--wait", code=1)
     assert f"today's, {sweep}.7" in again.stderr and again.stdout.endswith("model 9\n")
     [change] = local.json("diff", f"{child}.1", again.stdout.split()[0], code=None)["settings"]
-    assert set(change.values()) == {"CT_BEST_DIR", f"{sweep}.6", f"{sweep}.7"}
+    assert set(change.values()) == {"changed", "CT_BEST_DIR", f"{sweep}.6", f"{sweep}.7"}
     assert "Quote the whole command" in local.ct("submit", "--dry-run", "--after", sweep, "ls", "$CT_BEST_DIR/a").stderr
     local.ct("clean", sweep, "--force")
     assert f"folders of {sweep}, and they are gone" in local.ct("rerun", f"{child}.1", code=2).stderr

@@ -1,11 +1,11 @@
 """The copy of the code in which a host runs `prepare`, once for a batch. Its jobs get what that made."""
 
-import contextlib
 import glob
 import os
 
 from ..state import records
 from ..state.batch import Batch, file_name
+from ..state.folder import look_afresh
 from ..state.schema import Member
 from ..system.shapes import List, TypedDict
 from . import placed
@@ -22,8 +22,7 @@ def home(batch: Batch, member: Member) -> str:
 def is_due(batch: Batch, member: Member) -> bool:
     if not member["settings"]["prepare"]:
         return False
-    with contextlib.suppress(OSError):  # NFS would remember that the record was absent.
-        os.close(os.open(batch.path("prepared"), os.O_RDONLY))
+    look_afresh(batch.path("prepared"))
     return not os.path.exists(home(batch, member) + ".json")
 
 
