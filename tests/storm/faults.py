@@ -149,8 +149,9 @@ def _fetch_and_clean(storm, kills):
                 os.killpg(command.pid, signal.SIGKILL)
         said = b"".join(command.communicate()[1] for command in commands).decode()
         assert "Traceback" not in said and "a bug in ct" not in said, said
-        torn = digests(folder.glob("*/work/last.pt")) - {digest for _, digest in saved()}
-        storm.require(8, [f"a checkpoint of {work} came torn"] * len(torn))
+        whole = {digest for _, digest in saved()}
+        torn = [path for path in folder.glob("*/work/last.pt") if not digests([path]) <= whole]
+        storm.require(8, (f"{path} came torn, with {path.stat().st_size} bytes" for path in torn))
         user.ct("clean", work, code=None)
     homes = [host.home().with_name(user.home.name) for host in storm.lab]
     there = (

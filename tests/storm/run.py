@@ -104,8 +104,8 @@ class Storm:
         known = {job["sweep"] for job in user.jobs("-a", code=None)}
         self.require(1 if not known else 4, (f"{work} is gone" for work in self.works[user] if work not in known))
         works, ended = [work for work in self.works[user] if work in known], None
-        while works and ended != (ended := len(self.events("end"))):
-            if user.ct("wait", *works, "--timeout", "60", code=None).returncode == 0:
+        while works and user.ct("wait", *works, "--timeout", "60", code=None).returncode:
+            if ended == (ended := len(self.events("end"))):  # Not even the last retry has helped.
                 break
             for work in works:
                 user.ct("retry", work, code=None)
@@ -118,11 +118,17 @@ class Storm:
         assert "Traceback" not in said and "a bug in ct" not in said, said
         return user.jobs("-a", code=None)
 
+    def _records(self, job):
+        work, _, number = job.partition(".")
+        script = f"tail -v {{/home/*/.local/state,{SMALL_DISK}}}/*/batches/{work}/records/{number}.* 2>&-"
+        return "".join(f"{host.name}: {host.run(script, 'root', False).stdout}" for host in self.lab)
+
     def _judge(self, jobs):
         submitted = {work: facts for works in self.works.values() for work, facts in works.items()}
         starts, ends = self.events("start"), Counter((event.job, int(event.attempt)) for event in self.events("end"))
         wanted = [f"{work}.{number + 1}" for work, (count, _) in submitted.items() for number in range(count)]
-        self.require(2, (f"{job} is lost" for job in wanted if jobs.get(job, {}).get("state") != "succeeded"))
+        lost = [job for job in wanted if jobs.get(job, {}).get("state") != "succeeded"]
+        self.require(2, (f"{job} is lost: {jobs.get(job)}\n{self._records(job)}" for job in lost[:3]))
         self.require(
             2, (f"{key} started twice" for key, count in Counter(one[1:4] for one in starts).items() if count > 1)
         )

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -195,3 +196,13 @@ def test_copy_sends_one_version_of_a_file_that_is_being_rewritten(alice):
     big.unlink()
     alice.ct("copy")
     assert not (there / "big.bin").exists()
+
+
+def test_a_checkpoint_that_a_writer_is_just_opening_does_not_pass_for_an_empty_one(tmp_path, monkeypatch):
+    """The writer has emptied it and shows nowhere yet. It gets its turn when the reader first sleeps."""
+    path = tmp_path / "last.pt"
+    path.touch()
+    monkeypatch.setattr(time, "time", lambda: path.stat().st_ctime)
+    monkeypatch.setattr(time, "sleep", lambda seconds: seconds and not path.read_bytes() and path.write_bytes(b"model"))
+    [(pieces, data)] = transfer.messages([str(path)], None, transfer.Pace(), {})
+    assert data == b"model" and pieces[-1]["facts"][0] == 5

@@ -27,7 +27,7 @@ _MOST_PIECES = 2000
 _MOST_COVERED = 32 << 20
 _SECONDS_A_MESSAGE = 1.5
 _PAUSES = (0.0, 0.2, 0.8, 1.5)  # Before each round of tries.
-_TICK_SECONDS = 0.02
+_TICK_SECONDS, _TO_OPEN = 0.02, 0.3
 _LOG = r"(?i).*(\.(log|out|err|jsonl|wandb)|tfevents[^/]*)"
 _USELESS_IN_PART = (
     r"(?i).*\.(pt|pth|ckpt|safetensors|keras|bin|pkl|pickle|np[yz]|onnx|msgpack|tar|gz|zip|json|ya?ml|py)"
@@ -149,6 +149,8 @@ def _version(
         is_last = done == wanted or not block
         if size is None:
             checksum = zlib.crc32(block, checksum)
+            if not done and not is_log:
+                _outwait_truncation(file)
             is_open = is_last and not (ctime and (is_log or re.fullmatch(_HELD_OPEN, path))) and writers.has(file)
             has_changed = _has_changed(before, os.fstat(file.fileno()))
             if (is_last and done < wanted) or ((has_changed or is_open) and not is_log):
@@ -169,6 +171,15 @@ def _version(
 def _is_log(path: str, start: bytes) -> bool:
     is_text = b"\0" not in start and (b"\n" in start or b"\r" in start or len(start) < 1000)
     return bool(re.fullmatch(_LOG, path) or (is_text and not re.fullmatch(_USELESS_IN_PART, path)))
+
+
+def _outwait_truncation(file: BinaryIO) -> None:
+    """A writer's `open` empties the file first. Only later does it date the file, and later still it shows in /proc."""
+    with contextlib.suppress(OSError):
+        os.lseek(file.fileno(), 0, getattr(os, "SEEK_DATA", 3))  # It waits for the lock that a truncation holds.
+    age = time.time() - os.fstat(file.fileno()).st_ctime
+    if abs(age) < _TO_OPEN:
+        time.sleep(_TO_OPEN - age)
 
 
 def _has_changed(before: os.stat_result, now: os.stat_result) -> bool:
