@@ -189,3 +189,14 @@ def test_steers_come_to_the_same_in_any_order():
         assert steering.fold(chance.sample(steers * 2, 12)) == folded
         last = max((one for one in steers if "priority" in one), key=lambda one: (one["at"], one["token"]), default={})
         assert folded.priority == last.get("priority")
+
+
+def test_a_pause_outlasts_the_works_end_and_retry_and_extend_say_so(local):
+    sweep = local.sweep(2, "--env", "HOLD=go", "--env", "CODE=1")
+    local.started(2)
+    local.ct("pause", sweep)
+    local.release()
+    local.ct("wait", sweep, code=1)
+    for words in (["retry", sweep], ["extend", sweep, "--grid", "n=5"]):
+        assert f"until `ct resume {sweep}`" in local.ct(*words).stderr
+    assert local.states(sweep) == {"queued": 3}

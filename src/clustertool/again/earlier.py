@@ -63,6 +63,10 @@ class Earlier:
             return None
         return (then, now.id) if now and now.id != then else None
 
+    def note_pause(self) -> None:
+        if self.work.steering.is_paused:
+            self.fleet.notify(f"{self.work.id} is paused, so nothing starts until `ct resume {self.work.id}`")
+
     def note_old_best(self) -> None:
         """All jobs of one work read the same trial, or their results could not be compared."""
         if pair := self.outdone():

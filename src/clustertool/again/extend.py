@@ -44,8 +44,7 @@ def extend(earlier: Earlier, wanted: trials.Wanted, count: int | None, dry_run: 
         earlier.refresh()
     if total:
         earlier.note_old_best()
-    if total and work.steering.is_paused:
-        earlier.fleet.notify(f"{work.id} is paused, so no trial starts until `ct resume {work.id}`")
+        earlier.note_pause()
     if count and 0 < total < count:
         earlier.fleet.notify(f"only {total:,} combinations are left that {work.id} does not have")
     numbers = range(work.count + 1, work.count + 1 + total)

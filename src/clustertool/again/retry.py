@@ -46,6 +46,7 @@ def retry(earlier: Earlier, wishes: Wishes, dry_run: bool) -> tuple[Retried, Tar
             notify(text)
     if chosen:
         earlier.note_old_best()
+        earlier.note_pause()
     changes, leaving = _changes(earlier, wishes, chosen, dry_run) if chosen else ({}, {})
     if dry_run:
         return Retried([job.id for job in chosen], list(work.holds()), []), target

@@ -3,7 +3,7 @@
 import gc
 import os
 
-# On a host, this package lies in a folder that is named after its hash.
+# On a host, this package lies in a folder that is named after its checksum.
 VERSION = os.path.basename(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
