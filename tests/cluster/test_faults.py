@@ -16,7 +16,9 @@ DYING_CT = """
 import os, sys, threading, time
 from clustertool.cli.main import main
 from clustertool.remote.session import Session
-fatal, left, call, lock = sys.argv.pop(1), [int(sys.argv.pop(1))], Session.call, threading.Lock()
+fatal, left, lock = sys.argv.pop(1), [int(sys.argv.pop(1))], threading.Lock()
+way = "later" if fatal == "mirror.write" else "call"
+call = getattr(Session, way)
 def dying(self, name, /, *more, **arguments):
     if name != fatal:
         return call(self, name, *more, **arguments)
@@ -25,7 +27,7 @@ def dying(self, name, /, *more, **arguments):
         if not left[0]:
             os._exit(137)
         return call(self, name, *more, **arguments)
-Session.call = dying
+setattr(Session, way, dying)
 main()
 """
 

@@ -158,7 +158,7 @@ def test_a_login_that_waits_for_a_second_factor_is_given_up_with_its_banner(alic
     alice.configure(hosts=["gpu1"], ssh_timeout=4)
     (alice.scratch / "banner").write_text("To go on, visit https://login.example/a1\n")
     alice.lab["gpu1"].write(".ssh/rc", "sleep 600")
-    until(lambda: "visit https://login.example/a1" in alice.ct("gpus", code=1).stderr)
+    until(lambda: "visit https://login.example/a1" in alice.ct("ps", code=1).stderr)
 
 
 @pytest.mark.parametrize(("own", "used"), [("8h", 28800), ("yes", 0), ("30", 600)])

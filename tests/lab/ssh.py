@@ -16,13 +16,13 @@ PasswordAuthentication no
 KbdInteractiveAuthentication no
 AllowTcpForwarding yes
 PrintMotd no
+Banner /scratch/banner
 AcceptEnv LANG LC_*
 Subsystem sftp internal-sftp
 
 Match User locked
     PasswordAuthentication yes
     PubkeyAuthentication no
-    Banner /scratch/banner
 
 Match User newcomer
     PasswordAuthentication yes

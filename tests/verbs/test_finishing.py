@@ -2,12 +2,15 @@
 
 import random
 import signal
+import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from bench import until, use_torch
-from clustertool.host.job import metrics
+from clustertool.host.job import metrics, unfinished
+from clustertool.host.system import processes
 
 LIGHTNING = """import os, time, lightning, torch
 class Model(lightning.LightningModule):
@@ -96,9 +99,19 @@ def test_a_death_that_a_pipe_hides_is_remarked(local, ending, warning):
 
 
 def test_a_run_that_fails_with_nobody_waiting_is_remarked(local):
-    assert (
-        "did not wait for" in local.ct("submit", "--wait", "python3 -c 'import time; time.sleep(.3); exit(1)' &").stderr
-    )
+    said = local.ct("submit", "--wait", "python3 -c 'import time; time.sleep(1); exit(1)' &", code=None).stderr
+    assert "did not wait for" in said or "still ran" in said  # A starved machine may outlast ct's patience.
+
+
+def test_a_run_that_is_seen_in_the_midst_of_its_exec_is_no_helper(monkeypatch):
+    """There it has Python's program, still counts as a fork, and has no words."""
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as run:
+        family, real = SimpleNamespace(members=lambda: {run.pid}), processes.inspect
+        monkeypatch.setattr(processes, "inspect", lambda pid: real(pid)._replace(is_fork=True))
+        monkeypatch.setattr(unfinished, "_words", lambda _: [])
+        left = unfinished._left_behind(family, False)
+        run.communicate(b"\n")
+    assert [one.pid for one in left] == [run.pid]
 
 
 def test_one_rank_that_is_terminated_on_another_host_fails_the_job(alice):

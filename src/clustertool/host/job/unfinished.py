@@ -103,11 +103,17 @@ def _notes(attempt: Attempt) -> stacks.Notes:
 def _left_behind(family: Family, had_a_program: bool) -> List[Process]:
     """Less the known helpers, their children, and the workers that a Python forked."""
     table = [one for one in map(processes.inspect, sorted(family.members())) if one]
-    helpers = {one.pid for one in table if re.match(_HELPER, _name(one)) or (one.is_fork and _is_python(one))}
+    helpers = {one.pid for one in table if re.match(_HELPER, _name(one)) or _is_forked_worker(one)}
     helpers |= {one.pid for one in table if had_a_program and re.match(_LIKE_A_HELPER, _name(one))}
     clients = {one.pid for one in table if one.name in containers.CLIENTS and one.name != "srun"}
     helpers |= processes.descendants(helpers, table)
-    return [one for one in table if one.pid not in helpers | clients and _words(one)]
+    return [one for one in table if one.pid not in helpers | clients and not one.is_exiting]
+
+
+def _is_forked_worker(process: Process) -> bool:
+    """In this order, since a shell's fork may be turning into a Python just now. Meanwhile it has no words."""
+    now = processes.inspect(process.pid) if process.is_fork and _is_python(process) and _words(process) else None
+    return bool(now and now.is_fork)
 
 
 def _is_a_run(process: Process, pythons: Dict[int, str], ended_at: float) -> bool:

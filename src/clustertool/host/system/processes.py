@@ -10,7 +10,7 @@ RANKER, COURIER, NOTIFIER, METER = "ct-ranks", "ct-courier", "ct-notifier", "ct-
 TOKEN_VARIABLE = "CT_RUN_TOKEN"
 
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
-_PF_FORKNOEXEC = 0x40
+_PF_EXITING, _PF_FORKNOEXEC = 0x4, 0x40
 
 
 class Process(NamedTuple):
@@ -23,6 +23,7 @@ class Process(NamedTuple):
     state: str
     is_fork: bool  # It has run no program of its own.
     ticks: int  # Of CPU time.
+    is_exiting: bool
 
 
 def inspect(pid: int) -> Optional[Process]:
@@ -38,7 +39,9 @@ def inspect(pid: int) -> Optional[Process]:
         return None
     parent, group, session, flags, user, system, born = (int(fields[place]) for place in (1, 2, 3, 6, 11, 12, 19))
     name, is_fork = os.fsdecode(head.partition(b"(")[2]), bool(flags & _PF_FORKNOEXEC)
-    return Process(pid, name, parent, session, born, group, fields[0].decode(), is_fork, user + system)
+    return Process(
+        pid, name, parent, session, born, group, fields[0].decode(), is_fork, user + system, bool(flags & _PF_EXITING)
+    )
 
 
 def is_alive(pid: int, born: int) -> bool:
