@@ -7,7 +7,7 @@ import pytest
 SQUATTER = "exec python3 -c 'import socket, time; s = socket.create_server((\"\", 29500)); time.sleep(600)'"
 # Each prints its rank and a sum over all ranks.
 PROGRAMS = {
-    "lit.py": """import os, torch, lightning
+    "lit.py": """import os, time, torch, lightning
 gpus = len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))
 class Net(lightning.LightningModule):
     def __init__(self):
@@ -21,6 +21,7 @@ class Net(lightning.LightningModule):
 quiet = dict(logger=False, enable_checkpointing=False, enable_progress_bar=False)
 trainer = lightning.Trainer(accelerator="cpu", devices=gpus, num_nodes=int(os.environ["NNODES"]), max_steps=1, **quiet)
 trainer.fit(Net(), torch.utils.data.DataLoader(torch.ones(4, 1)))
+time.sleep(1)  # A thread of gloo's that frees its last tensor while Python ends aborts the process.
 """,
     "gather.py": """import jax
 from jax.experimental import multihost_utils

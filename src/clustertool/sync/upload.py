@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 Progress = Callable[[int, int], None]  # Bytes so far, and in all.
 
+_QUICK_PACE = 1 << 20
+
 
 class Sent(NamedTuple):
     """`replaced` had changed on the host meanwhile, and were saved. `missed` has the causes, by path."""
@@ -65,7 +67,7 @@ def send(session: Session, root: str, files: list[tuple[str, int, Destination]],
         nonlocal done, since
         answer, size, extent = flying.pop(0)
         sent.replaced.extend(answer())
-        pace.adapt(size, time.monotonic() - since)
+        pace.adapt(size, 2 * (time.monotonic() - since))  # Two may be on their way.
         session.note_rate(size, time.monotonic() - since)
         done, since = done + extent, time.monotonic()
         if progress:
@@ -82,7 +84,8 @@ def send(session: Session, root: str, files: list[tuple[str, int, Destination]],
                 sent.growing.append(path)
         answer = session.later(calls.mirror.write, payload=data, pieces=addressed)
         flying.append((answer, len(data), sum(map(transfer.extent, pieces))))
-        if len(flying) > 1:  # One keeps the link busy while the next is read and packed.
+        # One keeps the link busy while the next is read and packed. On a slow link, two would hold up other commands.
+        while len(flying) > (pace.most >= _QUICK_PACE):
             await_oldest()
     while flying:
         await_oldest()
