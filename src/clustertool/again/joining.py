@@ -29,8 +29,8 @@ def join(earlier: Earlier, fleet: Fleet, sessions: list[Session], dry_run: bool)
     places = {one: one.host.place_of(earlier.project) for one in sessions}
     placement = Placement(fleet, spec, code.tree, None, places)
     fit = [candidate.session for candidate in placement.candidates()]
-    for session in [one for one in fit if one.folder not in work.folders()][:1]:
-        _refuse_to_split_a_pipeline(earlier, session.host.name)
+    if apart := [one.host.name for one in fit if one.folder not in work.folders()]:
+        _refuse_to_split_a_pipeline(earlier, apart[0])
     if placement.is_gang:
         raise UsageError(f"{fit[0].host.name} has too few GPUs for a job of {work.id}. Choose another host")
     if dry_run:

@@ -51,8 +51,8 @@ class Submission:
         # One host is offered the files along with the first questions. Several answer those while we pack.
         if len(sessions) == 1:
             parcel.pack(fleet.config.sync, spec.in_place, is_all_local)
-        if len(sessions) == 1 and not dry_run:
-            parcel.offer_ahead(sessions[0], self._places[sessions[0]])
+            if not dry_run:
+                parcel.offer_ahead(sessions[0], self._places[sessions[0]])
         self._placement = self.placement_type(fleet, spec, self._tree, self._named, self._places)
         if len(sessions) != 1:
             parcel.pack(fleet.config.sync, spec.in_place, is_all_local)

@@ -16,7 +16,7 @@ from ..job import daemons, screens, surroundings
 from ..peers import contacts
 from ..software import environments
 from ..state import records
-from ..state.batch import file_name, submitter_beacon
+from ..state.batch import Batch, file_name, submitter_beacon
 from ..state.folder import remove_tree
 from ..state.records import Refusal
 from ..state.schema import CancelClaim, Contact, Deal, Login, Member, Request
@@ -155,7 +155,7 @@ def stage(context: Context, request: Request, member: NewMember, is_watcher: boo
     records.publish(os.path.join(path, "request.json"), request)
     for after in (one for one in request["parents"] if one["is_here"] and not one["is_met"]):
         # The parent must stay in this folder, where its files and its end can be seen.
-        context.batch(after["batch"]).pin(request["id"])
+        Batch(context.folder, after["batch"]).pin(request["id"])
     if not request["slurm"] and not is_watcher:
         limits.note_cap(context.folder, context.me, member["settings"]["max_gpus"], request["id"])
     for folder in (os.path.join(path, "members"), path, context.folder.path("batches")):

@@ -12,7 +12,6 @@ from ..state.batch import Batch
 from ..state.folder import look_afresh
 from ..system import wire
 from ..system.shapes import Dict, List, Literal, Optional, Tuple, TypedDict
-from . import curves
 from .context import Context
 
 # In place of a job's number, for files that no one job can be named as the writer of.
@@ -63,15 +62,17 @@ def log(
 
 
 def listing(context: Context, batch_id: str, jobs: Optional[List[int]]) -> Listing:
+    from . import curves  # It loads the readers of metrics, which `log` has no use for.
+
     batch = Batch(context.folder, batch_id)
-    found = []
-    for job in started(batch):
+    found, present = [], started(batch)
+    for job in present:
         if jobs is None or job in jobs or batch.request["count"] == 1:
             home, files = home_of(batch, job), written(batch, job)
             rows = [_row(home, path, status, link) for path, status, link in files]
             found.append(JobFiles(job=job, home=home, files=rows, fingerprint=fingerprint(files)))
     cleaned = [job for job in curves.saved(batch) if jobs is None or job in jobs]
-    return {"jobs": found, "env": batch.request["env"], "cleaned": sorted(set(cleaned) - set(started(batch)))}
+    return {"jobs": found, "env": batch.request["env"], "cleaned": sorted(set(cleaned) - set(present))}
 
 
 def mark_fetched(context: Context, batch_id: str, fingerprints: List[Tuple[int, str]]) -> None:

@@ -36,7 +36,8 @@ def retry(
     if rows and leave_to and batch.is_pinned():
         raise Refusal(f"other work follows {batch_id} here with --after, so it cannot move. `ct rerun` takes -m too")
     released += [name for name in faults.release(batch) if name not in released]
-    for member in filter(None, [batch.member(context.me)] if batch.deal and batch.deal["is_gang"] and not rows else []):
+    member = batch.member(context.me) if batch.deal and batch.deal["is_gang"] and not rows else None
+    if member:
         daemons.keep_builder(batch, member)  # It may be the guest of another folder's job.
     if not rows and not released:
         return {"jobs": [], "released": []}
